@@ -1,0 +1,92 @@
+"""Mouth cropping on one core: lrkit against dlib's detector and predictor on every frame.
+
+    python benchmarks/crop.py VIDEO_DIR [--clips 40] [--mouths mouths.tsv]
+
+Both sides decode the video and cut the same size of crop. With --mouths (columns: clip, mouth_x,
+mouth_y, eye_distance; clips relative to that file) it also checks every listed mouth centre.
+"""
+
+import argparse
+import csv
+import time
+from pathlib import Path
+
+import av
+import cv2
+import dlib
+import numpy as np
+
+from lrkit.experiment.config import load_config
+from lrkit.media.crop import crop_mouth, mouth_poses
+from lrkit.media.faces import load_face_finder
+from lrkit.media.landmark_file import find_landmark_file
+from lrkit.media.tracking import track_face
+from lrkit.media.video import Video
+
+
+def crop_every_frame(path, detector, predictor, settings):
+    crops, converter = [], av.video.reformatter.VideoReformatter()
+    with av.open(str(path)) as container:
+        container.streams.video[0].codec_context.thread_count = 1
+        for frame in container.decode(video=0):
+            grey = converter.reformat(frame, format="gray", threads=1).to_ndarray()
+            grey = np.ascontiguousarray(grey)
+            for box in detector(grey, 0)[:1]:
+                mouth = np.mean([(p.x, p.y) for p in predictor(grey, box).parts()[48:]], axis=0)
+                crops.append(cv2.getRectSubPix(grey, (settings.width, settings.height), mouth))
+    return crops
+
+
+def crop_with_lrkit(path, finder, settings):
+    video = Video(path)
+    return crop_mouth(video, settings, track_face(video, finder))
+
+
+def timed(function, *arguments):
+    start = time.perf_counter()
+    function(*arguments)
+    return time.perf_counter() - start
+
+
+def check_mouths(table, finder):
+    errors = {}
+    with table.open() as file:
+        for row in csv.DictReader(file, delimiter="\t"):
+            centres, _ = mouth_poses(track_face(Video(table.parent / row["clip"]), finder))
+            listed = complex(float(row["mouth_x"]), float(row["mouth_y"]))
+            centre = complex(np.median(centres.real), np.median(centres.imag))
+            errors[row["clip"]] = abs(centre - listed) / float(row["eye_distance"])
+    worst = max(errors, key=errors.get)
+    print(
+        f"mouth centres of {len(errors)} clips, in eye distances: "
+        f"median error {np.median(list(errors.values())):.3f}, worst {errors[worst]:.3f} ({worst})"
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("videos", type=Path)
+    parser.add_argument("--clips", type=int, default=40)
+    parser.add_argument("--config", default="lite")
+    parser.add_argument("--mouths", type=Path)
+    options = parser.parse_args()
+
+    cv2.setNumThreads(1)
+    paths = sorted(p for p in options.videos.rglob("*") if p.suffix in (".mp4", ".mpg"))
+    paths = paths[:: max(1, len(paths) // options.clips)][: options.clips]
+    settings, landmark_file = load_config(options.config).crop, find_landmark_file()
+    finder = load_face_finder(landmark_file)
+    detector, predictor = dlib.get_frontal_face_detector(), dlib.shape_predictor(str(landmark_file))
+    plain = ours = 0.0
+    for path in paths:
+        plain += timed(crop_every_frame, path, detector, predictor, settings)
+        ours += timed(crop_with_lrkit, path, finder, settings)
+    print(f"dlib on every frame  {1000 * plain / len(paths):6.1f} ms a clip")
+    print(f"lrkit                {1000 * ours / len(paths):6.1f} ms a clip")
+    print(f"ratio                {plain / ours:6.1f} on {len(paths)} clips")
+    if options.mouths:
+        check_mouths(options.mouths, finder)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Commands: parse, call the library, print. Heavy imports stay inside the commands."""

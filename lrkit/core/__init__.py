@@ -1,0 +1,1 @@
+"""Errors, files, fingerprints, logs and jobs: what every stage needs, written once."""

@@ -1,0 +1,48 @@
+"""Short names for inputs and settings, so that a stage knows when its output is current."""
+
+import hashlib
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from lrkit.core.files import write_text
+
+
+def fingerprint(*values: object) -> str:
+    """Sixteen hex digits that change whenever any of the JSON-like `values` does."""
+    encoded = json.dumps(values, sort_keys=True, default=str).encode()
+    return hashlib.sha256(encoded).hexdigest()[:16]
+
+
+def file_digest(path: Path, algorithm: str = "sha256") -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, algorithm).hexdigest()
+
+
+def file_version(path: Path) -> str | None:
+    """Size and modification time, for files too many to hash. None if there is no such file."""
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return f"{status.st_size}-{status.st_mtime_ns}"
+
+
+@dataclass(frozen=True)
+class Stamp:
+    """Records in `path` that `outputs`, as they are now, were made from `inputs`."""
+
+    path: Path
+    inputs: str
+    outputs: Iterable[Path]
+
+    def is_current(self) -> bool:
+        present = all(path.is_file() for path in (self.path, *self.outputs))
+        return present and self.path.read_bytes() == self._state().encode()
+
+    def record(self) -> None:
+        write_text(self.path, self._state())
+
+    def _state(self) -> str:
+        return fingerprint(self.inputs, [file_digest(path) for path in self.outputs])

@@ -1,0 +1,1 @@
+"""One module per corpus, each of which writes data directories."""

@@ -1,0 +1,138 @@
+"""A synthetic corpus, written as ordinary video files: drawn talkers who say invented words."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from pydantic import Field
+
+from lrkit.core.errors import UsageError
+from lrkit.core.files import locked
+from lrkit.core.fingerprint import fingerprint
+from lrkit.core.jobs import chunks, run_jobs
+from lrkit.core.log import log, progress, stage_log
+from lrkit.core.settings import Settings
+from lrkit.corpora import talking_face
+from lrkit.corpora.splits import write_splits
+from lrkit.corpora.talking_face import CONSONANTS, PHONES, REST, VOWELS, Talker, articulate
+from lrkit.data.directory import TimedWord, Utterance
+from lrkit.media.encode import write_video
+
+SENTENCE_LENGTHS = range(3, 7)
+SUCCESSORS = 6
+"""Each word favours this many next words, which gives a language model something to learn."""
+
+
+class DemoSettings(Settings):
+    vocabulary: int = Field(30, ge=2, le=100_000)
+    talkers: int = Field(6, ge=1, le=999)
+    train: int = Field(400, ge=1, le=1_000_000)
+    dev: int = Field(40, ge=1, le=100_000)
+    test: int = Field(60, ge=1, le=100_000)
+    seed: int = Field(0, ge=0)
+
+
+@dataclass(frozen=True)
+class Clip:
+    path: Path
+    talker: Talker
+    sounds: list[tuple[str, float]]
+    """Letters and their seconds; a space is silence."""
+    seed: int
+
+
+def prepare(out: Path, settings: DemoSettings, jobs: int | None = None) -> None:
+    """Write the videos under `out`/media, and `out`/train, dev and test."""
+    rng = np.random.default_rng(settings.seed)
+    vocabulary = _invent_words(settings.vocabulary, rng)
+    talkers = [Talker.random(rng) for _ in range(settings.talkers)]
+    sizes = {"train": settings.train, "dev": settings.dev, "test": settings.test}
+    sentences = iter(_invent_sentences(vocabulary, sum(sizes.values()), rng))
+    media = out.resolve() / "media" / fingerprint(settings.plain())
+    splits: dict[str, list[Utterance]] = {}
+    clips: list[Clip] = []
+    for split, size in sizes.items():
+        splits[split] = []
+        for number in range(size):
+            speaker, talker = f"t{number % len(talkers):03}", talkers[number % len(talkers)]
+            name, sentence = f"{speaker}-{split}{number:06}", next(sentences)
+            sounds, words = _time_sentence(sentence, talker.pace, rng)
+            clips.append(Clip(media / f"{name}.mp4", talker, sounds, len(clips)))
+            file = str(clips[-1].path)
+            splits[split].append(
+                Utterance(name, speaker, " ".join(sentence), file, file, words=words)
+            )
+    with locked(out), stage_log(out / "log" / "prep.log"):
+        if missing := [clip for clip in clips if not clip.path.exists()]:
+            log.info("drawing %d synthetic clips", len(missing))
+            with progress("drawing", len(missing)) as advance:
+                for count in run_jobs(_render, chunks(missing, 20), jobs):
+                    advance(count)
+        face = {
+            "frame": talking_face.FRAME_SIZE,
+            "mouth": talking_face.MOUTH_CENTRE,
+            "eye_distance": talking_face.EYE_DISTANCE,
+        }
+        described = {"corpus": "demo", **settings.plain()}
+        write_splits(out, splits, settings=described, rejected={}, face=face)
+
+
+def _invent_words(count: int, rng: np.random.Generator) -> list[str]:
+    """Words of consonant-vowel syllables, each letter one phone."""
+    syllables = [consonant + vowel for consonant in CONSONANTS for vowel in VOWELS]
+    length = 2
+    while len(syllables) ** length < 4 * count:
+        length += 1
+    words: dict[str, None] = {}
+    while len(words) < count:
+        words["".join(rng.choice(syllables, length))] = None
+    return list(words)
+
+
+def _invent_sentences(
+    vocabulary: list[str], count: int, rng: np.random.Generator
+) -> list[list[str]]:
+    """Distinct sentences. The first of them use every word in turn, so that training has all."""
+    size = len(vocabulary)
+    if 2 * count > sum(size**length for length in SENTENCE_LENGTHS):
+        raise UsageError(f"{size} words are too few for {count} different sentences")
+    successors = rng.integers(size, size=(size, SUCCESSORS))
+    unused = list(range(size))
+    sentences: dict[tuple[int, ...], None] = {}
+    while len(sentences) < count:
+        words: list[int] = []
+        for _ in range(rng.choice(SENTENCE_LENGTHS)):
+            if unused:
+                words.append(unused.pop())
+            elif words and rng.random() < 0.8:
+                words.append(int(rng.choice(successors[words[-1]])))
+            else:
+                words.append(int(rng.integers(size)))
+        sentences[tuple(words)] = None
+    return [[vocabulary[word] for word in words] for words in sentences]
+
+
+def _time_sentence(
+    sentence: list[str], pace: float, rng: np.random.Generator
+) -> tuple[list[tuple[str, float]], tuple[TimedWord, ...]]:
+    now = rng.uniform(0.15, 0.35)
+    sounds, words = [(" ", now)], []
+    for word in sentence:
+        start = now
+        for letter in word:
+            sounds.append((letter, (0.12 if letter in VOWELS else 0.08) * rng.uniform(0.85, 1.2) / pace))
+            now += sounds[-1][1]
+        words.append(TimedWord(word, start, now))
+        sounds.append((" ", rng.uniform(0, 0.08)))
+        now += sounds[-1][1]
+    return [*sounds, (" ", rng.uniform(0.15, 0.35))], tuple(words)
+
+
+def _render(clips: Sequence[Clip]) -> int:
+    for clip in clips:
+        rng = np.random.default_rng(clip.seed)
+        letters, seconds = zip(*clip.sounds, strict=True)
+        movement = articulate([PHONES.get(letter, REST) for letter in letters], seconds)
+        write_video(clip.path, clip.talker.draw(movement, rng), clip.talker.speak(movement, rng))
+    return len(clips)

@@ -1,0 +1,49 @@
+"""The last step of every corpus: writing its splits, and what was left out of them."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from lrkit.core.errors import LrkitError, some
+from lrkit.core.files import write_json
+from lrkit.core.fingerprint import Stamp, fingerprint
+from lrkit.core.log import log
+from lrkit.data.directory import FACE_POSITION, Utterance, write_data_dir
+from lrkit.data.splits import shared_footage
+from lrkit.data.tables import write_table
+
+
+def write_splits(
+    out: Path,
+    splits: Mapping[str, Sequence[Utterance]],
+    *,
+    settings: Mapping[str, object],
+    rejected: Mapping[str, str],
+    face: Mapping[str, object] | None = None,
+) -> None:
+    """Write `out/<split>`, `out/rejected` and `out/prep.json`, unless they are current."""
+    if empty := [name for name, utterances in splits.items() if not utterances]:
+        raise LrkitError(f"{out}: the corpus and options leave nothing for {some(empty)}")
+    for held in ("dev", "test"):
+        if leaked := shared_footage(splits["train"], splits[held]):
+            raise LrkitError(f"{out}: train and {held} would share {some(leaked)}")
+    sizes = {name: len(utterances) for name, utterances in splits.items()}
+    summary = ", ".join(f"{name} {size}" for name, size in sizes.items())
+    # Only the record is watched, so that a rerun does not undo corrections made to the tables.
+    record = out / "prep.json"
+    stamp = Stamp(out / ".stamp", fingerprint(splits, settings, rejected, face), [record])
+    if stamp.is_current() and all((out / name / "utt2spk").exists() for name in splits):
+        log.info("%s is up to date: %s", out, summary)
+        return
+    stamp.path.unlink(missing_ok=True)
+    for name, utterances in splits.items():
+        write_data_dir(out / name, utterances)
+        if face:
+            write_json(out / name / FACE_POSITION, face)
+        else:
+            (out / name / FACE_POSITION).unlink(missing_ok=True)
+    write_table(out / "rejected", rejected)
+    write_json(record, {**settings, "utterances": sizes, "rejected": len(rejected)})
+    stamp.record()
+    log.info("%s: %s, rejected %d", out, summary, len(rejected))
+    if rejected:
+        log.warning("the reasons for the rejections are in %s", out / "rejected")

@@ -1,0 +1,158 @@
+"""A data directory in memory: a list of utterances, read from and written to Kaldi tables."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from lrkit.core.errors import LrkitError, some
+from lrkit.core.files import read_lines, write_lines
+from lrkit.data.tables import parse_time, read_table, write_table
+
+FACE_POSITION = "face_position.json"
+# Present while the tables are being replaced, when they may disagree with each other.
+UNFINISHED = ".unfinished"
+
+
+class TimedWord(NamedTuple):
+    word: str
+    start: float
+    end: float
+
+
+class Segment(NamedTuple):
+    recording: str
+    start: float
+    end: float
+
+
+@dataclass(frozen=True, slots=True)
+class Utterance:
+    id: str
+    speaker: str
+    text: str | None = None
+    video: str | None = None
+    audio: str | None = None
+    segment: Segment | None = None
+    words: tuple[TimedWord, ...] = ()
+    """Word times, in seconds from the start of the utterance."""
+    subset: str | None = None
+
+    @property
+    def recording(self) -> str:
+        return self.segment.recording if self.segment else self.id
+
+
+def read_data_dir(directory: Path) -> list[Utterance]:
+    """The utterances in id order. Tables that disagree about which there are raise an error."""
+    utterances, problems = read_complete_utterances(directory)
+    if problems:
+        first = next(iter(problems))
+        raise LrkitError(
+            f"{directory}: {first} {problems[first]} (incomplete: {some(problems)}); "
+            "mend the tables, or drop such utterances with `lrkit data fix`"
+        )
+    if not utterances:
+        raise LrkitError(f"{directory}: the data directory has no utterances")
+    return utterances
+
+
+def read_complete_utterances(directory: Path) -> tuple[list[Utterance], dict[str, str]]:
+    """The utterances that the tables describe in full, and what is wrong with each other id."""
+    if not (directory / "utt2spk").is_file():
+        raise LrkitError(
+            f"{directory}: not a data directory, as it has no utt2spk; "
+            "`lrkit prep` (stage 1) writes them"
+        )
+    if (directory / UNFINISHED).exists():
+        raise LrkitError(f"{directory}: writing it was interrupted; run that command again")
+    speakers, texts, videos, audios, segments, subsets = (
+        read_table(directory / name) if (directory / name).exists() else {}
+        for name in ("utt2spk", "text", "video.scp", "wav.scp", "segments", "utt2subset")
+    )
+    words = _read_word_times(directory / "words.ctm")
+    utterances, problems = [], {}
+    for name in sorted({*speakers, *texts, *subsets, *words, *(segments or videos | audios)}):
+        segment = _parse_segment(directory, name, segments[name]) if name in segments else None
+        recording = segment.recording if segment else name
+        video, audio = videos.get(recording) or None, audios.get(recording) or None
+        if len(speakers.get(name, "").split()) != 1:
+            problems[name] = "needs one speaker in utt2spk"
+        elif texts and name not in texts:
+            problems[name] = "is missing from text"
+        elif segments and not segment:
+            problems[name] = "is missing from segments"
+        elif not video and not audio:
+            problems[name] = "has no recording in video.scp or wav.scp"
+        else:
+            text = " ".join(texts[name].split()) if texts else None
+            times, subset = words.get(name, ()), subsets.get(name)
+            utterances.append(
+                Utterance(name, speakers[name], text, video, audio, segment, times, subset)
+            )
+    return utterances, problems
+
+
+def _parse_segment(directory: Path, name: str, value: str) -> Segment:
+    where, fields = f"{directory / 'segments'}: {name}", value.split()
+    if len(fields) != 3:
+        raise LrkitError(f"{where}: expected a recording, a start and an end, found '{value}'")
+    segment = Segment(fields[0], parse_time(fields[1], where), parse_time(fields[2], where))
+    if segment.end <= segment.start:
+        raise LrkitError(f"{where}: it does not end after it starts")
+    return segment
+
+
+def _read_word_times(path: Path) -> dict[str, tuple[TimedWord, ...]]:
+    words = defaultdict(list)
+    for number, line in read_lines(path) if path.exists() else ():
+        where, fields = f"{path}:{number}", line.split()
+        if line.startswith(";;"):
+            continue
+        if len(fields) not in (5, 6):
+            raise LrkitError(f"{where}: expected utterance, channel, start, duration and word")
+        start, duration = parse_time(fields[2], where), parse_time(fields[3], where)
+        words[fields[0]].append(TimedWord(fields[4], start, round(start + duration, 6)))
+    return {name: tuple(sorted(spans, key=lambda w: w.start)) for name, spans in words.items()}
+
+
+def speaker_table(utterances: Iterable[Utterance]) -> dict[str, str]:
+    """The content of spk2utt."""
+    spoken = defaultdict(list)
+    for utterance in utterances:
+        spoken[utterance.speaker].append(utterance.id)
+    return {speaker: " ".join(sorted(names)) for speaker, names in spoken.items()}
+
+
+def write_data_dir(directory: Path, utterances: Sequence[Utterance]) -> None:
+    """Replace the tables of `directory`. Features and other files stay."""
+    tables = {
+        "utt2spk": {u.id: u.speaker for u in utterances},
+        "spk2utt": speaker_table(utterances),
+        "text": {u.id: u.text for u in utterances if u.text is not None},
+        "video.scp": {u.recording: u.video for u in utterances if u.video},
+        "wav.scp": {u.recording: u.audio for u in utterances if u.audio},
+        "segments": {u.id: " ".join(map(str, u.segment)) for u in utterances if u.segment},
+        "utt2subset": {u.id: u.subset for u in utterances if u.subset},
+    }
+    word_times = [
+        f"{u.id} 1 {start:.3f} {end - start:.3f} {word}"
+        for u in sorted(utterances, key=lambda u: u.id)
+        for word, start, end in u.words
+    ]
+    directory.mkdir(parents=True, exist_ok=True)
+    (directory / UNFINISHED).touch()
+    for name, table in tables.items():
+        if table or name == "utt2spk":
+            write_table(directory / name, table)
+        else:
+            (directory / name).unlink(missing_ok=True)
+    if word_times:
+        write_lines(directory / "words.ctm", word_times)
+    else:
+        (directory / "words.ctm").unlink(missing_ok=True)
+    if (frames := directory / "utt2num_frames").exists():
+        known = read_table(frames)
+        write_table(frames, {u.id: known[u.id] for u in utterances if u.id in known})
+    (directory / UNFINISHED).unlink()

@@ -1,0 +1,105 @@
+"""Repairing, cutting and joining data directories."""
+
+from collections.abc import Sequence
+import itertools
+from pathlib import Path
+
+from lrkit.core.errors import LrkitError, UsageError, some
+from lrkit.core.files import copy_file, locked, read_text
+from lrkit.core.log import log
+from lrkit.data.directory import (
+    FACE_POSITION,
+    UNFINISHED,
+    Utterance,
+    read_complete_utterances,
+    read_data_dir,
+    write_data_dir,
+)
+from lrkit.data.splits import shuffled
+from lrkit.data.tables import read_rows, write_table
+from lrkit.data.validate import TABLES
+
+
+def fix(directory: Path) -> None:
+    """Rewrite the tables in order and without incomplete utterances, keeping the old ones."""
+    utterances, dropped = read_complete_utterances(directory)
+    if not utterances:
+        raise LrkitError(f"{directory}: no utterance is complete, so nothing was changed")
+    with locked(directory):
+        backups = (directory / ".backup" / str(number) for number in itertools.count(1))
+        backup = next(path for path in backups if not path.exists())
+        for name in (*TABLES, "words.ctm"):
+            if (directory / name).exists():
+                copy_file(directory / name, backup / name)
+        write_table(backup / "dropped", dropped)
+        write_data_dir(directory, utterances)
+    log.info("%s: kept %d, dropped %d; the old tables and the reasons are in %s",
+             directory, len(utterances), len(dropped), backup)  # fmt: skip
+
+
+def subset(
+    source: Path,
+    target: Path,
+    *,
+    utterance_list: Path | None = None,
+    speakers: Sequence[str] = (),
+    count: int | None = None,
+    seed: int = 0,
+) -> None:
+    """Copy the utterances that meet every given condition; `count` picks at random."""
+    if not utterance_list and not speakers and count is None:
+        raise UsageError("say what to keep: --utt-list, --speaker or --count")
+    chosen = read_data_dir(source)
+    if unknown := sorted(set(speakers) - {u.speaker for u in chosen}):
+        raise LrkitError(f"{source} has no speaker {some(unknown)}")
+    if utterance_list:
+        wanted = {key for _, key, _ in read_rows(utterance_list)}
+        if unknown := sorted(wanted - {u.id for u in chosen}):
+            raise LrkitError(f"{utterance_list}: not in {source}: {some(unknown)}")
+        chosen = [u for u in chosen if u.id in wanted]
+    if speakers:
+        chosen = [u for u in chosen if u.speaker in speakers]
+    if len(chosen) < (count or 1):
+        raise LrkitError(f"{source}: only {len(chosen)} utterances meet the conditions")
+    _write_derived(target, shuffled(chosen, seed)[:count], [source])
+
+
+def combine(target: Path, sources: Sequence[Path]) -> None:
+    """Join directories. An id may be in several only if it means the same in each."""
+    utterances: dict[str, Utterance] = {}
+    recordings: dict[str, tuple[str | None, str | None]] = {}
+    for source in sources:
+        for utterance in read_data_dir(source):
+            files = utterance.video, utterance.audio
+            if (
+                utterances.setdefault(utterance.id, utterance) != utterance
+                or recordings.setdefault(utterance.recording, files) != files
+            ):
+                raise LrkitError(f"{source}: {utterance.id} differs in an earlier directory")
+    joined = list(utterances.values())
+    for table, having in (
+        ("text", {u.text is None for u in joined}),
+        ("segments", {u.segment is None for u in joined}),
+    ):
+        if len(having) > 1:
+            raise LrkitError(f"{some([str(s) for s in sources])}: only some have a {table} file")
+    _write_derived(target, joined, sources)
+
+
+def _write_derived(target: Path, utterances: list[Utterance], sources: Sequence[Path]) -> None:
+    if target.resolve() in {source.resolve() for source in sources}:
+        raise UsageError(f"{target} is also a source; write to a new directory")
+    positions = {read_text(p): p for s in sources if (p := s / FACE_POSITION).exists()}
+    if len(positions) > 1:
+        raise LrkitError(f"{some([str(p) for p in positions.values()])} differ")
+    with locked(target):
+        if (target / "utt2spk").exists() and not _can_replace(target, utterances):
+            raise LrkitError(f"{target} already holds other data; remove it or choose another name")
+        for position in positions.values():
+            copy_file(position, target / FACE_POSITION)
+        write_data_dir(target, utterances)
+    log.info("%s: %d utterances", target, len(utterances))
+
+
+def _can_replace(target: Path, utterances: list[Utterance]) -> bool:
+    return (target / UNFINISHED).exists() or set(read_data_dir(target)) == set(utterances)

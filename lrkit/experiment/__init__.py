@@ -1,0 +1,1 @@
+"""The composed config and the model directory."""

@@ -1,0 +1,1 @@
+"""Extraction, the feature store, augmentation and batching."""

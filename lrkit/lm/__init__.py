@@ -1,0 +1,1 @@
+"""N-gram estimation, and the scorers that bring language into a search."""

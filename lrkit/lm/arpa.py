@@ -1,0 +1,34 @@
+"""Stage 5's n-gram: from text files to an ARPA file."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from lrkit.core.errors import UsageError
+from lrkit.core.files import write_lines
+from lrkit.core.fingerprint import Stamp, fingerprint
+from lrkit.core.log import log, progress, stage_log
+from lrkit.lm.corpus import read_sentences
+from lrkit.lm.kneser_ney import estimate
+from lrkit.text.normalize import TextSettings
+
+
+def build_arpa(
+    texts: Sequence[Path], out: Path, order: int, rule: TextSettings, ids: bool | None = None
+) -> None:
+    if not 2 <= order <= 6:
+        raise UsageError(f"KenLM reads orders 2 to 6, not {order}")
+    if out.resolve() in {text.resolve() for text in texts}:
+        raise UsageError(f"{out} is one of the texts; choose another --out")
+    with stage_log(out.parent / "log" / f"{out.name}.log"):
+        sentences = [sentence for text in texts for sentence in read_sentences(text, rule, ids)]
+        stamp = Stamp(out.with_name(f".{out.name}.stamp"), fingerprint(order, sentences), [out])
+        if stamp.is_current():
+            log.info("%s is up to date", out)
+            return
+        with progress("n-grams", 2) as advance:
+            model = estimate((sentence.split() for sentence in sentences), order)
+            advance(1)
+            write_lines(out, model.arpa_lines())
+        stamp.record()
+        sizes = ", ".join(f"{len(grams.words)} {n}-grams" for n, grams in enumerate(model.orders, 1))
+        log.info("%s: %s from %d sentences", out, sizes, len(sentences))

@@ -1,0 +1,1 @@
+"""Decoding, face tracks and mouth crops."""

@@ -1,0 +1,34 @@
+"""Opening a media file, with FFmpeg's failures turned into errors that name it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import av
+from av.container import InputContainer
+from av.stream import Disposition
+
+from lrkit.core.errors import MediaError
+
+
+@contextmanager
+def open_media(path: Path) -> Iterator[InputContainer]:
+    if str(path).endswith("|"):
+        raise MediaError(f"{path}: this is a command, and lrkit reads only files")
+    if not path.is_file():
+        raise MediaError(f"{path}: {'a folder, not a file' if path.is_dir() else 'no such file'}")
+    if path.stat().st_size == 0:
+        raise MediaError(f"{path}: the file is empty")
+    try:
+        # The protocol is fixed so that no file name or playlist can make FFmpeg go online.
+        options = {"protocol_whitelist": "file"}
+        with av.open(f"file:{path}", options=options, metadata_errors="replace") as container:
+            yield container
+    except av.FFmpegError as error:
+        raise MediaError(f"{path}: damaged, or not a media file ({error.strerror})") from None
+
+
+def picture_stream(container: InputContainer) -> av.VideoStream | None:
+    """The first video stream that is not cover art."""
+    moving = (s for s in container.streams.video if not s.disposition & Disposition.attached_pic)
+    return next(moving, None)

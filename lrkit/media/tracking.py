@@ -1,0 +1,159 @@
+"""Following the speaking face through a clip.
+
+Detection is the slow part, so it runs rarely. Landmarks are fitted on every fifth frame, starting
+from where the face last was. The predictor fits anything, so a face that no longer looks as it did
+when the detector last saw it must be detected again, or it counts as lost.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import cv2
+import numpy as np
+
+from lrkit.core.errors import MediaError
+from lrkit.media.faces import (
+    LOWER_INNER_LIP,
+    NOSE_AND_EYES,
+    UPPER_INNER_LIP,
+    Box,
+    FaceFinder,
+    eye_line,
+    warp,
+)
+from lrkit.media.video import FRAME_RATE, Video
+
+FIT_EVERY = 5
+SCAN_EVERY = 4 * FRAME_RATE
+"""How often to look for new faces while one is being followed."""
+SCAN_PIXELS = 640 * 480
+MIN_LIKENESS = 0.85
+MAX_GAP = FRAME_RATE
+"""The most frames in a row that are bridged without a face."""
+
+
+@dataclass(frozen=True)
+class Track:
+    seen: np.ndarray
+    """The numbers of the frames on which the face was fitted."""
+    landmarks: np.ndarray
+    """(len(seen), 68) complex."""
+    frames: int
+    other_faces: int
+
+    @property
+    def gaps(self) -> np.ndarray:
+        """The lengths of the stretches that were passed over, the clip's two ends included."""
+        return np.diff(self.seen, prepend=-1, append=self.frames) - 1
+
+    @property
+    def bridged_frames(self) -> int:
+        """How many frames lie in stretches where the face was looked for in vain."""
+        inner = self.gaps[1:-1]
+        return int(inner[inner >= FIT_EVERY].sum() + self.gaps[0] + self.gaps[-1])
+
+
+@dataclass
+class _Face:
+    box: Box
+    look: np.ndarray = field(init=False)
+    seen: list[int] = field(default_factory=list)
+    landmarks: list[np.ndarray] = field(default_factory=list)
+
+    def follow(self, finder: FaceFinder, picture: np.ndarray, number: int) -> None:
+        landmarks = finder.fit(picture, self.box)
+        if _likeness(self.look, _look(picture, landmarks)) < MIN_LIKENESS:
+            if box := finder.detect_near(picture, _box_of(landmarks)):
+                self.restart(finder, picture, number, box)
+        else:
+            self._add(number, landmarks)
+
+    def restart(self, finder: FaceFinder, picture: np.ndarray, number: int, box: Box) -> None:
+        # The detector's boxes come in coarse steps; a second fit removes their imprint.
+        landmarks = finder.fit(picture, _box_of(finder.fit(picture, box)))
+        self.look = _look(picture, landmarks)
+        self._add(number, landmarks)
+
+    def _add(self, number: int, landmarks: np.ndarray) -> None:
+        self.box = _box_of(landmarks)
+        self.seen.append(number)
+        self.landmarks.append(landmarks)
+
+    def lip_movement(self) -> float:
+        points = np.array(self.landmarks)
+        opening = points[:, LOWER_INNER_LIP].mean(1) - points[:, UPPER_INNER_LIP].mean(1)
+        return float(np.abs(np.diff(np.abs(opening / eye_line(points)))).sum())
+
+
+def track_face(video: Video, finder: FaceFinder) -> Track:
+    """The track of the face whose lips move most."""
+    faces: list[_Face] = []
+    last_scan = last_fine_scan = -SCAN_EVERY
+    number = -1
+    for number, picture in _pictures_to_fit(video):
+        recent = [face for face in faces if number - face.seen[-1] <= MAX_GAP + FIT_EVERY]
+        for face in recent:
+            face.follow(finder, picture, number)
+        followed = [face for face in recent if face.seen[-1] == number]
+        if followed and len(followed) == len(recent) and number - last_scan < SCAN_EVERY:
+            continue
+        last_scan = number
+        zoom = min(1.0, (SCAN_PIXELS / picture.size) ** 0.5)
+        boxes = finder.detect(picture, zoom)
+        if not boxes and not followed and number - last_fine_scan >= MAX_GAP and picture.std() > 1:
+            last_fine_scan = number
+            boxes = finder.detect(picture, 2 * zoom) or finder.detect(picture, 4 * zoom)
+        for box in boxes:
+            if (owner := _owner(box, faces, number)) is None:
+                faces.append(owner := _Face(box))
+            if number not in owner.seen[-1:]:
+                owner.restart(finder, picture, number, box)
+    if not faces:
+        raise MediaError(f"{video.path}: no face found")
+    return _speaking_track(video, faces, frames=number + 1)
+
+
+def _pictures_to_fit(video: Video) -> Iterator[tuple[int, np.ndarray]]:
+    """Every `FIT_EVERY`th frame and the last, in grey."""
+    number, frame = 0, None
+    for number, frame in enumerate(video):
+        if number % FIT_EVERY == 0:
+            yield number, frame.pixels()
+    if frame and number % FIT_EVERY:
+        yield number, frame.pixels()
+
+
+def _owner(box: Box, faces: list[_Face], number: int) -> _Face | None:
+    """The known face that a detection belongs to."""
+    nearest = min(faces, key=lambda face: abs(face.box.centre - box.centre), default=None)
+    if nearest is None:
+        return None
+    # A face that was lost may have moved further than one that was just seen.
+    reach = 0.5 if nearest.seen[-1] == number else 1.5
+    return nearest if abs(nearest.box.centre - box.centre) < reach * box.side else None
+
+
+def _speaking_track(video: Video, faces: list[_Face], frames: int) -> Track:
+    face = max(faces, key=lambda face: (face.lip_movement(), len(face.seen)))
+    track = Track(np.array(face.seen), np.array(face.landmarks, np.complex64), frames, len(faces) - 1)
+    if track.gaps.max() > MAX_GAP or track.bridged_frames > frames / 2:
+        lost, length = track.bridged_frames / FRAME_RATE, frames / FRAME_RATE
+        raise MediaError(f"{video.path}: the face is lost for {lost:.1f} of {length:.1f} seconds")
+    return track
+
+
+def _box_of(landmarks: np.ndarray) -> Box:
+    """Where the detector would put its box, judged from points that speech does not move."""
+    upper_face = landmarks[17:48]
+    side = 4.3 * float(np.abs(upper_face - upper_face.mean()).mean())
+    return Box(complex(landmarks[NOSE_AND_EYES].mean() + 0.36j * eye_line(landmarks)), side)
+
+
+def _look(picture: np.ndarray, landmarks: np.ndarray) -> np.ndarray:
+    """A thumbnail of the eyes and nose."""
+    centre, eyes = landmarks[NOSE_AND_EYES].mean(), eye_line(landmarks)
+    return warp(picture, complex(centre), complex(eyes) / 12, (20, 16))
+
+
+def _likeness(first: np.ndarray, second: np.ndarray) -> float:
+    return float(cv2.matchTemplate(second, first, cv2.TM_CCOEFF_NORMED)[0, 0])

@@ -1,0 +1,1 @@
+"""Alignment of hypotheses with references, and the reports made from it."""

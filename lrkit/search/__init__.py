@@ -1,0 +1,1 @@
+"""Greedy, CTC prefix and joint CTC/attention search."""

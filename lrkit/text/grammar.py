@@ -1,0 +1,86 @@
+"""Grammars: the sentences that a search may output, as an automaton over words.
+
+Each line is one pattern. `a|b` is one slot with a choice of words, `(turn on|switch off)` a choice
+of phrases, and `[please]` is optional. A line that starts with `#` is a comment.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+
+from lrkit.core.errors import LrkitError
+from lrkit.core.files import read_lines
+
+Position = frozenset[int]
+"""All the nodes that the words so far can lead to."""
+
+START, FINAL = 0, 1
+SLOT = re.compile(r"\(([^][()]*)\)|\[([^][()]*)\]|([^][()\s]+)|(\S)")
+
+
+class Grammar:
+    def __init__(self, patterns: Iterable[list[list[list[str]]]]):
+        """A pattern is a list of slots, a slot a list of phrases, a phrase a list of words."""
+        self._arcs: dict[int, list[tuple[str, int]]] = defaultdict(list)
+        self._skips: dict[int, list[int]] = defaultdict(list)
+        nodes = FINAL
+        for slots in patterns:
+            before = START
+            for phrases in slots:
+                nodes = after = nodes + 1
+                for phrase in phrases:
+                    node = before
+                    for word in phrase:
+                        nodes += 1
+                        self._arcs[node].append((word, nodes))
+                        node = nodes
+                    self._skips[node].append(after)
+                before = after
+            self._skips[before].append(FINAL)
+        self.words = {word for arcs in self._arcs.values() for word, _ in arcs}
+        self.start = self._reachable([START])
+
+    def choices(self, position: Position) -> dict[str, Position]:
+        """The words that may come next, and where each leads."""
+        targets = defaultdict(list)
+        for node in position:
+            for word, target in self._arcs.get(node, ()):
+                targets[word].append(target)
+        return {word: self._reachable(nodes) for word, nodes in targets.items()}
+
+    def can_end(self, position: Position) -> bool:
+        return FINAL in position
+
+    def _reachable(self, nodes: list[int]) -> Position:
+        seen = set()
+        while nodes:
+            if (node := nodes.pop()) not in seen:
+                seen.add(node)
+                nodes += self._skips.get(node, ())
+        # Without the nodes that only lead on, positions with the same future compare equal.
+        return frozenset(node for node in seen if node in self._arcs or node == FINAL)
+
+
+def read_grammar(path: Path, normalize: Callable[[str], str]) -> Grammar:
+    grammar = Grammar(
+        list(_parse_slots(line, f"{path}:{number}", normalize))
+        for number, line in read_lines(path)
+        if not line.startswith("#")
+    )
+    if not grammar.words:
+        raise LrkitError(f"{path}: the grammar has no words")
+    return grammar
+
+
+def _parse_slots(
+    line: str, where: str, normalize: Callable[[str], str]
+) -> Iterator[list[list[str]]]:
+    joined = "|".join(part.strip() for part in line.split("|"))
+    for group, optional, bare, stray in SLOT.findall(joined):
+        if stray:
+            raise LrkitError(f"{where}: unmatched or nested '{stray}'")
+        choices = (group or optional or bare).split("|")
+        if not all(choice.strip() for choice in choices):
+            raise LrkitError(f"{where}: an empty choice; write (a b|c) for phrases, [a] for maybe")
+        yield [normalize(choice).split() for choice in choices] + ([[]] if optional else [])

@@ -1,0 +1,40 @@
+"""The one rule for spelling: applied to transcripts, LM text, grammars and references alike."""
+
+import unicodedata
+from functools import cache
+from typing import Literal
+
+from lrkit.core.settings import Settings
+
+APOSTROPHES = "'’"
+
+
+class TextSettings(Settings):
+    case: Literal["lower", "upper", "keep"] = "lower"
+    punctuation: Literal["strip", "keep"] = "strip"
+
+    def normalize(self, text: str) -> str:
+        """
+        >>> TextSettings().normalize("“We’ve  got 12 boxes,” he said.")
+        "we've got 12 boxes he said"
+        """
+        if self.case != "keep":
+            text = text.lower() if self.case == "lower" else text.upper()
+        words = unicodedata.normalize("NFC", text).split()
+        if self.punctuation == "strip":
+            words = [part for word in words for part in _without_punctuation(word)]
+        return " ".join(words)
+
+
+def _without_punctuation(word: str) -> list[str]:
+    if word.isalnum():
+        return [word]
+    parts = (part.strip("'") for part in "".join(map(_plain, word)).split())
+    return [part for part in parts if part]
+
+
+@cache
+def _plain(character: str) -> str:
+    if character in APOSTROPHES:
+        return "'"
+    return " " if unicodedata.category(character).startswith("P") else character

@@ -1,0 +1,110 @@
+"""Output units, built from the training text: characters, words or SentencePiece subwords."""
+
+import io
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import Field
+
+from lrkit.core.errors import LrkitError
+from lrkit.core.files import read_lines, write_bytes, write_lines
+from lrkit.core.settings import Settings
+
+# CTC never needs an end of sentence and a decoder never needs a blank, so they share an id.
+BLANK = END = 0
+UNKNOWN = 1
+SPECIAL_TOKENS = ("<blank>", "<unk>")
+WORD_START = "▁"
+
+Unit = Literal["char", "word", "sentencepiece"]
+
+
+class TokenSettings(Settings):
+    unit: Unit = "char"
+    size: int = Field(5000, gt=len(SPECIAL_TOKENS))
+    """The most tokens. Rarer words or characters become <unk>."""
+
+
+class Tokenizer:
+    """Maps normalised text to token ids and back."""
+
+    def __init__(self, unit: Unit, tokens: Sequence[str], piece_model: bytes | None = None):
+        self.unit = unit
+        self.tokens = list(tokens)
+        self.piece_model = piece_model
+        self._ids = {token: number for number, token in enumerate(tokens) if number != BLANK}
+        if piece_model:
+            import sentencepiece
+
+            self._pieces = sentencepiece.SentencePieceProcessor(model_proto=piece_model)
+        self.spellings = [self._spelling(number) for number in range(len(tokens))]
+        """What each token adds to the text; a space marks a word boundary."""
+
+    def __len__(self) -> int:
+        return len(self.tokens)
+
+    def _spelling(self, number: int) -> str:
+        if number == BLANK:
+            return ""
+        token = self.tokens[number]
+        return f" {token} " if self.unit == "word" else token.replace(WORD_START, " ")
+
+    def encode(self, text: str) -> list[int]:
+        if self.unit == "sentencepiece":
+            return self._pieces.encode(text)
+        return [self._ids.get(token, UNKNOWN) for token in _split(text, self.unit)]
+
+    def decode(self, ids: Iterable[int]) -> str:
+        return " ".join("".join(self.spellings[number] for number in ids).split())
+
+    @classmethod
+    def build(cls, settings: TokenSettings, texts: Sequence[str]) -> Self:
+        if settings.unit == "sentencepiece":
+            return cls(settings.unit, *_train_pieces(texts, settings.size))
+        counts = Counter(token for text in texts for token in _split(text, settings.unit))
+        ranked = sorted(counts.keys() - SPECIAL_TOKENS, key=lambda token: (-counts[token], token))
+        kept = sorted(ranked[: settings.size - len(SPECIAL_TOKENS)])
+        return cls(settings.unit, [*SPECIAL_TOKENS, *kept])
+
+    def save(self, directory: Path) -> None:
+        write_lines(directory / "tokens.txt", self.tokens)
+        if self.piece_model:
+            write_bytes(directory / "tokens.model", self.piece_model)
+
+    @classmethod
+    def load(cls, unit: Unit, directory: Path) -> Self:
+        tokens = [token for _, token in read_lines(directory / "tokens.txt")]
+        pieces = (directory / "tokens.model").read_bytes() if unit == "sentencepiece" else None
+        return cls(unit, tokens, pieces)
+
+
+def _split(text: str, unit: Unit) -> list[str]:
+    return text.split() if unit == "word" else list(text.replace(" ", WORD_START))
+
+
+def _train_pieces(texts: Sequence[str], size: int) -> tuple[list[str], bytes]:
+    import sentencepiece
+
+    model = io.BytesIO()
+    try:
+        sentencepiece.SentencePieceTrainer.train(
+            sentence_iterator=iter(texts),
+            model_writer=model,
+            vocab_size=size,
+            hard_vocab_limit=False,
+            character_coverage=1.0,
+            normalization_rule_name="identity",
+            pad_id=BLANK,
+            pad_piece=SPECIAL_TOKENS[BLANK],
+            unk_id=UNKNOWN,
+            bos_id=-1,
+            eos_id=-1,
+            num_threads=1,  # the pieces depend on the number of threads
+            minloglevel=2,
+        )
+    except RuntimeError as error:
+        raise LrkitError(f"cannot learn {size} SentencePiece tokens: {error}") from None
+    pieces = sentencepiece.SentencePieceProcessor(model_proto=model.getvalue())
+    return [pieces.id_to_piece(number) for number in range(len(pieces))], model.getvalue()
