@@ -19,7 +19,9 @@ class ConsoleHandler(logging.Handler):
     """Prints through the console, which keeps messages clear of a live progress bar."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        if record.levelno >= logging.WARNING:
+        if record.levelno >= logging.ERROR:
+            console.print(f"error: {record.getMessage()}", style="red")
+        elif record.levelno >= logging.WARNING:
             console.print(f"warning: {record.getMessage()}", style="yellow")
         elif record.levelno >= logging.INFO:
             console.print(record.getMessage())

@@ -25,11 +25,11 @@ SUCCESSORS = 6
 
 
 class DemoSettings(Settings):
-    vocabulary: int = Field(30, ge=2, le=100_000)
-    talkers: int = Field(6, ge=1, le=999)
-    train: int = Field(400, ge=1, le=1_000_000)
-    dev: int = Field(40, ge=1, le=100_000)
-    test: int = Field(60, ge=1, le=100_000)
+    vocabulary: int = Field(ge=2, le=100_000)
+    talkers: int = Field(ge=1, le=999)
+    train: int = Field(ge=1, le=1_000_000)
+    dev: int = Field(ge=1, le=100_000)
+    test: int = Field(ge=1, le=100_000)
     seed: int = Field(0, ge=0)
 
 
@@ -121,7 +121,9 @@ def _time_sentence(
     for word in sentence:
         start = now
         for letter in word:
-            sounds.append((letter, (0.12 if letter in VOWELS else 0.08) * rng.uniform(0.85, 1.2) / pace))
+            sounds.append(
+                (letter, (0.12 if letter in VOWELS else 0.08) * rng.uniform(0.85, 1.2) / pace)
+            )
             now += sounds[-1][1]
         words.append(TimedWord(word, start, now))
         sounds.append((" ", rng.uniform(0, 0.08)))

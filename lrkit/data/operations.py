@@ -1,7 +1,7 @@
 """Repairing, cutting and joining data directories."""
 
-from collections.abc import Sequence
 import itertools
+from collections.abc import Sequence
 from pathlib import Path
 
 from lrkit.core.errors import LrkitError, UsageError, some

@@ -20,7 +20,9 @@ def validate(directory: Path) -> int:
     utterances, incomplete = read_complete_utterances(directory)
     problems = [*_table_problems(directory), *_content_problems(utterances)]
     for cause in dict.fromkeys(incomplete.values()):
-        problems.append(f"{some([name for name in incomplete if incomplete[name] == cause])} {cause}")
+        problems.append(
+            f"{some([name for name in incomplete if incomplete[name] == cause])} {cause}"
+        )
     if not (directory / "spk2utt").exists():
         problems.append("spk2utt is missing")
     elif not incomplete:

@@ -30,5 +30,7 @@ def build_arpa(
             advance(1)
             write_lines(out, model.arpa_lines())
         stamp.record()
-        sizes = ", ".join(f"{len(grams.words)} {n}-grams" for n, grams in enumerate(model.orders, 1))
+        sizes = ", ".join(
+            f"{len(grams.words)} {n}-grams" for n, grams in enumerate(model.orders, 1)
+        )
         log.info("%s: %s from %d sentences", out, sizes, len(sentences))

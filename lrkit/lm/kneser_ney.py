@@ -4,7 +4,7 @@ from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import count
+from itertools import count, pairwise
 
 import numpy as np
 
@@ -66,7 +66,7 @@ def estimate(sentences: Iterable[Sequence[str]], order: int) -> NgramModel:
         stream.extend([START, *map(numbers.__getitem__, sentence), END])
     orders = _count(np.frombuffer(stream, np.int32), len(numbers), order)
     # Below the top order, a count is the number of different words seen before the n-gram.
-    for lower, higher in zip(orders, orders[1:], strict=False):
+    for lower, higher in pairwise(orders):
         continuations = np.bincount(higher.suffixes, minlength=len(lower.counts))
         lower.counts = np.where(lower.opens_sentence, lower.counts, continuations)
     orders[0].counts[START] = 0

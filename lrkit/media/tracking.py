@@ -135,7 +135,9 @@ def _owner(box: Box, faces: list[_Face], number: int) -> _Face | None:
 
 def _speaking_track(video: Video, faces: list[_Face], frames: int) -> Track:
     face = max(faces, key=lambda face: (face.lip_movement(), len(face.seen)))
-    track = Track(np.array(face.seen), np.array(face.landmarks, np.complex64), frames, len(faces) - 1)
+    track = Track(
+        np.array(face.seen), np.array(face.landmarks, np.complex64), frames, len(faces) - 1
+    )
     if track.gaps.max() > MAX_GAP or track.bridged_frames > frames / 2:
         lost, length = track.bridged_frames / FRAME_RATE, frames / FRAME_RATE
         raise MediaError(f"{video.path}: the face is lost for {lost:.1f} of {length:.1f} seconds")

@@ -2,24 +2,31 @@
 
 from pathlib import Path
 
-from lrkit.core.errors import LrkitError
+from lrkit.core.errors import LrkitError, UsageError
 from lrkit.core.files import locked, write_json, write_lines
 from lrkit.core.log import log, stage_log
 from lrkit.data.tables import read_table
 from lrkit.scoring import reports
 from lrkit.scoring.score import Score, Unit, score
 
-REFERENCE, HYPOTHESES = "ref", "text"
-"""The two files of a decoding's directory."""
+REFERENCE, HYPOTHESES, REPORTS = "ref", "text", "score"
+"""The names in a decoding's directory."""
 
 
-def newest_decoding(experiments: Path) -> Path:
-    found = [path.parent for path in experiments.glob(f"**/decode*/{REFERENCE}")]
+def find_decoding(given: Path | None, experiments: Path = Path("exp")) -> Path:
+    """Check the given directory or, without one, take the newest decoding under `experiments`."""
+    if given:
+        if not (given / REFERENCE).exists():
+            raise UsageError(f"{given} is not a decoding with references; give both REF and HYP")
+        return given
+    found = [path.parent for path in experiments.glob(f"**/{REFERENCE}")]
     if not (found := [folder for folder in found if (folder / HYPOTHESES).exists()]):
         raise LrkitError(
             f"no decoding under {experiments}/; run `lrkit decode` (stage 6), or give REF and HYP"
         )
-    return max(found, key=lambda folder: (folder / HYPOTHESES).stat().st_mtime_ns)
+    newest = max(found, key=lambda folder: (folder / HYPOTHESES).stat().st_mtime_ns)
+    log.info("scoring the newest decoding, %s", newest)
+    return newest
 
 
 def score_files(reference: Path, hypotheses: Path, unit: Unit = "word") -> Score:
@@ -56,6 +63,6 @@ def write_reports(result: Score, system: str, out: Path, seed: int = 0) -> None:
         write_lines(out / "result.raw", reports.summary(result, system, raw=True))
         write_lines(out / "result.pra", reports.alignments(result, system))
         write_lines(out / "result.dtl", reports.details(result, system))
-        write_lines(out / "result.txt", [reports.kaldi_line(result)])
+        write_lines(out / "result.txt", [reports.headline(result, seed)])
         write_json(out / "result.json", figures(result, seed))
         log.info("the reports are in %s", out)

@@ -12,12 +12,13 @@ from lrkit.scoring.score import Counts, Score, count, percent
 ERROR_COLUMNS = "Corr    Sub    Del    Ins    Err  S.Err"
 
 
-def kaldi_line(score: Score) -> str:
-    total = score.total
+def headline(score: Score, seed: int = 0) -> str:
+    """Kaldi's line, and the interval after it."""
+    total, (low, high) = score.total, score.interval(seed)
     return (
         f"%{'WER' if score.unit == 'word' else 'CER'} {total.error_rate:.2f} "
         f"[ {total.errors} / {total.words}, {total.insertions} ins, {total.deletions} del, "
-        f"{total.substitutions} sub ]"
+        f"{total.substitutions} sub ] 95% interval {low:.2f} to {high:.2f}"
     )
 
 
@@ -121,7 +122,11 @@ def details(score: Score, system: str) -> Iterator[str]:
         yield share(f"Percent {name:<18}=", 28, part, total.words)
     yield from (f"Percent Word Accuracy     = {100 - total.error_rate:6.1f}%", "", "")
     aligned = total.words + total.insertions
-    for name, size in ("Ref.", total.words), ("Hyp.", aligned - total.deletions), ("Aligned", aligned):
+    for name, size in (
+        ("Ref.", total.words),
+        ("Hyp.", aligned - total.deletions),
+        ("Aligned", aligned),
+    ):
         yield f"{name + ' words':<26}=           ({size:4})"
     wrong = [c for s in score.sentences if s.errors for c in s.columns() if c[0] != CORRECT]
     swaps = [(said, heard) for operation, said, heard in wrong if operation == SUBSTITUTION]

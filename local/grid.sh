@@ -1,0 +1,28 @@
+# shellcheck shell=bash
+# GRID's options, and its stages 0 and 1.
+
+corpus="" speakers="" protocol=overlapped test_list="" dev_fraction=0.05
+# shellcheck disable=SC2034 # read by the pipeline
+data_options=(corpus speakers protocol test_list dev_fraction)
+
+download_corpus() {
+  lrkit download grid "$1" --speakers "$(chosen_speakers)"
+}
+
+prepare_data() {
+  local chosen
+  chosen=$(chosen_speakers)
+  lrkit prep grid "$2" "$1" --protocol "$protocol" --dev-fraction "$dev_fraction" \
+    ${chosen:+--speakers "$chosen"} ${test_list:+--test-list "$test_list"}
+}
+
+# Without --speakers: all that --corpus has, or the least download that the protocol needs.
+chosen_speakers() {
+  if [[ -n $speakers || -n $corpus ]]; then
+    echo "$speakers"
+  elif [[ $protocol == unseen ]]; then
+    echo all
+  else
+    echo 1
+  fi
+}

@@ -1,0 +1,74 @@
+"""`lrkit download` and `lrkit prep`."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+from lrkit.cli.options import Jobs, command_group
+
+download = command_group("Stage 0: fetch a corpus.")
+prep = command_group("Stage 1: write a corpus as train, dev and test data directories.")
+
+Data = Annotated[Path, Argument(help="Where train, dev and test are written.")]
+SPEAKERS_HELP = "Talkers, such as 1,2,20-22, or all."
+
+
+@download.command("grid")
+def download_grid(
+    out: Annotated[Path, Argument(help="Where the corpus is unpacked.")],
+    speakers: Annotated[str, Option(help=SPEAKERS_HELP)] = "1",
+    record_url: Annotated[
+        str | None, Option(envvar="LRKIT_GRID_RECORD", help="A mirror of the Zenodo record.")
+    ] = None,
+) -> None:
+    """GRID's video and alignments, from Zenodo record 3625687."""
+    from lrkit.corpora import grid, grid_download
+
+    talkers = grid.parse_talkers(speakers)
+    grid_download.download_grid(out, talkers, record_url or grid_download.RECORD_URL)
+
+
+@prep.command("grid")
+def prep_grid(
+    source: Annotated[Path, Argument(help="The corpus, as Zenodo or Sheffield packs it.")],
+    data: Data,
+    protocol: Annotated[
+        Literal["overlapped", "unseen"],
+        Option(help="Test on other sentences of each talker, or on talkers 1, 2, 20 and 22."),
+    ] = "overlapped",
+    speakers: Annotated[str | None, Option(help=SPEAKERS_HELP, show_default="those found")] = None,
+    test_list: Annotated[Path | None, Option(help="The test clips, one s1/bbaf2n a line.")] = None,
+    dev_fraction: Annotated[float, Option(min=0, max=0.9, help="Cut from train.")] = 0.05,
+    seed: Annotated[int, Option(help="Chooses the dev set; the test set is fixed.")] = 0,
+) -> None:
+    """The GRID corpus."""
+    from lrkit.corpora import grid
+
+    grid.prepare(
+        source,
+        data,
+        protocol=protocol,
+        talkers=grid.parse_talkers(speakers) if speakers else None,
+        test_list=test_list,
+        dev_fraction=dev_fraction,
+        seed=seed,
+    )
+
+
+@prep.command("demo")
+def prep_demo(
+    data: Data,
+    vocabulary: Annotated[int, Option(help="How many words to invent.")] = 30,
+    talkers: Annotated[int, Option(help="How many talkers to draw.")] = 6,
+    train: Annotated[int, Option(help="Training sentences.")] = 400,
+    dev: Annotated[int, Option(help="Dev sentences.")] = 40,
+    test: Annotated[int, Option(help="Test sentences.")] = 60,
+    seed: int = 0,
+    jobs: Jobs = None,
+) -> None:
+    """A synthetic corpus of drawn mouths with sound and word times."""
+    from lrkit.corpora import demo
+
+    sizes = {"vocabulary": vocabulary, "talkers": talkers, "train": train, "dev": dev, "test": test}
+    demo.prepare(data, demo.DemoSettings.parse(sizes | {"seed": seed}, "prep demo"), jobs)

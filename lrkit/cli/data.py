@@ -1,0 +1,75 @@
+"""`lrkit data` and `lrkit extract`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from lrkit.cli.options import Changes, Jobs, LandmarkModel, Size, command_group, read_config
+from lrkit.core.errors import UsageError
+
+app = command_group("Check, repair, cut and join data directories.")
+
+
+@app.command()
+def validate(directory: Path) -> None:
+    """Check a directory against Kaldi's rules, and that its files exist."""
+    from lrkit.data import validate
+
+    print(f"{directory} is valid: {validate.validate(directory)} utterances")
+
+
+@app.command()
+def fix(directory: Path) -> None:
+    """Sort the tables and drop incomplete utterances. The old tables are kept in .backup."""
+    from lrkit.data import operations
+
+    operations.fix(directory)
+
+
+@app.command()
+def subset(
+    source: Path,
+    target: Path,
+    utt_list: Annotated[Path | None, Option(help="Keep the ids that start its lines.")] = None,
+    speaker: Annotated[list[str] | None, Option(help="Keep this speaker; repeatable.")] = None,
+    count: Annotated[int | None, Option(min=1, help="Keep so many, at random.")] = None,
+    seed: int = 0,
+) -> None:
+    """Copy some of the utterances to a new directory."""
+    from lrkit.data import operations
+
+    operations.subset(
+        source, target, utterance_list=utt_list, speakers=speaker or (), count=count, seed=seed
+    )
+
+
+@app.command()
+def combine(target: Path, sources: list[Path]) -> None:
+    """Join directories into a new one."""
+    from lrkit.data import operations
+
+    operations.combine(target, sources)
+
+
+def extract(
+    directories: Annotated[list[Path], Argument(help="Data directories.")],
+    config: Annotated[str | None, Option(help="Crop for this system or YAML file.")] = None,
+    model: Annotated[Path | None, Option(help="Crop as this model was trained.")] = None,
+    size: Size = "paper",
+    changes: Changes = None,
+    jobs: Jobs = None,
+    landmark_model: LandmarkModel = None,
+    min_kept: Annotated[float, Option(min=0, max=1, help="Fail if less is usable.")] = 0.5,
+) -> None:
+    """Stage 2: track faces, and store mouth crops and sound."""
+    if (config is None) == (model is None) or (model and changes):
+        raise UsageError("give either --config, with any --set, or --model")
+    from lrkit.experiment.model_dir import ModelDir
+    from lrkit.features import extract
+
+    crop = (ModelDir(model).config if model else read_config(str(config), size, changes)).crop
+    for directory in directories:
+        extract.extract(
+            directory, crop, jobs=jobs, landmark_model=landmark_model, min_kept=min_kept
+        )

@@ -1,0 +1,80 @@
+"""`lrkit tune`, `lrkit decode` and `lrkit transcribe`."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Exit, Option
+
+from lrkit.cli.options import Changes, Device, Grammar, LandmarkModel, Lm, Model
+from lrkit.core.errors import MediaError
+from lrkit.core.log import log
+
+TUNED = "as tuned"
+
+
+def tune(
+    model: Model,
+    lm: Annotated[list[str] | None, Option(help="An LM to try, or none; repeatable.")] = None,
+    grammar: Annotated[str | None, Option(help="A file of allowed sentences.")] = None,
+    data: Annotated[Path | None, Option(help="Dev data.", show_default="the model's")] = None,
+    changes: Changes = None,
+    device: Device = "auto",
+) -> None:
+    """Stage 6: choose search weights on dev. The best set-up becomes the model's default."""
+    from lrkit.inference import tune
+
+    tune.tune(model, lm or (), grammar, data=data, device=device, changes=changes or ())
+
+
+def decode(
+    model: Model,
+    lm: Lm = None,
+    grammar: Grammar = None,
+    data: Annotated[
+        Path | None, Option(show_default="the test set beside the training data")
+    ] = None,
+    out: Annotated[Path | None, Option(show_default="MODEL/decode_<split>")] = None,
+    search: Annotated[Literal["greedy", "ctc", "joint"] | None, Option(show_default=TUNED)] = None,
+    beam: Annotated[int | None, Option(show_default=TUNED)] = None,
+    lm_weight: Annotated[float | None, Option(show_default=TUNED)] = None,
+    ctc_weight: Annotated[float | None, Option(show_default=TUNED)] = None,
+    state_weight: Annotated[float | None, Option(show_default=TUNED)] = None,
+    length_bonus: Annotated[float | None, Option(show_default=TUNED)] = None,
+    device: Device = "auto",
+) -> None:
+    """Stage 6: transcribe a data directory. --lm or --grammar replaces the model's stored pair."""
+    from lrkit.inference import decode
+
+    changes = {
+        "method": search,
+        "beam": beam,
+        "lm_weight": lm_weight,
+        "ctc_weight": ctc_weight,
+        "state_weight": state_weight,
+        "length_bonus": length_bonus,
+    }
+    decode.decode(model, data=data, out=out, lm=lm, grammar=grammar, device=device, changes=changes)
+
+
+def transcribe(
+    videos: Annotated[list[str], Argument(help="Videos of one utterance each.")],
+    model: Model,
+    lm: Lm = None,
+    grammar: Grammar = None,
+    landmark_model: LandmarkModel = None,
+    device: Device = "auto",
+) -> None:
+    """Read the lips in videos."""
+    from lrkit import load_model
+
+    reader = load_model(model, lm=lm, grammar=grammar, device=device, landmark_model=landmark_model)
+    refused = False
+    for video in videos:
+        try:
+            text = reader.transcribe(video).text
+        except MediaError as error:
+            log.error("%s", error)
+            refused = True
+        else:
+            print(text if len(videos) == 1 else f"{video}\t{text}", flush=True)
+    raise Exit(int(refused))

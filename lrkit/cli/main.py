@@ -1,0 +1,53 @@
+"""The `lrkit` command."""
+
+import logging
+import sys
+from typing import Annotated
+
+import typer
+
+from lrkit.cli import corpora, data, decoding, scoring, training
+from lrkit.cli.options import command_group
+from lrkit.core.errors import LrkitError, UsageError
+from lrkit.core.log import ConsoleHandler, log
+
+app = command_group("Lip reading, from raw video to a scored transcript.")
+app.add_typer(corpora.download, name="download", rich_help_panel="Data")
+app.add_typer(corpora.prep, name="prep", rich_help_panel="Data")
+app.add_typer(data.app, name="data", rich_help_panel="Data")
+app.command(rich_help_panel="Data")(data.extract)
+app.command(rich_help_panel="Training")(training.pretrain)
+app.command(rich_help_panel="Training")(training.train)
+app.add_typer(training.lm, name="lm", rich_help_panel="Training")
+for command in (decoding.tune, decoding.decode, scoring.score, decoding.transcribe):
+    app.command(rich_help_panel="Reading lips")(command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"lrkit {version('lrkit')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+def main(arguments: list[str] | None = None) -> None:
+    log.setLevel(logging.DEBUG)
+    log.handlers, log.propagate = [ConsoleHandler()], False
+    try:
+        app(arguments, prog_name="lrkit")
+    except LrkitError as error:
+        log.error("%s", error)
+        sys.exit(2 if isinstance(error, UsageError) else 1)
+    except OSError as error:
+        log.error("%s", f"{error.filename}: {error.strerror}" if error.filename else error)
+        sys.exit(1)

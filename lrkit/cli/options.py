@@ -1,0 +1,52 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+if TYPE_CHECKING:
+    from lrkit.experiment.config import Config
+
+Option = typer.Option
+
+ConfigName = Annotated[
+    str, Option("--config", help="A system's name, such as lite, or a YAML file.")
+]
+Size = Annotated[Literal["paper", "small"], Option(help="The system's full or reduced size.")]
+Changes = Annotated[
+    list[str] | None,
+    Option("--set", metavar="KEY=VALUE", help="Change a setting, as in train.epochs=10."),
+]
+Seed = Annotated[int | None, Option(min=0, help="Replaces the config's seed.")]
+Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
+Jobs = Annotated[int | None, Option(min=1, help="Parallel processes.", show_default="all cores")]
+Overwrite = Annotated[
+    bool, Option("--overwrite", help="Replace a model that has other data or settings.")
+]
+Model = Annotated[Path, Option(help="A model directory.")]
+LandmarkModel = Annotated[Path | None, Option(help="dlib's 68-point landmark file.")]
+Lm = Annotated[
+    str | None,
+    Option(
+        help="An ARPA or KenLM file, an LSTM LM's directory, or none.", show_default="the model's"
+    ),
+]
+Grammar = Annotated[
+    str | None, Option(help="A file of allowed sentences, or none.", show_default="the model's")
+]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+
+
+def command_group(summary: str) -> typer.Typer:
+    return typer.Typer(
+        help=summary, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
+    )
+
+
+def read_config(
+    name: str, size: Size = "paper", changes: Changes = None, seed: Seed = None
+) -> "Config":
+    from lrkit.experiment.config import load_config
+
+    return load_config(name, size, changes or ()).replace(seed=seed)

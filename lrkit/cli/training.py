@@ -1,0 +1,127 @@
+"""`lrkit pretrain`, `lrkit train` and `lrkit lm`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from lrkit.cli.options import (
+    Changes,
+    ConfigName,
+    Device,
+    Overwrite,
+    Seed,
+    Size,
+    command_group,
+    read_config,
+)
+from lrkit.core.errors import UsageError
+
+lm = command_group("Stage 5: language models.")
+
+Train = Annotated[Path, Option(help="The training data directory.")]
+Dev = Annotated[Path, Option(help="Held-out data, on which epochs are chosen.")]
+Out = Annotated[Path, Option(help="The model directory to write, or to resume.")]
+Init = Annotated[Path | None, Option(help="Start from this model's layers.")]
+Texts = Annotated[
+    list[Path], Argument(help="Data directories, their `text` files, or files of plain sentences.")
+]
+Ids = Annotated[
+    bool | None,
+    Option(help="Whether each line starts with an id.", show_default="if the file is named text"),
+]
+
+
+def pretrain(
+    config: ConfigName,
+    train: Train,
+    dev: Dev,
+    out: Out,
+    init: Init = None,
+    size: Size = "paper",
+    changes: Changes = None,
+    seed: Seed = None,
+    device: Device = "auto",
+    overwrite: Overwrite = False,
+) -> None:
+    """Stage 3: pretrain the visual front end on word clips."""
+    from lrkit.tasks import word_classification
+    from lrkit.training.run import Run
+
+    run = Run(out, device, init, overwrite)
+    word_classification.pretrain(read_config(config, size, changes, seed), train, dev, run)
+
+
+def train(
+    config: ConfigName,
+    train: Train,
+    dev: Dev,
+    out: Out,
+    init: Init = None,
+    size: Size = "paper",
+    changes: Changes = None,
+    seed: Seed = None,
+    device: Device = "auto",
+    overwrite: Overwrite = False,
+) -> None:
+    """Stage 4: train a recogniser."""
+    from lrkit.tasks import recognition
+    from lrkit.training.run import Run
+
+    run = Run(out, device, init, overwrite)
+    recognition.train(read_config(config, size, changes, seed), train, dev, run)
+
+
+@lm.command()
+def ngram(
+    texts: Texts,
+    out: Annotated[Path, Option(help="The ARPA file to write.")],
+    order: Annotated[int, Option(min=2, max=6)] = 3,
+    config: Annotated[str | None, Option(help="Normalise the text as this system does.")] = None,
+    changes: Changes = None,
+    ids: Ids = None,
+) -> None:
+    """A word n-gram with modified Kneser-Ney smoothing."""
+    from lrkit.lm.arpa import build_arpa
+    from lrkit.text.normalize import TextSettings
+
+    if changes and not config:
+        raise UsageError("--set needs a --config to change")
+    rule = read_config(config, changes=changes).text if config else TextSettings()
+    build_arpa(texts, out, order, rule, ids)
+
+
+@lm.command()
+def lstm(
+    texts: Texts,
+    model: Annotated[Path, Option(help="The recogniser whose tokens and `lm` settings it takes.")],
+    out: Out,
+    dev: Annotated[Path | None, Option(help="Held-out text.", show_default="the model's")] = None,
+    changes: Changes = None,
+    ids: Ids = None,
+    seed: Seed = None,
+    device: Device = "auto",
+    overwrite: Overwrite = False,
+) -> None:
+    """An LSTM LM over a recogniser's tokens."""
+    from lrkit.experiment.model_dir import CONFIG, ModelDir
+    from lrkit.tasks.language_modelling import train_lstm
+    from lrkit.training.run import Run
+
+    recognizer = ModelDir(model)
+    tokenizer, held = recognizer.tokenizer, dev or recognizer.data_dir("dev")
+    config = read_config(str(model / CONFIG), changes=changes, seed=seed)
+    train_lstm(config, tokenizer, texts, held, Run(out, device, overwrite=overwrite), ids)
+
+
+@lm.command()
+def ppl(
+    text: Annotated[Path, Argument(help="A data directory, its `text`, or plain sentences.")],
+    model: Annotated[Path, Option("--lm", help="An ARPA or KenLM file, or an LSTM LM.")],
+    ids: Ids = None,
+    device: Device = "auto",
+) -> None:
+    """An LM's perplexity on a text."""
+    from lrkit.inference.perplexity import perplexity
+
+    print(perplexity(model, text, ids, device))

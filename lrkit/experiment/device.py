@@ -1,0 +1,25 @@
+"""Choosing where a network runs."""
+
+from typing import TypeVar
+
+import torch
+
+from lrkit.core.errors import UsageError
+
+Batch = TypeVar("Batch", bound=tuple)
+
+
+def choose_device(name: str = "auto") -> torch.device:
+    """`auto`, `cpu`, `cuda` or `cuda:N`."""
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    gpus = [] if name == "cpu" else [f"cuda:{n}" for n in range(torch.cuda.device_count())]
+    if name not in (known := ["cpu", *(["cuda", *gpus] if gpus else [])]):
+        raise UsageError(f"there is no device '{name}' here; there are: auto, {', '.join(known)}")
+    return torch.device(name)
+
+
+def to_device(batch: Batch, device: torch.device) -> Batch:
+    """Move the tensors of a named tuple."""
+    moved = (v.to(device, non_blocking=True) if isinstance(v, torch.Tensor) else v for v in batch)
+    return type(batch)(*moved)

@@ -1,0 +1,148 @@
+"""The model directory: all that a trained network needs, in files that run no code."""
+
+import shutil
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+import yaml
+from torch import Tensor, nn
+
+from lrkit.core.errors import LrkitError
+from lrkit.core.files import read_json, write_json, write_text
+from lrkit.core.fingerprint import file_digest, fingerprint
+from lrkit.core.settings import Settings
+from lrkit.experiment.config import Config, load_config
+from lrkit.experiment.weights import load_into, read_tensors, write_tensors
+from lrkit.models.language_model import LanguageModel
+from lrkit.models.recognizer import Recognizer
+from lrkit.models.word_classifier import WordClassifier
+from lrkit.text.tokens import Tokenizer
+
+FORMAT_VERSION = 1
+CARD, CONFIG, WEIGHTS = "model.json", "config.yaml", "model.safetensors"
+CHECKPOINTS, DECODING = "checkpoints", "decoding"
+
+Kind = Literal["recognizer", "word_classifier", "language_model"]
+
+
+class Card(Settings):
+    """What a model is and what it was made from."""
+
+    format: int = FORMAT_VERSION
+    kind: Kind
+    inputs: dict[str, str | None]
+    """Fingerprints of the training data, the dev data and the starting weights."""
+    data: dict[str, str] = {}
+    """Where the training and dev data were, relative to the model."""
+    common_words: list[str] = []
+    chosen: dict[str, Any] = {}
+    """The epochs that were averaged, and their dev figures."""
+
+
+def build_network(kind: Kind, config: Config, tokenizer: Tokenizer) -> nn.Module:
+    model, size = config.model, len(tokenizer)
+    if kind == "recognizer":
+        return Recognizer(model, config.crop, size, word_tokens=tokenizer.unit == "word")
+    if kind == "word_classifier":
+        return WordClassifier(
+            model.frontend, config.pretrain.backend, config.crop, model.width, size
+        )
+    return LanguageModel(config.lm.network, size)
+
+
+class ModelDir:
+    def __init__(self, path: Path):
+        self.path = path
+
+    @property
+    def started(self) -> bool:
+        return (self.path / CARD).exists()
+
+    @property
+    def finished(self) -> bool:
+        return (self.path / WEIGHTS).exists()
+
+    @cached_property
+    def card(self) -> Card:
+        if not self.started:
+            raise LrkitError(
+                f"{self.path}: not a model directory, as it has no {CARD}; "
+                "`lrkit pretrain`, `train` and `lm lstm` (stages 3 to 5) make them"
+            )
+        values = read_json(self.path / CARD)
+        if isinstance(values, dict) and values.get("format") != FORMAT_VERSION:
+            raise LrkitError(f"{self.path}: it has format {values.get('format')}; upgrade lrkit")
+        return Card.parse(values, self.path / CARD)
+
+    @cached_property
+    def config(self) -> Config:
+        self.card  # noqa: B018 - the card's format decides whether the rest can be read
+        return load_config(self.path / CONFIG)
+
+    @cached_property
+    def tokenizer(self) -> Tokenizer:
+        unit = "word" if self.card.kind == "word_classifier" else self.config.tokens.unit
+        return Tokenizer.load(unit, self.path)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        self._require_finished()
+        return fingerprint(file_digest(self.path / WEIGHTS), self.tokenizer.tokens)
+
+    def data_dir(self, split: str) -> Path:
+        """The training or dev data that was used, or another split beside the training data."""
+        if split in self.card.data:
+            found = self.path.resolve() / self.card.data[split]
+        else:
+            found = (self.path.resolve() / self.card.data.get("train", "")).parent / split
+        found = found.resolve()
+        if found.is_relative_to(Path.cwd()):
+            found = found.relative_to(Path.cwd())
+        if not found.is_dir():
+            raise LrkitError(f"{self.path}: its {split} data is not at {found}; give --data")
+        return found
+
+    def weights(self) -> dict[str, Tensor]:
+        self._require_finished()
+        tensors, notes = read_tensors(self.path / WEIGHTS)
+        if notes.get("tokens") != fingerprint(self.tokenizer.tokens):
+            raise LrkitError(f"{self.path / 'tokens.txt'}: not the tokens that the model learned")
+        return tensors
+
+    def load(self, kind: Kind) -> nn.Module:
+        """The trained network, on the CPU and in evaluation mode."""
+        if self.card.kind != kind:
+            found, wanted = (name.replace("_", " ") for name in (self.card.kind, kind))
+            raise LrkitError(f"{self.path}: this is a {found}, and a {wanted} is needed")
+        network = build_network(kind, self.config, self.tokenizer)
+        load_into(network, self.weights(), self.path / WEIGHTS)
+        return network.eval()
+
+    def begin(self, card: Card, config: Config, tokenizer: Tokenizer) -> None:
+        """Describe a new run, and remove what an earlier one left."""
+        for name in (CARD, WEIGHTS, "tokens.model", "history.json", "curves.png"):
+            (self.path / name).unlink(missing_ok=True)
+        for name in (CHECKPOINTS, DECODING, "tensorboard"):
+            if (self.path / name).exists():
+                shutil.rmtree(self.path / name)
+        self.write_config(config)
+        tokenizer.save(self.path)
+        write_json(self.path / CARD, card.plain())
+        self.card, self.tokenizer = card, tokenizer
+
+    def write_config(self, config: Config) -> None:
+        plain = yaml.safe_dump(config.plain(), sort_keys=False, default_flow_style=None)
+        write_text(self.path / CONFIG, plain)
+        self.config = config
+
+    def finish(self, network: nn.Module, chosen: dict[str, Any]) -> None:
+        self.card = self.card.replace(chosen=chosen)
+        write_json(self.path / CARD, self.card.plain())
+        notes = {"tokens": fingerprint(self.tokenizer.tokens)}
+        write_tensors(self.path / WEIGHTS, network.state_dict(), notes)
+        shutil.rmtree(self.path / CHECKPOINTS)
+
+    def _require_finished(self) -> None:
+        if self.card and not self.finished:
+            raise LrkitError(f"{self.path}: its training has not finished; run it again to resume")

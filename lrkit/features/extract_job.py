@@ -1,0 +1,82 @@
+"""One extraction job: from some utterances to a shard of features and a shard of face tracks."""
+
+import time
+import zlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+
+from lrkit.core.errors import MediaError
+from lrkit.data.directory import Utterance
+from lrkit.features.shards import Adder, Record, new_shard
+from lrkit.features.store import source_of
+from lrkit.media.audio import read_sound
+from lrkit.media.crop import CropSettings, crop_mouth
+from lrkit.media.faces import load_face_finder
+from lrkit.media.landmark_file import find_landmark_file
+from lrkit.media.tracking import Track, track_face
+from lrkit.media.video import Video
+
+
+@dataclass(frozen=True)
+class ExtractJob:
+    utterances: Sequence[Utterance]
+    crop: CropSettings
+    features: Path
+    tracks: Path
+    known_tracks: Mapping[str, Record]
+    landmark_model: Path | None
+    landmark_digest: str | None
+
+    def run(self) -> int:
+        cv2.setNumThreads(1)
+        with new_shard(self.features) as add_features, new_shard(self.tracks) as add_track:
+            for utterance in self.utterances:
+                notes = {
+                    "source": source_of(utterance),
+                    "landmarks": self.landmark_digest,
+                    "time": time.time(),
+                }
+                try:
+                    arrays = self._extract(utterance, notes, add_track)
+                except MediaError as error:
+                    arrays, notes["rejected"] = [], str(error)
+                add_features(utterance.id, notes, arrays)
+        return len(self.utterances)
+
+    def _extract(
+        self, utterance: Utterance, notes: dict[str, Any], add_track: Adder
+    ) -> list[np.ndarray]:
+        """The crops, and the sound if there is any. What is learned on the way goes in `notes`."""
+        if not utterance.video:
+            raise MediaError("it has no picture in video.scp")
+        segment = utterance.segment
+        video = Video(Path(utterance.video), *(segment[1:] if segment else ()))
+        track = None
+        if self.crop.needs_track(video):
+            track = self._track(utterance.id, video, notes, add_track)
+            notes |= {"bridged_frames": track.bridged_frames, "other_faces": track.other_faces}
+        arrays = [crop_mouth(video, self.crop, track)]
+        try:
+            if not utterance.audio:
+                raise MediaError("it has no sound in wav.scp")
+            origin = video.origin if utterance.audio == utterance.video else None
+            sound_file, frames = Path(utterance.audio), len(arrays[0])
+            arrays.append(read_sound(sound_file, frames, video.start, origin, whole=not segment))
+        except MediaError as error:
+            notes["no_sound"] = str(error)
+        notes |= {"frames": len(arrays[0]), "crc": [zlib.crc32(a.data) for a in arrays]}
+        return arrays
+
+    def _track(self, key: str, video: Video, notes: Mapping[str, Any], add_track: Adder) -> Track:
+        if known := self.known_tracks.get(key):
+            seen, landmarks = known.arrays(2)
+            return Track(seen, landmarks, known.notes["frames"], known.notes["other_faces"])
+        track = track_face(video, load_face_finder(find_landmark_file(self.landmark_model)))
+        described = {**notes, "frames": track.frames, "other_faces": track.other_faces}
+        add_track(key, described, [track.seen, track.landmarks])
+        return track

@@ -1,0 +1,69 @@
+"""Arrays by key, in a few large files. A shard is .npy records end to end, with a JSON index.
+
+A shard counts once its index exists, so a job that is killed leaves nothing that is read.
+"""
+
+import secrets
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lrkit.core.errors import LrkitError
+from lrkit.core.files import atomic, read_json, write_json
+
+Adder = Callable[[str, Mapping[str, Any], Sequence[np.ndarray]], None]
+
+
+class Record(NamedTuple):
+    shard: Path
+    offset: int
+    notes: dict[str, Any]
+
+    def arrays(self, count: int) -> list[np.ndarray]:
+        """The first `count` arrays that were stored."""
+        with self.shard.open("rb") as file:
+            file.seek(self.offset)
+            try:
+                return [np.lib.format.read_array(file, allow_pickle=False) for _ in range(count)]
+            except ValueError:
+                raise LrkitError(f"{self.shard}: damaged; delete it and extract again") from None
+
+
+@contextmanager
+def new_shard(directory: Path) -> Iterator[Adder]:
+    """Yields a function that stores a key with its notes and arrays."""
+    shard, index = directory / f"{secrets.token_hex(6)}.shard", {}
+    with atomic(shard) as temporary, temporary.open("wb") as file:
+
+        def add(key: str, notes: Mapping[str, Any], arrays: Sequence[np.ndarray]) -> None:
+            index[key] = {"offset": file.tell(), **notes}
+            for array in arrays:
+                np.lib.format.write_array(file, array, allow_pickle=False)
+
+        yield add
+    write_json(shard.with_suffix(".index"), {"bytes": shard.stat().st_size, "records": index})
+
+
+def read_records(directory: Path) -> Iterator[tuple[str, Record]]:
+    """The records of every shard that is whole. A key can be in several."""
+    for path in sorted(directory.glob("*.index")):
+        shard = path.with_suffix(".shard")
+        try:
+            index = read_json(path)
+        except LrkitError:
+            continue  # its utterances are then missing, which every reader reports
+        if shard.is_file() and shard.stat().st_size == index["bytes"]:
+            for key, notes in index["records"].items():
+                yield key, Record(shard, notes.pop("offset"), notes)
+
+
+def remove_unused(directory: Path, used: Iterable[Record]) -> None:
+    """Delete the shards that hold none of `used`, and what interrupted jobs left."""
+    kept = {record.shard.stem for record in used}
+    for pattern in ("*.index", "*.shard", ".*.tmp"):
+        for path in directory.glob(pattern):
+            if path.stem not in kept:
+                path.unlink()

@@ -1,0 +1,57 @@
+"""A trained recogniser, run on mouth crops."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lrkit.core.log import progress
+from lrkit.experiment.device import choose_device
+from lrkit.experiment.model_dir import ModelDir
+from lrkit.features.augment import pad_clips
+from lrkit.features.store import FeatureSet
+from lrkit.models.recognizer import Recognizer
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """What a search needs of one utterance. Each array is (time, ...)."""
+
+    hidden: Tensor
+    ctc: np.ndarray | None
+    word_states: np.ndarray | None
+
+
+class TrainedRecognizer:
+    def __init__(self, directory: Path, device: str = "auto"):
+        self.files, self.device = ModelDir(directory), choose_device(device)
+        network = self.files.load("recognizer").to(self.device)
+        assert isinstance(network, Recognizer)
+        self.network = network
+        self.config, self.tokenizer = self.files.config, self.files.tokenizer
+
+    @torch.inference_mode()
+    def encode(self, crops: np.ndarray) -> Encoding:
+        """`crops` is (time, height, width, channels) uint8."""
+        video, lengths = pad_clips([torch.from_numpy(crops)])
+        hidden = self.network(video.to(self.device), lengths.to(self.device))[0]
+        ctc, word_states = (
+            head(hidden).log_softmax(-1).cpu().numpy() if head else None
+            for head in (self.network.ctc_output, self.network.state_output)
+        )
+        return Encoding(hidden, ctc, word_states)
+
+    def encode_all(self, features: FeatureSet, activity: str) -> Iterator[tuple[str, Encoding]]:
+        """Each utterance that extraction kept, by id."""
+        with progress(activity, len(features.kept)) as advance:
+            for utterance in features.kept:
+                yield utterance.id, self.encode(features.video(utterance))
+                advance(1)
+
+    def references(self, features: FeatureSet) -> dict[str, str]:
+        """The transcripts of all utterances, rejected ones too, in the model's spelling."""
+        rule = self.config.text
+        return {u.id: rule.normalize(u.text) for u in features.utterances if u.text is not None}

@@ -1,0 +1,62 @@
+"""How well an LM predicts a text."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+
+from lrkit.experiment.device import choose_device
+from lrkit.experiment.model_dir import ModelDir
+from lrkit.lm.corpus import read_sentences
+from lrkit.lm.ngram import Ngram
+from lrkit.tasks.language_modelling import LanguageTask
+from lrkit.tasks.transcripts import commonest_words
+from lrkit.text.normalize import TextSettings
+from lrkit.text.tokens import UNKNOWN
+
+
+@dataclass(frozen=True)
+class Perplexity:
+    log_probability: float
+    words: int
+    """With one for the end of each sentence."""
+    unknown: int
+
+    @property
+    def per_word(self) -> float:
+        return math.exp(min(-self.log_probability / self.words, 700))
+
+    def __str__(self) -> str:
+        return (
+            f"perplexity {self.per_word:.2f} per word ({self.words} words, {self.unknown} unknown)"
+        )
+
+
+def perplexity(lm: Path, text: Path, ids: bool | None = None, device: str = "auto") -> Perplexity:
+    """Per word for every kind of LM, so that they can be compared. Unknown words are counted."""
+    rule = ModelDir(lm).config.text if lm.is_dir() else TextSettings()
+    sentences = read_sentences(text, rule, ids)
+    total, unknown = _by_lstm(lm, sentences, device) if lm.is_dir() else _by_ngram(lm, sentences)
+    return Perplexity(total, sum(len(sentence.split()) + 1 for sentence in sentences), unknown)
+
+
+def _by_ngram(path: Path, sentences: list[str]) -> tuple[float, int]:
+    ngram, total, unknown = Ngram(path), 0.0, 0
+    recase = ngram.matching_case(commonest_words(sentences))
+    for sentence in sentences:
+        context = ngram.start()
+        for word in [*recase(sentence).split(), "</s>"]:
+            score, context = ngram.score(context, word)
+            total, unknown = total + score, unknown + (word not in ngram)
+    return total, unknown
+
+
+def _by_lstm(path: Path, sentences: list[str], device: str) -> tuple[float, int]:
+    files = ModelDir(path)
+    network, encode = files.load("language_model").to(choose_device(device)), files.tokenizer.encode
+    tokens = [encode(sentence) for sentence in sentences]
+    with torch.no_grad():
+        loss = LanguageTask(network, [], tokens, files.config.lm.batch_frames).evaluate().loss
+    unknown = sum(UNKNOWN in encode(word) for sentence in sentences for word in sentence.split())
+    return -loss * sum(len(sentence) + 1 for sentence in tokens), unknown

@@ -1,0 +1,106 @@
+"""Frame-level outputs as scorers: the probability that the whole output starts with a prefix.
+
+Each recursion over time is linear, so it is one cumulative sum, and the next-token scores of a
+beam are one matrix product.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from lrkit.models.scorer import State
+from lrkit.text.tokens import BLANK, END
+
+
+def _occupy(arriving: np.ndarray, emissions: np.ndarray) -> np.ndarray:
+    """The log probability of being in a state that loops, after 0, 1, ... `time` frames.
+
+    `arriving` (..., time + 1) is that of being ready to enter; `emissions` is (..., time).
+    """
+    running = np.cumsum(emissions, -1)
+    inside = running + np.logaddexp.accumulate(arriving[..., :-1] - (running - emissions), -1)
+    return np.concatenate([np.full((*inside.shape[:-1], 1), -np.inf), inside], -1)
+
+
+def _log_matmul(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """log(exp(left) @ right), for a `right` of probabilities."""
+    peak = np.nan_to_num(left.max(-1, keepdims=True), neginf=0)
+    with np.errstate(divide="ignore"):
+        return peak + np.log(np.exp(left - peak) @ right)
+
+
+class CtcPrefixScorer:
+    """Its memory is the last token, and per frame the probability of ending in it or in a blank."""
+
+    def __init__(self, log_posteriors: np.ndarray):
+        self._log_posteriors = log_posteriors.astype(np.float64)
+        self._posteriors = np.exp(self._log_posteriors)
+
+    def start(self) -> State:
+        in_blank = np.concatenate([[0], np.cumsum(self._log_posteriors[:, BLANK])])[None]
+        return self._states([BLANK], np.full_like(in_blank, -np.inf), in_blank, np.zeros(1))[0]
+
+    def extend(self, states: Sequence[State], tokens: Sequence[int]) -> list[State]:
+        memories = zip(*(state.memory for state in states), strict=True)
+        last, in_token, in_blank, prefix_scores = map(np.array, memories)
+        repeats = (last == tokens)[:, None]
+        ready = np.where(repeats, in_blank, np.logaddexp(in_token, in_blank))
+        in_token = _occupy(ready, self._log_posteriors[:, tokens].T)
+        in_blank = _occupy(in_token, self._log_posteriors[:, BLANK])
+        gained = [state.scores[token] for state, token in zip(states, tokens, strict=True)]
+        return self._states(tokens, in_token, in_blank, prefix_scores + gained)
+
+    def _states(
+        self, last: Sequence[int], in_token: np.ndarray, in_blank: np.ndarray, so_far: np.ndarray
+    ) -> list[State]:
+        either = np.logaddexp(in_token, in_blank)
+        scores = _log_matmul(either[:, :-1], self._posteriors)
+        again = in_blank[:, :-1] + self._log_posteriors[:, last].T
+        scores[np.arange(len(last)), last] = np.logaddexp.reduce(again, -1)
+        scores[:, END] = either[:, -1]
+        memories = zip(last, in_token, in_blank, so_far, strict=True)
+        return list(map(State, scores - so_far[:, None], memories))
+
+
+class WordStateScorer:
+    """A hidden Markov model over frame labels: each word's parts in order, with silence between.
+
+    Its memory is, per frame, the probability that the prefix is over.
+    """
+
+    def __init__(self, log_posteriors: np.ndarray, states: int):
+        """`log_posteriors` is (time, classes), in the order of `word_state_classes`."""
+        frames = log_posteriors.astype(np.float64)
+        self._silence = frames[:, 0]
+        self._parts = frames[:, 1:].reshape(len(frames), -1, states)
+        beginning, self._total = self._futures()
+        self._peaks = np.nan_to_num(beginning.max(1), neginf=0)
+        self._beginning = np.exp(beginning - self._peaks[:, None])
+
+    def _futures(self) -> tuple[np.ndarray, float]:
+        """Per frame and word, the probability of all paths on from its beginning; and of all."""
+        beginning = np.empty(self._parts.shape[:2])
+        inside, between = np.full(self._parts.shape[1:], -np.inf), 0.0
+        for time in reversed(range(len(beginning))):
+            onward = np.column_stack([inside[:, 1:], np.full(len(inside), between)])
+            inside = self._parts[time] + np.logaddexp(inside, onward)
+            beginning[time] = inside[:, 0]
+            between = np.logaddexp.reduce(inside[:, 0], initial=self._silence[time] + between)
+        return beginning, between
+
+    def start(self) -> State:
+        over = np.concatenate([[0], np.cumsum(self._silence)])[None]
+        return self._states(over, np.array([self._total]))[0]
+
+    def extend(self, states: Sequence[State], tokens: Sequence[int]) -> list[State]:
+        inside, prefix_scores = map(np.array, zip(*(s.memory for s in states), strict=True))
+        for part in self._parts[:, np.array(tokens) - 1].T:
+            inside = _occupy(inside, part)
+        over = np.logaddexp(inside, _occupy(inside, self._silence))
+        gained = [state.scores[token] for state, token in zip(states, tokens, strict=True)]
+        return self._states(over, prefix_scores + gained)
+
+    def _states(self, over: np.ndarray, so_far: np.ndarray) -> list[State]:
+        words = _log_matmul(over[:, :-1] + self._peaks, self._beginning)
+        scores = np.column_stack([over[:, -1], words]) - so_far[:, None]
+        return list(map(State, scores, zip(over, so_far, strict=True)))

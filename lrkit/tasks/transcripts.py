@@ -1,0 +1,72 @@
+"""Training transcripts in the model's spelling, with word times in frames."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from lrkit.core.errors import LrkitError, some
+from lrkit.core.log import log
+from lrkit.data.directory import Utterance
+from lrkit.data.splits import shared_footage
+from lrkit.experiment.config import Config
+from lrkit.features.store import FeatureSet
+from lrkit.media.video import FRAME_RATE
+from lrkit.text.normalize import TextSettings
+
+
+@dataclass(frozen=True, slots=True)
+class Transcript:
+    utterance: Utterance
+    frames: int
+    words: list[str]
+    spans: np.ndarray | None
+    """(words, 2): where each word starts and ends, in frames from the start of the first frame."""
+
+    @property
+    def text(self) -> str:
+        return " ".join(self.words)
+
+
+def read_transcripts(features: FeatureSet, rule: TextSettings) -> list[Transcript]:
+    features.require_transcripts()
+    if not features.kept:
+        raise LrkitError(f"{features.directory}: extraction rejected every utterance")
+    transcripts, disagreeing = [], []
+    for utterance in features.kept:
+        words, frames = rule.normalize(utterance.text or "").split(), features.frames(utterance)
+        timed_words, spans = [], []
+        for word, start, end in utterance.words:
+            parts = rule.normalize(word).split()  # "well-known" may become two words
+            timed_words += parts
+            step = (end - start) / max(len(parts), 1)
+            spans += [(start + n * step, start + (n + 1) * step) for n in range(len(parts))]
+        in_frames = np.array(spans) * FRAME_RATE
+        usable = bool(words) and timed_words == words and in_frames[-1, 0] < frames
+        if utterance.words and not usable:
+            disagreeing.append(utterance.id)
+        transcripts.append(
+            Transcript(utterance, frames, words, in_frames.clip(0, frames) if usable else None)
+        )
+    if disagreeing:
+        log.warning("%s: words.ctm does not fit the text or the video of %s; not using those times",
+                    features.directory, some(disagreeing))  # fmt: skip
+    return transcripts
+
+
+def open_training_data(
+    train: Path, dev: Path, config: Config
+) -> tuple[Config, FeatureSet, FeatureSet]:
+    """The features of both sets, and the config with its crop settled for them."""
+    training = FeatureSet(train, config.crop)
+    held = FeatureSet(dev, training.crop)
+    if leaked := shared_footage(training.utterances, held.utterances):
+        raise LrkitError(f"{dev}: {some(leaked)} also in {train}; dev data must be held out")
+    return config.replace(crop=training.crop), training, held
+
+
+def commonest_words(sentences: Iterable[str], count: int = 100) -> list[str]:
+    counts = Counter(word for sentence in sentences for word in sentence.split())
+    return [word for word, _ in counts.most_common(count)]

@@ -1,0 +1,67 @@
+"""What is kept while training runs: the state to resume from, and the best epochs' weights."""
+
+import json
+from collections.abc import Collection
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from lrkit.experiment.weights import load_into, read_tensors, write_tensors
+from lrkit.training.optimizer import Optimizer
+
+
+@dataclass
+class Position:
+    """Where training stands. Random draws follow from it, so no generator's state is stored."""
+
+    epoch: int = 1
+    step: int = 0
+    """Batches done in this epoch."""
+    updates: int = 0
+    """How many of them changed the weights."""
+    loss_sums: dict[str, float] = field(default_factory=dict)
+    history: list[dict[str, float]] = field(default_factory=list)
+    scaler: dict[str, float] = field(default_factory=dict)
+
+
+class Checkpoints:
+    def __init__(self, directory: Path, network: nn.Module, optimizer: Optimizer):
+        self._directory, self._network, self._optimizer = directory, network, optimizer
+        self._last = directory / "last.safetensors"
+
+    def save(self, position: Position) -> None:
+        parts = {"network": self._network.state_dict(), "optimizer": self._optimizer.state()}
+        tensors = {f"{part}/{name}": parts[part][name] for part in parts for name in parts[part]}
+        write_tensors(self._last, tensors, {"position": json.dumps(asdict(position))})
+
+    def resume(self) -> Position:
+        if not self._last.exists():
+            return Position()
+        tensors, notes = read_tensors(self._last)
+        parts: dict[str, dict[str, Tensor]] = {"network": {}, "optimizer": {}}
+        for key, tensor in tensors.items():
+            part, name = key.split("/")
+            parts[part][name] = tensor
+        load_into(self._network, parts["network"], self._last)
+        self._optimizer.restore(parts["optimizer"])
+        return Position(**json.loads(notes["position"]))
+
+    def save_epoch(self, epoch: int) -> None:
+        write_tensors(self._epoch_file(epoch), self._network.state_dict())
+
+    def keep_only(self, epochs: Collection[int]) -> None:
+        for path in set(self._directory.glob("epoch*")) - set(map(self._epoch_file, epochs)):
+            path.unlink()
+
+    def load_average(self, epochs: Collection[int]) -> None:
+        sums: dict[str, Tensor] = {}
+        for epoch in epochs:
+            for name, tensor in read_tensors(self._epoch_file(epoch))[0].items():
+                sums[name] = sums.get(name, 0) + tensor.to(torch.float64)
+        average = {name: total / len(epochs) for name, total in sums.items()}
+        load_into(self._network, average, self._directory)
+
+    def _epoch_file(self, epoch: int) -> Path:
+        return self._directory / f"epoch{epoch}.safetensors"

@@ -1,0 +1,111 @@
+"""Optimisers, and the learning rate over time."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+import torch
+from torch import Tensor, nn
+
+from lrkit.experiment.training_settings import OptimizerSettings
+
+
+class Optimizer:
+    """AdamW; with `muon`, Muon for the hidden layers' matrices and AdamW for the rest."""
+
+    def __init__(self, network: nn.Module, settings: OptimizerSettings):
+        self._settings = settings
+        matrices = _hidden_matrices(network) if settings.kind == "muon" else []
+        taken = set(map(id, matrices))
+        rest = [p for p in network.parameters() if id(p) not in taken]
+        groups = [
+            {"params": [p for p in rest if p.ndim > 1], "weight_decay": settings.weight_decay},
+            {"params": [p for p in rest if p.ndim <= 1], "weight_decay": 0.0},
+        ]
+        self.parts: list[torch.optim.Optimizer] = [torch.optim.AdamW(groups, fused=True)]
+        if matrices:
+            self.parts.append(Muon(matrices, settings.weight_decay))
+
+    def set_progress(self, progress: float) -> float:
+        """Set the rate for this share of training done, and return it."""
+        warmup = self._settings.warmup
+        share = progress / warmup if progress < warmup else (1 - progress) / (1 - warmup)
+        for part in self.parts:
+            for group in part.param_groups:
+                group["lr"] = share * self._settings.learning_rate
+        return share * self._settings.learning_rate
+
+    def state(self) -> dict[str, Tensor]:
+        return {
+            f"{number}.{parameter}.{name}": value
+            for number, part in enumerate(self.parts)
+            for parameter, values in part.state_dict()["state"].items()
+            for name, value in values.items()
+        }
+
+    def restore(self, tensors: dict[str, Tensor]) -> None:
+        for number, part in enumerate(self.parts):
+            parameters = [p for group in part.param_groups for p in group["params"]]
+            state: dict[int, dict[str, Tensor]] = defaultdict(dict)
+            for key, value in tensors.items():
+                owner, index, name = key.split(".")
+                if int(owner) == number:
+                    parameter = parameters[int(index)]
+                    # Files hold contiguous tensors, but fused kernels need the parameter's layout.
+                    same = value.shape == parameter.shape
+                    state[int(index)][name] = (
+                        torch.empty_like(parameter).copy_(value) if same else value
+                    )
+            part.load_state_dict(part.state_dict() | {"state": state})
+
+
+def _hidden_matrices(network: nn.Module) -> list[Tensor]:
+    """The weights of linear and full convolution layers, but for those that are named `output`."""
+    return [
+        module.weight
+        for name, module in network.named_modules()
+        if isinstance(module, nn.Linear | nn.Conv1d | nn.Conv2d | nn.Conv3d)
+        and getattr(module, "groups", 1) == 1
+        and not name.endswith("output")
+    ]
+
+
+class Muon(torch.optim.Optimizer):
+    """Momentum with orthogonalised updates (Jordan et al., 2024), scaled to share AdamW's rate.
+
+    torch's own takes no convolutions and computes in bfloat16, which most CPUs only emulate.
+    """
+
+    MOMENTUM = 0.9
+
+    def __init__(self, matrices: Iterable[Tensor], weight_decay: float):
+        super().__init__(matrices, {"lr": 0.0, "weight_decay": weight_decay})
+
+    @torch.no_grad()
+    def step(self) -> None:  # type: ignore[override]
+        (group,) = self.param_groups
+        by_shape = defaultdict(list)
+        for weight in group["params"]:
+            if weight.grad is not None:
+                if not (state := self.state[weight]):
+                    state["momentum"] = torch.zeros_like(weight)
+                state["momentum"].lerp_(weight.grad, 1 - self.MOMENTUM)
+                update = weight.grad.lerp(state["momentum"], self.MOMENTUM).flatten(1)
+                tall = update.shape[0] > update.shape[1]
+                update = update.T if tall else update
+                by_shape[update.shape].append((weight, update, tall))
+        for (_, columns), alike in by_shape.items():
+            updates = orthogonalise(torch.stack([update for _, update, _ in alike]))
+            for (weight, _, tall), update in zip(alike, updates, strict=True):
+                weight.mul_(1 - group["lr"] * group["weight_decay"])
+                update = (update.T if tall else update).reshape(weight.shape)
+                weight.add_(update, alpha=-group["lr"] * 0.2 * columns**0.5)
+
+
+def orthogonalise(matrices: Tensor) -> Tensor:
+    """Move the singular values of (count, rows, columns >= rows) towards 1, by Newton-Schulz."""
+    matrices = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-7)
+    for _ in range(4):
+        gram = matrices @ matrices.mT
+        polynomial = torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315)
+        matrices = torch.baddbmm(matrices, polynomial, matrices, beta=3.4445)
+    return matrices

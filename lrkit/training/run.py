@@ -1,0 +1,118 @@
+"""A training run in a model directory: starting it, resuming it, or finding it done."""
+
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from torch import nn
+
+from lrkit.core.errors import LrkitError, UsageError, some
+from lrkit.core.files import locked
+from lrkit.core.log import log
+from lrkit.experiment.config import Config, differences
+from lrkit.experiment.device import choose_device
+from lrkit.experiment.model_dir import Card, Kind, ModelDir, build_network
+from lrkit.experiment.training_settings import TrainingSettings
+from lrkit.text.tokens import Tokenizer
+from lrkit.training.task import Task
+from lrkit.training.trainer import Trainer
+
+# The parts of the config that decide what each kind of model learns.
+SECTIONS: dict[Kind, set[str]] = {
+    "recognizer": {"seed", "crop", "text", "tokens", "model", "augment", "train"},
+    "word_classifier": {"seed", "crop", "text", "model", "augment", "pretrain"},
+    "language_model": {"seed", "text", "tokens", "lm"},
+}
+TOKEN_LAYERS = ("output.", "embedding.")
+
+
+@dataclass(frozen=True)
+class Run:
+    """Where and how to train, as opposed to what."""
+
+    out: Path
+    device: str = "auto"
+    init: Path | None = None
+    overwrite: bool = False
+
+    def train(
+        self,
+        card: Card,
+        config: Config,
+        settings: TrainingSettings,
+        tokenizer: Tokenizer,
+        make_task: Callable[[nn.Module], Task],
+    ) -> None:
+        device, model = choose_device(self.device), ModelDir(self.out)
+        start = ModelDir(self.init) if self.init else None
+        if self.init and self.init.resolve() == self.out.resolve():
+            raise UsageError(f"{self.out} cannot start from itself; choose another --out")
+        card = card.replace(inputs=card.inputs | {"init": start.fingerprint if start else None})
+        with locked(self.out):
+            resuming = self._is_same_run(model, card, config)
+            if resuming and model.finished:
+                model.weights()  # a damaged file must not pass as done
+                log.info("%s is up to date", self.out)
+                return
+            torch.manual_seed(config.seed)
+            network = build_network(card.kind, config, tokenizer)
+            if start:
+                _initialise(network, config, tokenizer, start)
+            task = make_task(network)
+            if not resuming:
+                model.begin(card, config, tokenizer)
+            size = sum(parameter.numel() for parameter in network.parameters())
+            log.info("training %s parameters on %s", f"{size:,}", device)
+            model.finish(network, Trainer(task, settings, self.out, device, config.seed).run())
+
+    def places(self, **directories: Path) -> dict[str, str]:
+        """Relative to the model, so that a work directory can be moved whole."""
+        out = self.out.resolve()
+        return {name: os.path.relpath(path.resolve(), out) for name, path in directories.items()}
+
+    def _is_same_run(self, model: ModelDir, card: Card, config: Config) -> bool:
+        if not model.started:
+            if model.finished and not self.overwrite:
+                raise LrkitError(f"{self.out} holds another program's model; choose another --out")
+            return False
+        changes = _changed_inputs(model.card.inputs, card.inputs)
+        if model.card.kind != card.kind:
+            changes = [f"it is a {model.card.kind.replace('_', ' ')}"]
+        stored, wanted = (c.model_dump(include=SECTIONS[card.kind]) for c in (model.config, config))
+        changes = differences(stored, wanted) + changes
+        if changes and not self.overwrite:
+            raise LrkitError(
+                f"{self.out} holds another experiment ({some(changes)}). Choose another --out "
+                "(in a recipe, --tag), or replace it with --overwrite"
+            )
+        if not changes and model.config != config:
+            model.write_config(config)  # the other sections are defaults for later stages
+        return not changes
+
+
+def _changed_inputs(old: Mapping[str, str | None], new: Mapping[str, str | None]) -> list[str]:
+    names = {"train": "the training data", "dev": "the dev data", "init": "--init"}
+    return [f"{names.get(key, key)} changed" for key in new if old.get(key) != new[key]]
+
+
+def _initialise(network: nn.Module, config: Config, tokenizer: Tokenizer, start: ModelDir) -> None:
+    """Take every layer that both have. Layers that depend on the tokens need the same tokens."""
+    geometry = {"width", "height", "colour", "span", "drop"}
+    crops = (c.crop.model_dump(include=geometry) for c in (start.config, config))
+    if changed := differences(*crops, key="crop"):
+        raise LrkitError(f"{start.path}: it was trained on other crops ({some(changed)})")
+    own, same_tokens = network.state_dict(), start.tokenizer.tokens == tokenizer.tokens
+    taken = {
+        name: tensor
+        for name, tensor in start.weights().items()
+        if name in own and (same_tokens or not any(part in name for part in TOKEN_LAYERS))
+    }
+    if misfits := [name for name in taken if taken[name].shape != own[name].shape]:
+        raise LrkitError(f"{start.path}: its layers have other sizes ({some(misfits)})")
+    if not taken:
+        raise LrkitError(f"{start.path}: it has no layer in common with this system")
+    network.load_state_dict(taken, strict=False)
+    parts = dict.fromkeys(name.partition(".")[0] for name in taken)
+    log.info("starting from the %s of %s", ", ".join(parts), start.path)

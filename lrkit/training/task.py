@@ -1,0 +1,29 @@
+"""What the trainer needs from a task."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from torch import Tensor, nn
+
+
+class DevFigures(NamedTuple):
+    loss: float
+    error: float
+    """In percent."""
+
+
+class Task(Protocol):
+    @property
+    def network(self) -> nn.Module: ...
+
+    def plan_epoch(self, rng: np.random.Generator) -> Sequence[Any]:
+        """A light description of each batch. All randomness comes from `rng`."""
+
+    def load(self, plan: Any, rng: np.random.Generator) -> Any:
+        """Read and augment one batch, on the CPU, as a named tuple of tensors and plain values."""
+
+    def losses(self, batch: Any) -> dict[str, Tensor]:
+        """Weighted losses by name. Their sum is minimised."""
+
+    def evaluate(self) -> DevFigures: ...
