@@ -3,4 +3,4 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 bash utils/setup.sh --dev
-PATH=$PWD/.venv/bin:$PATH exec pytest "$@"
+PATH=$PWD/.venv/bin:$PWD/.references/bin:$PATH exec pytest "$@"

@@ -46,7 +46,7 @@ def stage_log(path: Path) -> Iterator[None]:
 
 
 @contextmanager
-def progress(description: str, total: float, done: float = 0) -> Iterator[Callable[[float], None]]:
+def progress(description: str, total: int, done: int = 0) -> Iterator[Callable[[int], None]]:
     """Show a bar on a terminal. Yields the function that advances it."""
     from rich.progress import Progress
 

@@ -73,7 +73,8 @@ class Searcher:
     def _lip_scorers(
         self, encoding: Encoding, settings: SearchSettings
     ) -> dict[str, tuple[float, Scorer]]:
-        decoder, scorers = self._model.network.decoder, {}
+        decoder = self._model.network.decoder
+        scorers: dict[str, tuple[float, Scorer]] = {}
         ctc_weight = 0.0 if encoding.ctc is None else settings.ctc_weight if decoder else 1.0
         if encoding.ctc is not None:
             scorers["ctc"] = ctc_weight, CtcPrefixScorer(encoding.ctc)

@@ -79,8 +79,8 @@ class NgramScorer:
 
     def extend(self, states: Sequence[State], tokens: Sequence[int]) -> list[State]:
         return [
-            self._state(*self._spell(*state.memory, self._tokenizer.spellings[token])[1:])
-            for state, token in zip(states, tokens, strict=True)
+            self._state(*self._spell(context, partial, self._tokenizer.spellings[token])[1:])
+            for (_, (context, partial)), token in zip(states, tokens, strict=True)
         ]
 
     def _spell(self, context: Any, partial: str, text: str) -> tuple[float, Any, str]:

@@ -41,7 +41,7 @@ class MotionConv(nn.Module):
             layers += [convolution, nn.BatchNorm2d(channels), nn.ReLU(inplace=True)]
             inputs = channels
             rows, columns = ((n + 2 * padding - kernel) // stride + 1 for n in (rows, columns))
-        self.convolutions = nn.Sequential(*layers).to(memory_format=torch.channels_last)  # type: ignore
+        self.convolutions = nn.Sequential(*layers).to(memory_format=torch.channels_last)
         self.dropout = nn.Dropout(settings.dropout)
         self.projection = nn.Linear(inputs * rows * columns, width)
         self.norm = nn.LayerNorm(width)

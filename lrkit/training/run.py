@@ -100,8 +100,8 @@ def _changed_inputs(old: Mapping[str, str | None], new: Mapping[str, str | None]
 def _initialise(network: nn.Module, config: Config, tokenizer: Tokenizer, start: ModelDir) -> None:
     """Take every layer that both have. Layers that depend on the tokens need the same tokens."""
     geometry = {"width", "height", "colour", "span", "drop"}
-    crops = (c.crop.model_dump(include=geometry) for c in (start.config, config))
-    if changed := differences(*crops, key="crop"):
+    old, new = (c.crop.model_dump(include=geometry) for c in (start.config, config))
+    if changed := differences(old, new, "crop"):
         raise LrkitError(f"{start.path}: it was trained on other crops ({some(changed)})")
     own, same_tokens = network.state_dict(), start.tokenizer.tokens == tokenizer.tokens
     taken = {

@@ -1,0 +1,33 @@
+import subprocess
+import sys
+
+import pytest
+from support import lrkit, write_files
+
+
+@pytest.mark.parametrize("arguments", [["--help"], ["score", "ref", "ref", "--out", "reports"]])
+def test_help_and_score_do_not_import_torch(arguments, tmp_path):
+    write_files(tmp_path, ref="a one two\n")
+    command = [sys.executable, "-X", "importtime", "-m", "lrkit", *arguments]
+    run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
+    imported = {line.rpartition("|")[2].strip() for line in run.stderr.splitlines()}
+    assert "typer" in imported and "torch" not in imported
+
+
+@pytest.mark.parametrize(
+    ("command", "status", "cause"),
+    [
+        ("score", 1, "stage 6"),
+        ("score a b", 1, "a: No such file"),
+        ("extract nowhere --config lite", 1, "stage 1"),
+        ("extract nowhere --config lyte", 2, "lite"),
+        ("extract nowhere", 2, "--config"),
+        ("decode --model nowhere", 1, "not a model directory"),
+        ("transcribe a.mp4 --model m --device tpu", 2, "no device 'tpu'"),
+        ("lm ngram absent --out lm.arpa", 1, "absent: No such file"),
+    ],
+)
+def test_failures_say_what_to_do(command, status, cause, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    outcome = lrkit(*command.split(), status=status)
+    assert cause in outcome.err and not outcome.out

@@ -1,0 +1,46 @@
+import numpy as np
+import pytest
+import torch
+
+from lrkit.features.augment import AugmentSettings, Excerpt, jitter
+from lrkit.features.batching import budget_batches
+from lrkit.features.spectra import BANDS, SPECTRUM_SIZE, log_mel
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_batches_hold_everything_once_within_the_budget(seed):
+    rng = np.random.default_rng(seed)
+    lengths = [*rng.integers(1, 90, 2000).tolist(), 3000]
+    batches = budget_batches(lengths, 400, rng)
+    assert sorted(index for batch in batches for index in batch) == list(range(2001))
+    padded = [len(batch) * max(lengths[index] for index in batch) for batch in batches]
+    assert sorted(padded)[-2] <= 400 and [2000] in batches
+    assert sum(padded) < 1.1 * sum(lengths)
+
+
+def test_an_excerpt_interpolates_and_is_never_too_short():
+    assert Excerpt(1.5, 0.5, 4).sample(np.array([0, 10, 20], np.uint8)).tolist() == [15, 20, 20, 20]
+    rng = np.random.default_rng(0)
+    assert min(Excerpt.random(0, 10, 10, 0.5, rng).length for _ in range(50)) == 10
+
+
+@pytest.mark.parametrize("mirror", [0, 1])
+def test_jitter_does_only_what_is_asked(mirror):
+    video = torch.rand(2, 3, 1, 8, 12)
+    moved = jitter(video, AugmentSettings(mirror=mirror), np.random.default_rng(0))
+    torch.testing.assert_close(moved, video.flip(-1) if mirror else video)
+
+
+def test_a_roll_keeps_a_circle_round_in_a_wide_crop():
+    y, x = torch.meshgrid(torch.arange(32) - 15.5, torch.arange(64) - 31.5, indexing="ij")
+    blob = torch.exp(-(x**2 + y**2) / 40).expand(4, 1, 1, -1, -1)
+    rolled = jitter(blob, AugmentSettings(rotate=45), np.random.default_rng(0))
+    torch.testing.assert_close(rolled, blob, atol=0.02, rtol=0)
+
+
+def test_a_tone_shows_in_its_own_frames_and_band():
+    time = np.arange(6400) / 16000
+    spectra = log_mel((9000 * np.sin(2 * np.pi * 1000 * time) * (time >= 0.2)).astype(np.int16))
+    assert spectra.shape == (10, SPECTRUM_SIZE)
+    # 1000 Hz is 1000 mel, and the 42 corners are 69.3 mel apart.
+    assert spectra[7, :BANDS].argmax() in (13, 14) and spectra[3, 13] < 0 < spectra[6, 13]

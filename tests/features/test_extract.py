@@ -1,0 +1,126 @@
+import shutil
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import pytest
+from support import ffmpeg, lrkit, tiny_config, tiny_options
+
+from lrkit.core.errors import LrkitError
+from lrkit.data.directory import FACE_POSITION, Segment, Utterance, read_data_dir, write_data_dir
+from lrkit.data.tables import read_table
+from lrkit.features import extract_job
+from lrkit.features.store import FeatureSet, feature_dir
+
+CROP = tiny_config().crop
+
+
+@pytest.fixture
+def data(corpus, tmp_path):
+    """Twenty utterances with videos of their own, not yet extracted."""
+    utterances = []
+    for utterance in read_data_dir(corpus / "data/train")[:20]:
+        copy = shutil.copy(utterance.video, tmp_path)
+        utterances.append(replace(utterance, video=copy, audio=copy))
+    write_data_dir(tmp_path / "data", utterances)
+    shutil.copy(corpus / "data/train" / FACE_POSITION, tmp_path / "data")
+    return tmp_path / "data"
+
+
+def extract(data, *changes, jobs=1, status=0):
+    return lrkit("extract", data, *tiny_options(*changes), "--jobs", jobs, status=status).err
+
+
+def test_stores_crops_sound_and_a_contact_sheet_whatever_the_jobs(data):
+    extract(data, jobs=2)
+    features = FeatureSet(data, CROP)
+    stored, first = feature_dir(data, features.crop), features.kept[0]
+    frames = int(read_table(data / "utt2num_frames")[first.id])
+    assert features.video(first).shape == (frames, 16, 24, 1)
+    assert features.sound(first).shape == (frames * 640,)
+    assert len(read_table(stored / "feats.scp")) == 20
+    assert cv2.imread(str(stored / "contact_sheet.png")).shape[0] == 20 * 48
+    shutil.rmtree(data / "feats")
+    extract(data, jobs=1)
+    assert FeatureSet(data, CROP).fingerprint == features.fingerprint
+
+
+def test_only_what_changed_is_done_again_and_stale_features_are_refused(data):
+    extract(data)
+    assert "up to date" in extract(data)
+    first, second = read_data_dir(data)[:2]
+    shutil.copy(second.video, first.video)
+    with pytest.raises(LrkitError, match=f"{first.id} are missing, damaged or out of date"):
+        FeatureSet(data, CROP)
+    assert "cropping 1 utterances" in extract(data)
+    features = FeatureSet(data, CROP)
+    np.testing.assert_array_equal(features.video(first), features.video(second))
+    with pytest.raises(LrkitError, match="lrkit extract"):
+        FeatureSet(data, CROP.replace(colour=True))
+
+
+def test_an_interrupted_run_keeps_its_finished_shards(data, monkeypatch):
+    calls, crop_mouth = iter(range(18)), extract_job.crop_mouth
+
+    def interrupted(*arguments):
+        if next(calls, None) is None:
+            raise KeyboardInterrupt
+        return crop_mouth(*arguments)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(extract_job, "crop_mouth", interrupted)
+        extract(data, status=130)
+    assert "cropping 4 utterances" in extract(data)
+
+
+def test_a_truncated_shard_is_noticed_and_replaced(data):
+    extract(data)
+    before = FeatureSet(data, CROP)
+    shard = next(feature_dir(data, before.crop).glob("*.shard"))
+    shard.write_bytes(shard.read_bytes()[:-10])
+    with pytest.raises(LrkitError, match="damaged"):
+        FeatureSet(data, CROP)
+    extract(data)
+    assert FeatureSet(data, CROP).fingerprint == before.fingerprint and not shard.exists()
+
+
+def test_features_outlive_their_videos(data):
+    extract(data)
+    for path in data.parent.glob("*.mp4"):
+        path.unlink()
+    assert "up to date" in extract(data)
+    assert len(FeatureSet(data, CROP).kept) == 20
+
+
+def test_rejections_have_reasons_and_silent_clips_are_kept(data):
+    broken, silent, *others = read_data_dir(data)
+    open(broken.video, "w").close()  # noqa: PTH123
+    ffmpeg("-i", others[0].video, "-an", "-c", "copy", silent.video)
+    assert "read 20, kept 19" in extract(data)
+    features = FeatureSet(data, CROP)
+    assert "is empty" in read_table(feature_dir(data, features.crop) / "rejected")[broken.id]
+    assert not features.has_sound(silent) and features.has_sound(others[0])
+    for utterance in others:
+        open(utterance.video, "w").close()  # noqa: PTH123
+    assert "only 1 of 20" in extract(data, status=1)
+
+
+def test_a_segment_is_that_part_of_the_recording(data):
+    whole = read_data_dir(data)[0]
+    spans = {"a": Segment("r", 0, 1.0), "b": Segment("r", 0.4, 0.8)}
+    write_data_dir(data, [replace(whole, id=n, segment=s, words=()) for n, s in spans.items()])
+    extract(data)
+    features = FeatureSet(data, CROP)
+    first, part = features.kept
+    np.testing.assert_array_equal(features.video(part), features.video(first)[10:20])
+    np.testing.assert_array_equal(features.sound(part), features.sound(first)[6400:12800])
+
+
+def test_another_crop_needs_no_second_tracking(real_clips, finder, tmp_path, monkeypatch):
+    video = str(real_clips / "grid/s1/lrarzn.mpg")
+    write_data_dir(tmp_path, [Utterance("a", "s", "x", video, video)])
+    assert "1 lost the face for a moment" in extract(tmp_path)
+    monkeypatch.delattr(extract_job, "track_face")
+    extract(tmp_path, "crop.colour=true")
+    features = FeatureSet(tmp_path, CROP.replace(colour=True))
+    assert features.video(features.kept[0]).shape == (75, 16, 24, 3)

@@ -1,0 +1,142 @@
+import json
+import math
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import kenlm
+import pytest
+from support import lrkit
+
+import lrkit as package
+from lrkit.data.directory import read_data_dir, write_data_dir
+from lrkit.data.tables import read_table
+from lrkit.inference.perplexity import perplexity
+
+MODEL = "--model", "exp/lite"
+TEXT = Path("exp/lite/decode_test/text")
+
+
+def figures():
+    return json.loads(lrkit("score", "--json").out)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        "--search greedy",
+        "--search ctc --lm lm.arpa",
+        "--search ctc --lm exp/lite/lm_lstm",
+        "--lm none",
+        "--lm lm.arpa",
+        "--lm exp/lite/lm_lstm",
+    ],
+)
+def test_every_search_reads_unseen_sentences(work, options):
+    lrkit("decode", *MODEL, *options.split())
+    assert figures()["error_rate"] < 20
+
+
+@pytest.mark.parametrize("search", ["ctc", "joint"])
+def test_a_grammar_allows_only_its_phrases(work, search):
+    phrases = list(read_table(work / "data/test/text").items())[:3]
+    (work / "commands").write_text("\n".join(text.upper() for _, text in phrases))
+    lrkit("decode", *MODEL, "--grammar", "commands", "--search", search)
+    assert set(read_table(TEXT).values()) <= {"", *(text for _, text in phrases)}
+    assert set(phrases) <= read_table(TEXT).items()
+
+
+def test_decoding_is_skipped_only_while_nothing_changed(work):
+    command = "decode", *MODEL, "--lm", "lm.arpa"
+    lrkit(*command)
+    lrkit("score")
+    assert "up to date" in lrkit(*command).err
+    assert "up to date" not in lrkit(*command, "--beam", 2).err
+    assert not (TEXT.parent / "score/result.sys").exists()
+    lrkit("lm", "ngram", "data/dev", "--out", "lm.arpa")
+    assert "up to date" not in lrkit(*command, "--beam", 2).err
+
+
+def test_a_rejected_clip_scores_as_deletions(work):
+    lost, *others = read_data_dir(work / "data/test")
+    write_data_dir(work / "data/test", [replace(lost, video="gone.mp4"), *others])
+    assert "lrkit extract data/test" in lrkit("decode", *MODEL, status=1).err
+    lrkit("extract", "data/test", *MODEL, "--jobs", 1)
+    lrkit("decode", *MODEL)
+    scored = figures()
+    assert (scored["sentences"], scored["missing"]) == (10, 1)
+    assert scored["deletions"] >= len(lost.words)
+
+
+def test_decoding_never_overwrites_a_data_directory(work):
+    lrkit("decode", *MODEL, "--out", "data/test", status=2)
+
+
+def test_tuning_mends_a_bad_weight_and_is_remembered(work):
+    lrkit("tune", *MODEL, "--lm", "lm.arpa", "--set", "search.length_bonus=30")
+    assert "length bonus 30" not in (used := lrkit("decode", *MODEL).err)
+    assert "LM exp/lite/decoding/lm-" in used and figures()["error_rate"] < 20
+
+
+@pytest.mark.parametrize("lm", ["lm.arpa", "exp/lite/lm_lstm"])
+def test_a_moved_model_transcribes_renamed_videos_as_decode_does(work, tmp_path, lm):
+    (work / "words").write_text(
+        " ".join([f"[{'|'.join(read_table(work / 'exp/lite/tokens.txt'))}]"] * 7).replace(
+            "<blank>|<unk>|", ""
+        )
+    )
+    lrkit("tune", *MODEL, "--lm", lm, "--grammar", "words")
+    lrkit("decode", *MODEL)
+    decoded, utterances = read_table(TEXT), read_data_dir(work / "data/test")
+    moved = shutil.move("exp/lite", tmp_path / "elsewhere")
+    for path in "lm.arpa", "words":
+        Path(path).unlink()
+    shutil.rmtree(moved / "lm_lstm")
+    reader = package.load_model(moved)
+    for utterance in utterances:
+        copy = shutil.copy(utterance.video, tmp_path / "clip.mp4")
+        assert reader.transcribe(copy).text == decoded[utterance.id]
+
+
+def test_transcribe_goes_on_after_a_refused_video(work):
+    video = read_data_dir(work / "data/test")[0].video
+    (work / "bad [red].mp4").write_text("no video")
+    alone = lrkit("transcribe", video, *MODEL).out
+    outcome = lrkit("transcribe", "bad [red].mp4", video, *MODEL, status=1)
+    assert outcome.out == f"{video}\t{alone}" and "bad [red].mp4: damaged" in outcome.err
+
+
+@pytest.mark.parametrize(
+    ("name", "damage", "cause"),
+    [
+        (
+            "model.safetensors",
+            lambda content: content[:-9],
+            "model.safetensors: missing or damaged",
+        ),
+        ("tokens.txt", lambda content: content.replace(b"a", b"e"), "tokens.txt: not the tokens"),
+        ("config.yaml", lambda content: content.replace(b"width: 48", b"width: 64"), "do not fit"),
+        ("model.json", lambda content: content.replace(b'"format": 1', b'"format": 9'), "upgrade"),
+    ],
+)
+def test_a_damaged_model_is_refused_by_name(work, name, damage, cause):
+    path = work / "exp/lite" / name
+    path.write_bytes(damage(path.read_bytes()))
+    assert cause in lrkit("decode", *MODEL, status=1).err
+
+
+def test_a_model_of_another_kind_is_refused(work):
+    assert "is a word classifier" in lrkit("decode", "--model", "exp/lite/pretrain", status=1).err
+    assert "is a recognizer" in lrkit("decode", *MODEL, "--lm", "exp/lite", status=1).err
+
+
+def test_perplexity_equals_kenlms_and_the_trainers(work):
+    sentences, reference = read_table(work / "data/dev/text").values(), kenlm.Model("lm.arpa")
+    expected = 10 ** -(
+        sum(map(reference.score, sentences)) / sum(len(s.split()) + 1 for s in sentences)
+    )
+    assert f"perplexity {expected:.2f}" in lrkit("lm", "ppl", "data/dev", "--lm", "lm.arpa").out
+    loss = json.loads((work / "exp/lite/lm_lstm/model.json").read_text())["chosen"]["dev_loss"]
+    assert perplexity(work / "exp/lite/lm_lstm", work / "data/dev").per_word == pytest.approx(
+        math.exp(loss)
+    )

@@ -1,0 +1,124 @@
+import bz2
+import csv
+import hashlib
+
+import numpy as np
+import pytest
+from support import ffmpeg
+
+from lrkit.core.errors import LrkitError, MediaError
+from lrkit.media import landmark_file
+from lrkit.media.crop import CropSettings, FacePosition, crop_mouth, mouth_poses
+from lrkit.media.encode import write_video
+from lrkit.media.tracking import track_face
+from lrkit.media.video import Video
+
+CROP = CropSettings(mode="track", width=48, height=32, span=1.3)
+
+
+@pytest.fixture
+def clip(real_clips):
+    return real_clips / "grid/s1/bbaf3s.mp4"
+
+
+def crops_of(path, finder, settings=CROP):
+    video = Video(path)
+    return crop_mouth(video, settings, track_face(video, finder)).astype(float)
+
+
+def filtered(clip, graph, tmp_path):
+    return ffmpeg(
+        "-i",
+        clip,
+        "-filter_complex",
+        graph,
+        "-crf",
+        "15",
+        "-preset",
+        "ultrafast",
+        tmp_path / "v.mp4",
+    )
+
+
+def test_mouth_centres_are_within_a_tenth_of_the_eye_distance(real_clips, finder):
+    with (real_clips / "mouths.tsv").open() as table:
+        rows = list(csv.DictReader(table, delimiter="\t"))
+    for row in rows[::60] + [row for row in rows if row["clip"].endswith(".mpg")]:
+        centres, _ = mouth_poses(track_face(Video(real_clips / row["clip"]), finder))
+        listed = complex(float(row["mouth_x"]), float(row["mouth_y"]))
+        assert abs(centres.mean() - listed) < float(row["eye_distance"]) / 10, row["clip"]
+
+
+@pytest.mark.parametrize(
+    "graph",
+    [
+        "scale=1080:864,pad=1920:1080:700:100",
+        "pad=1280:720:200:300",
+        "rotate=0.2",
+        "pad=640:360:140:36,crop=480:320:'80+60*sin(2*t)':'20+15*sin(3*t)'",
+    ],
+)
+def test_the_crop_does_not_depend_on_the_framing(clip, finder, tmp_path, graph):
+    original, reframed = crops_of(clip, finder), crops_of(filtered(clip, graph, tmp_path), finder)
+    assert np.corrcoef(original.ravel(), reframed.ravel())[0, 1] > 0.85
+
+
+def test_a_short_gap_is_bridged_and_recorded(clip, finder, tmp_path):
+    path = filtered(clip, "drawbox=c=gray:t=fill:enable='lt(n,4)+between(n,30,39)'", tmp_path)
+    assert 14 <= track_face(Video(path), finder).bridged_frames <= 20
+    assert crops_of(path, finder).std((1, 2, 3)).min() > 5
+
+
+@pytest.mark.parametrize(
+    ("hidden", "cause"), [("1", "no face found"), ("gt(n,30)", "face is lost")]
+)
+def test_without_a_face_the_clip_is_refused(clip, finder, tmp_path, hidden, cause):
+    path = filtered(clip, f"drawbox=80:60:170:200:c=blue:t=fill:enable='{hidden}'", tmp_path)
+    with pytest.raises(MediaError, match=cause):
+        track_face(Video(path), finder)
+
+
+def test_follows_the_speaker_and_not_a_larger_still_face(clip, finder, tmp_path):
+    still = "trim=end_frame=1,loop=74:1,setpts=N/25/TB,scale=450:360,crop=450:288"
+    graph = f"split[a][b];[b]{still}[s];[s][a]hstack"
+    track = track_face(Video(filtered(clip, graph, tmp_path)), finder)
+    assert track.other_faces == 1 and track.landmarks.real.min() > 450
+
+
+def test_a_single_frame_in_colour(clip, finder, tmp_path):
+    crops = crops_of(
+        filtered(clip, "trim=end_frame=1", tmp_path), finder, CROP.replace(colour=True)
+    )
+    assert crops.shape == (1, 32, 48, 3) and crops[..., 0].mean() > crops[..., 2].mean()
+
+
+def test_fixed_and_already_cropped_modes_need_no_track(tmp_path):
+    frames = np.zeros((2, 64, 96, 3), np.uint8)
+    frames[:, 40:48, 60:76] = 255
+    write_video(tmp_path / "v.mp4", frames)
+    video = Video(tmp_path / "v.mp4")
+    face = FacePosition(frame=(96, 64), mouth=(67.5, 43.5), eye_distance=32)
+    fixed = CropSettings(mode="fixed", face=face, width=32, height=16, span=1)
+    assert not fixed.needs_track(video)
+    assert fixed.replace(face=face.replace(frame=(160, 160))).needs_track(video)
+    expected = frames[:, 36:52, 52:84, :1] > 128
+    np.testing.assert_array_equal(crop_mouth(video, fixed, None) > 128, expected)
+    halved = crop_mouth(video, CROP.replace(mode="cropped"), None)
+    np.testing.assert_array_equal(halved > 128, frames[:, ::2, ::2, :1] > 128)
+
+
+def test_the_landmark_file_is_downloaded_checked_and_kept(server, tmp_path, monkeypatch):
+    monkeypatch.delenv("LRKIT_LANDMARK_MODEL", raising=False)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setattr(landmark_file, "DEBIAN_PATH", tmp_path / "absent")
+    monkeypatch.setattr(landmark_file, "URL", f"{server.url}/model.bz2")
+    monkeypatch.setattr(landmark_file, "SHA256", hashlib.sha256(b"model").hexdigest())
+    with pytest.raises(LrkitError, match="libdlib-data"):
+        landmark_file.find_landmark_file()
+    server.files["/model.bz2"] = bz2.compress(b"other")
+    with pytest.raises(LrkitError, match="checksum"):
+        landmark_file.find_landmark_file()
+    server.files["/model.bz2"] = bz2.compress(b"model")
+    assert landmark_file.find_landmark_file().read_bytes() == b"model"
+    server.files.clear()
+    assert landmark_file.find_landmark_file().read_bytes() == b"model"

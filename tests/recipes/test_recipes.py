@@ -1,0 +1,81 @@
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support import ROOT, TINY
+
+from lrkit.data.tables import read_table
+
+SETS = [part for change in TINY for part in ("--set", change)]
+
+
+def recipe(name, work, *options, status=0, path=None):
+    environment = os.environ | {
+        "PATH": f"{path or Path(sys.executable).parent}:{os.environ['PATH']}"
+    }
+    command = ["bash", ROOT / "egs" / name / "run.sh", "--work", work, *map(str, options)]
+    run = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+    assert run.returncode == status, run.stderr
+    return run.stdout + run.stderr
+
+
+def test_the_demo_learns_and_a_second_run_has_nothing_to_do(tmp_path):
+    work = tmp_path / "a work dir"
+    sizes = "--vocabulary", 6, "--train-sentences", 60, "--dev-sentences", 8, "--test-sentences", 10
+    assert "%WER" in recipe("demo", work, *sizes, *SETS)
+    assert (
+        json.loads((work / "exp/lite/decode_test/score/result.json").read_text())["error_rate"] < 15
+    )
+    assert recipe("demo", work, "--stop_stage", 5).count("is up to date") == 8
+
+
+def test_grid_runs_from_real_video_to_a_score(real_clips, finder, tmp_path):
+    for path in sorted((real_clips / "grid/s1").iterdir())[::12]:
+        for source in path, real_clips / f"grid/alignments/s1/{path.stem}.align":
+            target = tmp_path / "corpus" / source.relative_to(real_clips / "grid")
+            target.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(source, target)
+    recipe(
+        "grid", tmp_path / "work", "--corpus", tmp_path / "corpus", *SETS, "--set", "train.epochs=8"
+    )
+    decoding = tmp_path / "work/exp/lite/decode_test"
+    assert {len(text.split()) for text in read_table(decoding / "text").values()} == {6}
+    # Guessing within the grammar gets 81%.
+    assert json.loads((decoding / "score/result.json").read_text())["error_rate"] < 55
+
+
+@pytest.fixture
+def calls(tmp_path):
+    """Runs the GRID recipe with an `lrkit` that only prints its arguments."""
+    (stub := tmp_path / "lrkit").write_text('#!/bin/bash\nprintf "[%s]" "$@"; echo\n')
+    stub.chmod(0o755)
+    return lambda *options, status=0: recipe(
+        "grid", tmp_path, *options, status=status, path=tmp_path
+    )
+
+
+def test_stage_0_downloads_unless_there_is_a_corpus(calls, tmp_path):
+    assert f"[download][grid][{tmp_path}/downloads][--speakers][1]" in calls("--stop-stage", 1)
+    assert "[--speakers][2,3]" in calls("--stop-stage", 0, "--speakers=2,3")
+    assert "[download]" not in calls("--stop-stage", 1, "--corpus", tmp_path)
+
+
+def test_options_are_remembered_per_experiment(calls, tmp_path):
+    hostile = f"text.case=$(touch {tmp_path}/run)"
+    calls("--stop-stage", 4, "--tag", "a", "--size", "small", "--set", hostile, "--set", "seed=1")
+    again = calls("--stage", 4, "--stop-stage", 4, "--tag", "a", "--set", "seed=2")
+    assert f"[--size][small][--set][{hostile}][--set][seed=2][--train]" in again
+    assert "[--size][paper][--train]" in calls("--stage", 4, "--stop-stage", 4)
+    assert not (tmp_path / "run").exists()
+
+
+def test_an_option_that_would_have_no_effect_is_refused(calls):
+    calls("--stop-stage", 4)
+    assert "run from --stage 1" in calls("--stage", 3, "--protocol", "unseen", status=2)
+    assert "differs from what trained" in calls("--stage", 6, "--set", "train.epochs=1", status=2)
+    assert "unknown option --stge" in calls("--stge", 1, status=2)
+    assert "needs a value" in calls("--stage", status=2)

@@ -1,0 +1,121 @@
+"""Both searches, and the scorers over frames, against enumeration of every path."""
+
+import itertools
+from collections import defaultdict
+
+import numpy as np
+import pytest
+import torch
+from support import random_log_posteriors
+
+from lrkit.lm.lstm import LstmScorer
+from lrkit.models.language_model import LanguageModel, LstmSettings
+from lrkit.search.ctc import greedy_search, prefix_search
+from lrkit.search.hypothesis import LengthBonus, Panel
+from lrkit.search.joint import joint_search
+from lrkit.search.prefix_scorers import CtcPrefixScorer, WordStateScorer
+from lrkit.tasks.teacher_forcing import shifted_pairs
+from lrkit.text.tokens import END
+
+TOKENS, FRAMES, WIDE = 3, 5, 200
+
+
+def enumerate_paths(frames, read):
+    """The log probability of each output, where `read` gives a path's output or None."""
+    totals = defaultdict(lambda: -np.inf)
+    for path in itertools.product(range(frames.shape[1]), repeat=len(frames)):
+        if (output := read(path)) is not None:
+            totals[output] = np.logaddexp(totals[output], frames[range(len(frames)), path].sum())
+    return dict(totals)
+
+
+def collapse(path):
+    return tuple(token for token, _ in itertools.groupby(path) if token)
+
+
+def read_two_part_words(path):
+    runs = [state for state, _ in itertools.groupby(path)]
+    words = [(state + 1) // 2 for state in runs if state % 2]
+    whole = all(
+        (after == before + 1) if before % 2 else (after == 0 or after % 2)
+        for before, after in itertools.pairwise([0, *runs, 0])
+    )
+    return tuple(words) if whole else None
+
+
+def lm_score(network, tokens):
+    inputs, targets = shifted_pairs([tokens])
+    return network(inputs)[0].log_softmax(-1).gather(2, targets[..., None]).sum().item()
+
+
+@pytest.fixture(params=range(4))
+def rng(request):
+    torch.manual_seed(request.param)
+    return np.random.default_rng(request.param)
+
+
+@pytest.mark.parametrize("method", ["ctc", "joint"])
+def test_a_wide_search_with_fusion_equals_enumeration(rng, method):
+    frames = random_log_posteriors(rng, FRAMES, TOKENS)
+    lm = LanguageModel(LstmSettings(width=8), TOKENS).eval()
+    scorers = {"lm": (0.7, LstmScorer(lm)), "length": (0.4, LengthBonus(TOKENS))}
+    expected = {
+        tokens: score + 0.7 * lm_score(lm, tokens) + 0.4 * len(tokens)
+        for tokens, score in enumerate_paths(frames, collapse).items()
+    }
+    if method == "ctc":
+        results = prefix_search(frames, Panel(scorers, TOKENS), WIDE)
+        assert len(results) == len(expected)
+    else:
+        panel = Panel({"ctc": (1, CtcPrefixScorer(frames)), **scorers}, TOKENS)
+        results = joint_search(panel, WIDE, FRAMES)
+    assert [r.tokens for r in results[:5]] == sorted(expected, key=expected.get, reverse=True)[:5]
+    for result in results:
+        assert result.score == pytest.approx(expected[result.tokens], abs=1e-4)
+        assert result.shares["lm"] == pytest.approx(0.7 * lm_score(lm, result.tokens), abs=1e-4)
+
+
+@pytest.mark.parametrize("kind", ["ctc", "word_states"])
+def test_prefix_scores_are_the_mass_of_all_continuations(rng, kind):
+    if kind == "ctc":
+        frames = random_log_posteriors(rng, FRAMES, TOKENS)
+        scorer, totals = CtcPrefixScorer(frames), enumerate_paths(frames, collapse)
+    else:
+        frames = random_log_posteriors(rng, FRAMES + 1, 5)
+        scorer, totals = WordStateScorer(frames, 2), enumerate_paths(frames, read_two_part_words)
+
+    def mass(prefix):
+        return np.logaddexp.reduce([s for out, s in totals.items() if out[: len(prefix)] == prefix])
+
+    for output, total in totals.items():
+        state = scorer.start()
+        for length, token in enumerate(output):
+            gain = mass(output[: length + 1]) - mass(output[:length])
+            assert state.scores[token] == pytest.approx(gain, abs=1e-6)
+            (state,) = scorer.extend([state], [token])
+        assert state.scores[END] == pytest.approx(total - mass(output), abs=1e-6)
+
+
+def test_a_long_utterance_scores_as_torchs_ctc_loss(rng):
+    frames, tokens = random_log_posteriors(rng, 600, 30), rng.integers(1, 30, 200)
+    scorer = CtcPrefixScorer(frames)
+    state, total = scorer.start(), 0.0
+    for token in tokens.tolist():
+        total += state.scores[token]
+        (state,) = scorer.extend([state], [token])
+    loss = torch.nn.functional.ctc_loss(
+        torch.tensor(frames), torch.tensor(tokens), (600,), (200,), reduction="sum"
+    )
+    assert total + state.scores[END] == pytest.approx(-loss.item())
+
+
+def test_a_weight_of_zero_equals_no_lm(rng):
+    frames = random_log_posteriors(rng, 30, TOKENS)
+    lm = LstmScorer(LanguageModel(LstmSettings(width=8), TOKENS))
+    with_lm = prefix_search(frames, Panel({"lm": (0, lm)}, TOKENS), 4)
+    assert with_lm == prefix_search(frames, Panel({}, TOKENS), 4)
+
+
+def test_greedy_search_collapses_the_best_path(rng):
+    frames = random_log_posteriors(rng, 40, TOKENS)
+    assert greedy_search(frames)[0].tokens == collapse(frames.argmax(1))

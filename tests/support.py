@@ -1,0 +1,114 @@
+"""Helpers for tests."""
+
+import contextlib
+import io
+import os
+import shutil
+import subprocess
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+
+from lrkit.cli.main import main
+from lrkit.experiment.config import load_config
+
+ROOT = Path(__file__).parents[1]
+TINY = [
+    "crop={width: 24, height: 16}",
+    "model={width: 48, frontend: {layers: [[12, 3, 2], [24, 3, 2]]}, encoder: {layers: 3}}",
+    "model.decoder.feed_forward=48",
+    "augment={mirror: 0, rotate: 2, shift: 0.02}",
+    "pretrain.epochs=1",
+    "train={epochs: 16, batch_frames: 160}",
+    "lm={epochs: 2, network: {width: 32}}",
+]
+
+
+def tiny_config(*changes):
+    return load_config("lite", "small", [*TINY, *changes])
+
+
+def tiny_options(*changes):
+    sets = [part for change in (*TINY, *changes) for part in ("--set", change)]
+    return ["--config", "lite", "--size", "small", *sets]
+
+
+def require(available, reason):
+    """Users may lack a reference or the real clips. CI may not."""
+    if not available:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+    return available
+
+
+def program(name, source):
+    return require(shutil.which(name), f"needs {name}, from {source}")
+
+
+def ffmpeg(*arguments):
+    command = [program("ffmpeg", "Debian's ffmpeg"), "-nostdin", "-v", "error", "-y", *arguments]
+    subprocess.run(command, check=True)
+    return arguments[-1]
+
+
+class Outcome(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+
+def lrkit(*arguments, status=0):
+    """Run a command in this process, and check its exit status."""
+    out, err = io.StringIO(), io.StringIO()
+    with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):  # noqa: SIM117
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+    assert (stop.value.code or 0) == status, err.getvalue()
+    return Outcome(status, out.getvalue(), err.getvalue())
+
+
+def write_files(directory, **files):
+    """A keyword's last `_scp` or `_ctm` stands for its extension."""
+    directory.mkdir(parents=True, exist_ok=True)
+    for name, text in files.items():
+        name = name.replace("_scp", ".scp").replace("_ctm", ".ctm")
+        (directory / name).write_bytes(text.encode())
+    return directory
+
+
+def random_log_posteriors(rng, frames, classes):
+    return np.log(rng.dirichlet(np.full(classes, 0.6), frames) + 1e-300)
+
+
+class FileServer(ThreadingHTTPServer):
+    """Serves `files` on loopback. The first `drops` replies for archives break off half way."""
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.files, self.requests, self.drops, self.ranges = {}, [], 0, True
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        server, wanted = self.server, self.headers.get("Range")
+        server.requests.append((self.path, wanted))
+        if self.path not in server.files:
+            return self.send_error(404)
+        start = int(wanted[6:-1]) if wanted and server.ranges else 0
+        if not (body := server.files[self.path][start:]):
+            return self.send_error(416)
+        self.send_response(206 if start else 200)
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        if server.drops and self.path.endswith(".zip"):
+            server.drops -= 1
+            body = body[: len(body) // 2]
+        return self.wfile.write(body)
+
+    def log_message(self, *arguments):
+        pass

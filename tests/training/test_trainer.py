@@ -1,0 +1,107 @@
+import itertools
+import json
+
+import pytest
+import torch
+from safetensors.torch import load_file
+from support import lrkit, tiny_options
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from lrkit.tasks.recognition import RecognitionTask
+from lrkit.training.optimizer import orthogonalise
+
+SHORT = "train.epochs=3", "train.average=2"
+
+
+def train(out, *changes, options=(), status=0):
+    data = "--train", "data/train", "--dev", "data/dev", "--device", "cpu"
+    return lrkit(
+        "train", *tiny_options(*SHORT, *changes), *data, "--out", out, *options, status=status
+    ).err
+
+
+def tamper_with_losses(patch, change):
+    steps, losses = itertools.count(1), RecognitionTask.losses
+    patch.setattr(
+        RecognitionTask, "losses", lambda task, batch: losses(task, change(next(steps), batch))
+    )
+
+
+def test_resuming_gives_the_very_same_weights(work, monkeypatch):
+    train("unbroken", "train.checkpoint_minutes=0")
+
+    def interrupt(step, batch):
+        if step == 40:
+            raise KeyboardInterrupt
+        return batch
+
+    with monkeypatch.context() as patch:
+        tamper_with_losses(patch, interrupt)
+        train("broken", "train.checkpoint_minutes=0", status=130)
+    assert "not finished" in lrkit("decode", "--model", "broken", status=1).err
+    assert "resuming at epoch 2" in train("broken", "train.checkpoint_minutes=0")
+    for name in "model.safetensors", "history.json":
+        assert (work / "broken" / name).read_bytes() == (work / "unbroken" / name).read_bytes()
+
+
+def test_leaves_curves_events_a_log_and_the_best_epochs(trained):
+    exp = trained / "exp/lite"
+    history = json.loads((exp / "history.json").read_text())
+    events = EventAccumulator(str(exp / "tensorboard")).Reload().Scalars("dev/loss")
+    assert [e.value for e in events] == pytest.approx([row["dev/loss"] for row in history])
+    assert (exp / "curves.png").read_bytes().startswith(b"\x89PNG")
+    assert "starting from the frontend" in (exp / "log/train.log").read_text()
+    chosen = json.loads((exp / "model.json").read_text())["chosen"]
+    ranked = sorted(history, key=lambda row: row["dev/loss"])
+    assert set(chosen["epochs"]) <= {row["epoch"] for row in ranked[:5]}
+    assert chosen["dev_loss"] <= ranked[0]["dev/loss"] + 1e-6
+
+
+def test_an_experiment_is_never_reused_under_other_settings_or_data(work):
+    train("a")
+    weights = (work / "a/model.safetensors").read_bytes()
+    assert "up to date" in train("a", "search.beam=3")
+    assert "train.epochs was 3, not 1" in train("a", "train.epochs=1", status=1)
+    text = work / "data/train/text"
+    text.write_text(text.read_text().replace("\n", " extra\n", 1))
+    assert "the training data changed" in train("a", status=1)
+    assert (work / "a/model.safetensors").read_bytes() == weights
+    train("a", "train.epochs=1", options=["--overwrite"])
+    assert "extra" in (work / "a/tokens.txt").read_text()
+
+
+def test_a_bad_batch_is_skipped_and_leaves_no_trace(work, monkeypatch):
+    def poisoned(batch):
+        return batch._replace(video=batch.video * torch.nan)
+
+    with monkeypatch.context() as patch:
+        tamper_with_losses(patch, lambda step, batch: poisoned(batch) if step == 2 else batch)
+        assert "skipped 1 batches" in train("a", "train.epochs=1")
+    assert all(t.isfinite().all() for t in load_file("a/model.safetensors").values())
+    tamper_with_losses(monkeypatch, lambda step, batch: poisoned(batch))
+    assert "no batch of epoch 1 had a finite loss" in train("b", status=1)
+
+
+def test_init_keeps_all_but_the_layers_of_other_tokens(work):
+    frozen = "train.epochs=1", "train.optimizer.learning_rate=1e-9"
+    train("chars", *frozen, "tokens.unit=char", options=["--init", "exp/lite"])
+    old, new = load_file("exp/lite/model.safetensors"), load_file("chars/model.safetensors")
+    torch.testing.assert_close(new["encoder.norm.weight"], old["encoder.norm.weight"])
+    assert new["ctc_output.weight"].shape != old["ctc_output.weight"].shape
+    assert "other sizes" in train(
+        "wide", "model.width=64", options=["--init", "exp/lite"], status=1
+    )
+
+
+def test_newton_schulz_approaches_the_polar_factor():
+    matrices = torch.randn(3, 16, 40, generator=torch.Generator().manual_seed(0))
+    left, _, right = torch.linalg.svd(matrices, full_matrices=False)
+    gains = left.mT @ orthogonalise(matrices) @ right.mT
+    assert (gains - torch.eye(16)).abs().max() < 0.35
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+def test_a_model_trained_on_cuda_decodes_on_the_cpu(work):
+    assert "on cuda" in train("gpu", options=["--device", "cuda"])
+    lrkit("decode", "--model", "gpu", "--device", "cpu")
+    assert len((work / "gpu/decode_test/text").read_text().splitlines()) == 10
