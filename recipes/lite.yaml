@@ -4,12 +4,12 @@ tokens: {unit: word}
 
 model:
   width: 160
-  frontend: {kind: motion_conv, layers: [[24, 5, 2], [48, 3, 2], [64, 3, 2], [96, 3, 1]]}
-  encoder: {kind: temporal_conv, layers: 5, dropout: 0.1}
+  frontend: {kind: motion_conv, layers: [[32, 6, 4], [64, 3, 2], [96, 3, 2]]}
+  encoder: {kind: temporal_conv, layers: 4, recurrent: true, dropout: 0.1}
   decoder: {kind: transformer, layers: 1}
   word_states: 3
 
-augment: {mirror: 0.5, shift: 0.06, rotate: 5, zoom: 0.08, speed: 0.15, trim: 0.9}
+augment: {mirror: 0.5, shift: 0.06, rotate: 5, zoom: 0.08, speed: 0.15, trim: 0.9, swapped_copies: 1}
 
 pretrain:
   epochs: 2
@@ -36,7 +36,7 @@ small:
   crop: {width: 32, height: 24}
   model:
     width: 96
-    frontend: {layers: [[16, 5, 2], [32, 3, 2], [48, 3, 2]]}
-    encoder: {layers: 4}
+    frontend: {layers: [[24, 6, 4], [48, 3, 2], [64, 3, 2]]}
+    encoder: {layers: 3}
     decoder: {feed_forward: 192}
   train: {epochs: 20}

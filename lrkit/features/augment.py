@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 import torch.nn.functional as F
-from pydantic import Field, NonNegativeFloat
+from pydantic import Field, NonNegativeFloat, NonNegativeInt
 from torch import Tensor
 
 from lrkit.core.settings import Settings
@@ -26,8 +26,10 @@ class AugmentSettings(Settings):
     """The chance that the silence round the words is cut short."""
     trim_margin: NonNegativeFloat = 0.4
     """The most seconds of it that then stay on each side."""
-    swap_words: float = Field(0.0, ge=0, le=1)
-    """The chance that utterances of a batch exchange their remaining words at a word boundary."""
+    swap_words: float = Field(0.8, ge=0, le=1)
+    """The chance that, at a word boundary, an utterance goes on with another's words."""
+    swapped_copies: NonNegativeInt = 0
+    """How many such recombinations of each batch are added to it, after the front end."""
 
 
 class Excerpt(NamedTuple):
@@ -82,3 +84,21 @@ def jitter(video: Tensor, settings: AugmentSettings, rng: np.random.Generator) -
     grid = F.affine_grid(matrices, [batch, 1, height, width], align_corners=False)
     moved = F.grid_sample(video.flatten(1, 2), grid, padding_mode="border", align_corners=False)
     return moved.reshape(video.shape)
+
+
+def swap_words(
+    counts: Sequence[int], chance: float, rng: np.random.Generator
+) -> list[list[tuple[int, int]]]:
+    """New sentences from utterances of `counts` words, as lists of (utterance, word).
+
+    Every word is used once, and keeps its place in the sentence.
+    """
+    sentences: list[list[tuple[int, int]]] = [[] for _ in counts]
+    sources = np.arange(len(counts))
+    for word in range(max(counts)):
+        running = np.flatnonzero(np.array(counts)[sources] > word)
+        swapped = running[rng.random(len(running)) < chance]
+        sources[swapped] = sources[rng.permutation(swapped)]
+        for row in running:
+            sentences[row].append((int(sources[row]), word))
+    return [sentence for sentence in sentences if sentence]

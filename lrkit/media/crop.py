@@ -17,6 +17,8 @@ from lrkit.media.video import Video
 # Gaussian widths in frames. The crop follows the head closely, its scale and roll slowly, and the
 # mouth's place in the face so slowly that the jaw moves inside the crop.
 HEAD_SMOOTHING, SCALE_SMOOTHING, MOUTH_SMOOTHING = 3, 12, 25
+BLANK_CONTRAST = 0.4
+"""A crop with less than this share of the clip's usual contrast shows no mouth."""
 
 
 class FacePosition(Settings):
@@ -80,7 +82,8 @@ def crop_mouth(video: Video, settings: CropSettings, track: Track | None) -> np.
     ]
     clip = np.stack(crops).reshape(len(crops), settings.height, settings.width, settings.channels)
     # Blank frames, as at the start of some GRID clips, would look like a huge movement.
-    shown = np.flatnonzero(np.ptp(clip, axis=(1, 2)).max(1) > 8)
+    contrast = clip[:, ::2, ::2].std((1, 2), dtype=np.float32).max(1)
+    shown = np.flatnonzero(contrast > max(1, BLANK_CONTRAST * np.median(contrast)))
     if len(shown) == 0:
         raise MediaError(f"{video.path}: the picture is blank where the mouth should be")
     return clip[shown[np.searchsorted(shown, np.arange(len(clip))).clip(max=len(shown) - 1)]]

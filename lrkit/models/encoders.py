@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+import torch
 import torch.nn.functional as F
 from pydantic import Field, NonNegativeInt, PositiveInt
 from torch import Tensor, nn
@@ -15,6 +16,8 @@ class TemporalConvSettings(Settings):
     reach: NonNegativeInt = 2
     """How many frames each layer sees on either side."""
     expansion: PositiveInt = 2
+    recurrent: bool = False
+    """Finish with a bidirectional LSTM, which sees the whole utterance."""
     dropout: float = Field(0.1, ge=0, lt=1)
 
     def build(self, width: int) -> nn.Module:
@@ -42,14 +45,33 @@ class TemporalBlock(nn.Module):
         return hidden + self.dropout(self.narrow(F.silu(self.widen(self.norm(mixed)))))
 
 
+class BidirectionalLstm(nn.Module):
+    """Reverses each clip within its length, since packed sequences miss the fast CPU kernel."""
+
+    def __init__(self, inputs: int, outputs: int):
+        super().__init__()
+        self.onward = nn.LSTM(inputs, outputs // 2, batch_first=True)
+        self.backward = nn.LSTM(inputs, outputs - outputs // 2, batch_first=True)
+
+    def forward(self, hidden: Tensor, mask: Tensor) -> Tensor:
+        rows = torch.arange(len(mask), device=mask.device)[:, None]
+        times = torch.arange(mask.shape[1], device=mask.device)
+        mirrored = torch.where(mask, mask.sum(1, keepdim=True) - 1 - times, times)
+        backward = self.backward(hidden[rows, mirrored])[0][rows, mirrored]
+        return torch.cat([self.onward(hidden)[0], backward], -1)
+
+
 class TemporalConv(nn.Module):
     def __init__(self, settings: TemporalConvSettings, width: int):
         super().__init__()
         self.blocks = nn.ModuleList(TemporalBlock(settings, width) for _ in range(settings.layers))
+        self.recurrence = BidirectionalLstm(width, width) if settings.recurrent else None
         self.norm = nn.LayerNorm(width)
 
     def forward(self, hidden: Tensor, mask: Tensor) -> Tensor:
         """(batch, time, width) to the same. `mask` is (batch, time), true on real frames."""
         for block in self.blocks:
             hidden = block(hidden, mask)
+        if self.recurrence:
+            hidden = hidden + self.recurrence(hidden, mask)
         return self.norm(hidden)

@@ -136,17 +136,26 @@ class RecognitionTask:
     def load(self, plan: list[Example], rng: np.random.Generator) -> Batch:
         return self._train.load(plan, rng)
 
+    def _encode(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """The encoder's output for each sentence, and its mask."""
+        shown = length_mask(batch.clip_lengths, batch.video.shape[1])
+        frames = self._recognizer.frontend(batch.video, shown)[shown]
+        mask = length_mask(batch.lengths, batch.frames.shape[1])
+        return self._recognizer.encoder(F.embedding(batch.frames, frames), mask), mask
+
     def losses(self, batch: Batch) -> dict[str, Tensor]:
-        encoded = self._recognizer(batch.video, batch.lengths)
+        encoded, mask = self._encode(batch)
+        hidden, frames = encoded[mask], batch.frames[mask]
         losses, _ = self._token_losses(batch, encoded, self._weights.label_smoothing)
         if self._state_output:
             loss = _cross_entropy(
-                self._state_output(encoded), batch.states, self._weights.label_smoothing
+                self._state_output(hidden), batch.states[frames], self._weights.label_smoothing
             )
             losses["word_states"] = self._weights.word_states * loss
         if self._weights.sound:
-            heard = ~batch.spectra[..., 0].isnan()
-            errors = (self.network["sound_output"](encoded[heard]) - batch.spectra[heard]).abs()
+            spectra = batch.spectra[frames]
+            heard = ~spectra[:, 0].isnan()
+            errors = (self.network["sound_output"](hidden[heard]) - spectra[heard]).abs()
             losses["sound"] = self._weights.sound * errors.sum() / max(errors.numel(), 1)
         return losses
 
@@ -176,7 +185,7 @@ class RecognitionTask:
         references, guesses, total, tokens = {}, {}, 0.0, 0
         for examples in self._dev.plan(None):
             batch = to_device(self._dev.load(examples, None), device)
-            encoded = self._recognizer(batch.video, batch.lengths)
+            encoded, _ = self._encode(batch)
             losses, logits = self._token_losses(batch, encoded, smoothing=0)
             sizes = (batch.targets != NO_TARGET).sum(1).tolist()
             total += sum(loss.item() for loss in losses.values()) * sum(sizes)
@@ -194,6 +203,6 @@ class RecognitionTask:
 def _cross_entropy(logits: Tensor, targets: Tensor, smoothing: float) -> Tensor:
     """The mean over the targets that there are, which may be none."""
     total = F.cross_entropy(
-        logits.flatten(0, 1), targets.flatten(), reduction="sum", label_smoothing=smoothing
+        logits.flatten(0, -2), targets.flatten(), reduction="sum", label_smoothing=smoothing
     )
     return total / (targets != NO_TARGET).sum().clamp(min=1)

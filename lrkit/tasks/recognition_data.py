@@ -1,6 +1,6 @@
 """Batches for a recogniser: excerpts of clips, with their tokens and dense targets."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from lrkit.experiment.config import Config
-from lrkit.features.augment import Excerpt, jitter, pad_clips
+from lrkit.features.augment import Excerpt, jitter, pad_clips, swap_words
 from lrkit.features.batching import budget_batches
 from lrkit.features.spectra import SPECTRUM_SIZE, log_mel
 from lrkit.features.store import FeatureSet
@@ -33,16 +33,26 @@ class Example(NamedTuple):
 
 
 class Batch(NamedTuple):
+    """Clips, and the sentences to learn from them: one for each clip, then any recombinations."""
+
     video: Tensor
-    """(batch, time, channels, height, width)"""
+    """(clips, time, channels, height, width)"""
+    clip_lengths: Tensor
+    frames: Tensor
+    """(sentences, time): each sentence's frames, numbered through the clips without padding."""
     lengths: Tensor
     inputs: Tensor
     targets: Tensor
-    """(batch, longest + 1): the tokens, then `END`, then `NO_TARGET`."""
+    """(sentences, longest + 1): the tokens, then `END`, then `NO_TARGET`."""
     states: Tensor
-    """(batch, time) word-state classes; `NO_TARGET` without word times."""
+    """(frames,) word-state classes; `NO_TARGET` without word times."""
     spectra: Tensor
-    """(batch, time, `SPECTRUM_SIZE`); NaN without sound."""
+    """(frames, `SPECTRUM_SIZE`); NaN without sound."""
+
+
+class Sentence(NamedTuple):
+    text: str
+    frames: np.ndarray
 
 
 def frames_needed(tokens: Sequence[int]) -> int:
@@ -108,13 +118,36 @@ class RecognitionData:
     def load(self, examples: Sequence[Example], rng: np.random.Generator | None) -> Batch:
         clips = [e.excerpt.sample(self._features.video(e.transcript.utterance)) for e in examples]
         video, lengths = pad_clips(clips)
+        numbers = np.split(np.arange(int(lengths.sum())), lengths.cumsum(0).tolist()[:-1])
+        sentences = list(map(Sentence, (example.text for example in examples), numbers))
+        if rng:
+            video = jitter(video, self._config.augment, rng)
+            sentences += self._recombined(examples, numbers, rng)
         return Batch(
-            jitter(video, self._config.augment, rng) if rng else video,
+            video,
             lengths,
-            *shifted_pairs([self._tokenizer.encode(example.text) for example in examples]),
-            pad_sequence([self._states(example) for example in examples], True, NO_TARGET),
-            pad_sequence([self._sound(example) for example in examples], True, torch.nan),
+            pad_sequence([torch.from_numpy(sentence.frames) for sentence in sentences], True),
+            torch.tensor([len(sentence.frames) for sentence in sentences]),
+            *shifted_pairs([self._tokenizer.encode(sentence.text) for sentence in sentences]),
+            torch.cat([self._states(example) for example in examples]),
+            torch.cat([self._sound(example) for example in examples]),
         )
+
+    def _recombined(
+        self, examples: Sequence[Example], numbers: list[np.ndarray], rng: np.random.Generator
+    ) -> Iterator[Sentence]:
+        """New sentences from the batch's words, so that no word is known by its neighbours."""
+        augment, pieces = self._config.augment, []
+        for example, frames in zip(examples, numbers, strict=True):
+            if (spans := example.transcript.spans) is not None:
+                cuts = np.searchsorted(example.excerpt.times + 0.5, spans[example.words[1:], 0])
+                pieces.append(list(map(Sentence, example.text.split(), np.split(frames, cuts))))
+        for _ in range(augment.swapped_copies if pieces else 0):
+            for order in swap_words([len(words) for words in pieces], augment.swap_words, rng):
+                words, spoken = zip(*(pieces[clip][word] for clip, word in order), strict=True)
+                sentence = Sentence(" ".join(words), np.concatenate(spoken))
+                if len(sentence.frames) >= self._needed(sentence.text):
+                    yield sentence
 
     def _states(self, example: Example) -> Tensor:
         """For each frame, the class of the word and the part of it that its middle falls in."""

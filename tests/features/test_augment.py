@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from lrkit.features.augment import AugmentSettings, Excerpt, jitter
+from lrkit.features.augment import AugmentSettings, Excerpt, jitter, swap_words
 from lrkit.features.batching import budget_batches
 from lrkit.features.spectra import BANDS, SPECTRUM_SIZE, log_mel
 
@@ -44,3 +44,16 @@ def test_a_tone_shows_in_its_own_frames_and_band():
     assert spectra.shape == (10, SPECTRUM_SIZE)
     # 1000 Hz is 1000 mel, and the 42 corners are 69.3 mel apart.
     assert spectra[7, :BANDS].argmax() in (13, 14) and spectra[3, 13] < 0 < spectra[6, 13]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_swapping_uses_every_word_once_in_its_own_place(seed):
+    rng = np.random.default_rng(seed)
+    counts = rng.integers(1, 9, 8).tolist()
+    sentences = swap_words(counts, 0.8, rng)
+    used = sorted(word for sentence in sentences for word in sentence)
+    assert used == [(row, word) for row, count in enumerate(counts) for word in range(count)]
+    assert all(
+        [word for _, word in sentence] == list(range(len(sentence))) for sentence in sentences
+    )
+    assert any(len({row for row, _ in sentence}) > 1 for sentence in sentences)

@@ -85,10 +85,9 @@ def test_frame_labels_spell_the_target_even_when_cut_at_words(corpus, max_frames
     for examples in data.plan(rng):
         batch = data.load(examples, rng)
         assert batch.lengths.max() <= 1.5 * max_frames
-        for states, targets in zip(batch.states.numpy(), batch.targets.numpy(), strict=True):
-            starts = states[
-                (np.diff(states, prepend=0) != 0) & (states > 0) & ((states - 1) % parts == 0)
-            ]
-            assert ((starts - 1) // parts + 1).tolist() == targets[targets != NO_TARGET][
-                :-1
-            ].tolist()
+        assert len(batch.frames) == 2 * len(examples)
+        for frames, length, targets in zip(batch.frames, batch.lengths, batch.targets, strict=True):
+            states = batch.states[frames[:length]].numpy()
+            begins = (np.diff(states, prepend=0) != 0) & (states > 0) & ((states - 1) % parts == 0)
+            words_shown = (states[begins] - 1) // parts + 1
+            assert words_shown.tolist() == targets[targets != NO_TARGET][:-1].tolist()
