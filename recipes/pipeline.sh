@@ -80,6 +80,8 @@ train_network() {
 run_stages() {
   select_changes .
   system=(--config "$config" --size "$size" ${selected[@]+"${selected[@]}"})
+  # A wrong setting must stop the run now, before it is remembered.
+  if [[ $given =~ \ (config|set)\  ]]; then lrkit info "${system[@]:1}" >/dev/null; fi
   [[ -e $work/.options ]] || remember "$work/.options" "${data_options[@]}"
   if [[ -n $overwrite || ! (-e $exp/model.json || -e $exp/pretrain/model.json) ]]; then
     remember_experiment
@@ -122,7 +124,7 @@ run_stages() {
   if begin_stage 6 decoding; then
     select_changes '^search[.=]'
     local tune=(lrkit tune --model "$exp" ${selected[@]+"${selected[@]}"})
-    "${tune[@]}" --lm none --lm "$work/lm.arpa" --lm "$exp/lm_lstm"
+    "${tune[@]}" --lm none --lm "$work/lm.arpa" --lm "$exp/lm_lstm" ${grammar:+--no-default}
     if [[ -n ${grammar:-} ]]; then "${tune[@]}" --grammar "$grammar"; fi
     remember_experiment
     lrkit decode --model "$exp" --lm none --out "$exp/decode_test_nolm"

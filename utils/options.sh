@@ -26,6 +26,7 @@ parse_options() {
     shift
     if [[ $name == set ]]; then
       changes+=("$value")
+      given+="set "
     elif [[ $name == overwrite || ($name != *" "* && $known == *" $name "*) ]]; then
       printf -v "$name" %s "$value"
       given+="$name "

@@ -18,12 +18,21 @@ def tune(
     grammar: Annotated[str | None, Option(help="A file of allowed sentences.")] = None,
     data: Annotated[Path | None, Option(help="Dev data.", show_default="the model's")] = None,
     changes: Changes = None,
+    default: Annotated[bool, Option(help="Make the best set-up the model's default.")] = True,
     device: Device = "auto",
 ) -> None:
-    """Stage 6: choose search weights on dev. The best set-up becomes the model's default."""
+    """Stage 6: choose search weights on dev. They are stored with the model."""
     from lrkit.inference import tune
 
-    tune.tune(model, lm or (), grammar, data=data, device=device, changes=changes or ())
+    tune.tune(
+        model,
+        lm or (),
+        grammar,
+        data=data,
+        device=device,
+        changes=changes or (),
+        make_default=default,
+    )
 
 
 def decode(

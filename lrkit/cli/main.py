@@ -19,6 +19,7 @@ app.command(rich_help_panel="Data")(data.extract)
 app.command(rich_help_panel="Training")(training.pretrain)
 app.command(rich_help_panel="Training")(training.train)
 app.add_typer(training.lm, name="lm", rich_help_panel="Training")
+app.command(rich_help_panel="Training")(training.info)
 for command in (decoding.tune, decoding.decode, scoring.score, decoding.transcribe):
     app.command(rich_help_panel="Reading lips")(command)
 

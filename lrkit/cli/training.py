@@ -1,5 +1,6 @@
-"""`lrkit pretrain`, `lrkit train` and `lrkit lm`."""
+"""`lrkit pretrain`, `lrkit train`, `lrkit info` and `lrkit lm`."""
 
+import json
 from pathlib import Path
 from typing import Annotated
 
@@ -9,6 +10,7 @@ from lrkit.cli.options import (
     Changes,
     ConfigName,
     Device,
+    Json,
     Overwrite,
     Seed,
     Size,
@@ -70,6 +72,25 @@ def train(
 
     run = Run(out, device, init, overwrite)
     recognition.train(read_config(config, size, changes, seed), train, dev, run)
+
+
+def info(
+    name: Annotated[str, Argument(help="A system's name, a YAML file or a model directory.")],
+    size: Size = "paper",
+    changes: Changes = None,
+    as_json: Json = False,
+) -> None:
+    """Show the size and all the settings of a system or a model."""
+    import yaml
+
+    from lrkit.inference.info import describe
+
+    facts = describe(name, size, changes or ())
+    print(
+        json.dumps(facts)
+        if as_json
+        else yaml.safe_dump(facts, sort_keys=False, default_flow_style=None)
+    )
 
 
 @lm.command()

@@ -1,11 +1,13 @@
 """The base of every settings class: typed, frozen and strict about unknown keys."""
 
 from difflib import get_close_matches
+from pathlib import Path
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
-from lrkit.core.errors import UsageError
+from lrkit.core.errors import LrkitError, UsageError
+from lrkit.core.files import read_json
 
 
 class Settings(BaseModel):
@@ -32,6 +34,14 @@ class Settings(BaseModel):
             key = ".".join(map(str, problem["loc"]))
             cause = problem["msg"].removeprefix("Value error, ")
             raise UsageError(": ".join(filter(None, [str(source), key, cause]))) from None
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        """From a JSON file, where a fault is a failure and not a wrong call."""
+        try:
+            return cls.parse(read_json(path), path)
+        except UsageError as error:
+            raise LrkitError(str(error)) from None
 
     def plain(self) -> dict[str, Any]:
         return self.model_dump(mode="json")

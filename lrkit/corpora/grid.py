@@ -69,7 +69,9 @@ def prepare(
     if out.resolve().is_relative_to(source.resolve()):
         raise UsageError(f"{out} is inside the corpus; choose a folder outside it")
     if test_list and protocol == "unseen":
-        raise UsageError("the unseen protocol has its own test set; leave out --test-list")
+        raise UsageError(
+            "the unseen protocol has its own test set; drop --test-list (in a recipe: '')"
+        )
     with locked(out), stage_log(out / "log" / "prep.log"):
         utterances, rejected = _read_corpus(source.resolve(), talkers)
         if test_list:

@@ -31,7 +31,8 @@ def write_splits(
     # Only the record is watched, so that a rerun does not undo corrections made to the tables.
     record = out / "prep.json"
     stamp = Stamp(out / ".stamp", fingerprint(splits, settings, rejected, face), [record])
-    if stamp.is_current() and all((out / name / "utt2spk").exists() for name in splits):
+    tables = (out / name / table for name in splits for table in _tables(splits[name], face))
+    if stamp.is_current() and all(table.exists() for table in tables):
         log.info("%s is up to date: %s", out, summary)
         return
     stamp.path.unlink(missing_ok=True)
@@ -47,3 +48,12 @@ def write_splits(
     log.info("%s: %s, rejected %d", out, summary, len(rejected))
     if rejected:
         log.warning("the reasons for the rejections are in %s", out / "rejected")
+
+
+def _tables(utterances: Sequence[Utterance], face: object) -> list[str]:
+    optional = {
+        "wav.scp": any(u.audio for u in utterances),
+        "words.ctm": any(u.words for u in utterances),
+        FACE_POSITION: face,
+    }
+    return ["utt2spk", "spk2utt", "text", "video.scp", *filter(optional.get, optional)]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from lrkit.core.errors import LrkitError, UsageError, some
-from lrkit.core.files import copy_file, locked, read_text
+from lrkit.core.files import copy_file, locked, read_text, write_text
 from lrkit.core.log import log
 from lrkit.data.directory import (
     FACE_POSITION,
@@ -22,19 +22,30 @@ from lrkit.data.validate import TABLES
 
 def fix(directory: Path) -> None:
     """Rewrite the tables in order and without incomplete utterances, keeping the old ones."""
+    under_way = directory / ".backup" / "under_way"
+    if under_way.exists():
+        with locked(directory):
+            _copy_tables(under_way.with_name(read_text(under_way)), directory)
+            (directory / UNFINISHED).unlink(missing_ok=True)
     utterances, dropped = read_complete_utterances(directory)
     if not utterances:
         raise LrkitError(f"{directory}: no utterance is complete, so nothing was changed")
     with locked(directory):
-        backups = (directory / ".backup" / str(number) for number in itertools.count(1))
+        backups = (under_way.with_name(str(number)) for number in itertools.count(1))
         backup = next(path for path in backups if not path.exists())
-        for name in (*TABLES, "words.ctm"):
-            if (directory / name).exists():
-                copy_file(directory / name, backup / name)
+        _copy_tables(directory, backup)
         write_table(backup / "dropped", dropped)
+        write_text(under_way, backup.name)
         write_data_dir(directory, utterances)
+        under_way.unlink()
     log.info("%s: kept %d, dropped %d; the old tables and the reasons are in %s",
              directory, len(utterances), len(dropped), backup)  # fmt: skip
+
+
+def _copy_tables(source: Path, target: Path) -> None:
+    for name in (*TABLES, "words.ctm"):
+        if (source / name).exists():
+            copy_file(source / name, target / name)
 
 
 def subset(
@@ -79,6 +90,7 @@ def combine(target: Path, sources: Sequence[Path]) -> None:
     joined = list(utterances.values())
     for table, having in (
         ("text", {u.text is None for u in joined}),
+        (FACE_POSITION, {(source / FACE_POSITION).exists() for source in sources}),
         ("segments", {u.segment is None for u in joined}),
     ):
         if len(having) > 1:

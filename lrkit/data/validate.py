@@ -33,7 +33,7 @@ def validate(directory: Path) -> int:
         listing = "".join(f"\n  {problem}" for problem in problems)
         raise LrkitError(
             f"{directory} is not valid:{listing}\n"
-            "`lrkit data fix` rewrites the tables in order and drops incomplete utterances"
+            "`lrkit data fix` mends the order and spk2utt, and drops incomplete utterances"
         )
     return len(utterances)
 

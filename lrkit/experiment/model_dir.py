@@ -1,6 +1,7 @@
 """The model directory: all that a trained network needs, in files that run no code."""
 
 import shutil
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
@@ -8,8 +9,8 @@ from typing import Any, Literal
 import yaml
 from torch import Tensor, nn
 
-from lrkit.core.errors import LrkitError
-from lrkit.core.files import read_json, write_json, write_text
+from lrkit.core.errors import LrkitError, some
+from lrkit.core.files import read_json, read_lines, write_json, write_lines, write_text
 from lrkit.core.fingerprint import file_digest, fingerprint
 from lrkit.core.settings import Settings
 from lrkit.experiment.config import Config, load_config
@@ -21,7 +22,11 @@ from lrkit.text.tokens import Tokenizer
 
 FORMAT_VERSION = 1
 CARD, CONFIG, WEIGHTS = "model.json", "config.yaml", "model.safetensors"
-CHECKPOINTS, DECODING = "checkpoints", "decoding"
+CHECKPOINTS, DECODING, TRAINING_CLIPS = "checkpoints", "decoding", "training_clips"
+OWN_FILES = (
+    CARD, WEIGHTS, CONFIG, TRAINING_CLIPS, "tokens.txt", "tokens.model", "history.json",
+    "curves.png", CHECKPOINTS, DECODING, "tensorboard",
+)  # fmt: skip
 
 Kind = Literal["recognizer", "word_classifier", "language_model"]
 
@@ -73,7 +78,7 @@ class ModelDir:
         values = read_json(self.path / CARD)
         if isinstance(values, dict) and values.get("format") != FORMAT_VERSION:
             raise LrkitError(f"{self.path}: it has format {values.get('format')}; upgrade lrkit")
-        return Card.parse(values, self.path / CARD)
+        return Card.read(self.path / CARD)
 
     @cached_property
     def config(self) -> Config:
@@ -100,7 +105,9 @@ class ModelDir:
         if found.is_relative_to(Path.cwd()):
             found = found.relative_to(Path.cwd())
         if not found.is_dir():
-            raise LrkitError(f"{self.path}: its {split} data is not at {found}; give --data")
+            raise LrkitError(
+                f"{self.path}: its {split} data is not at {found}; name it with an option"
+            )
         return found
 
     def weights(self) -> dict[str, Tensor]:
@@ -119,13 +126,22 @@ class ModelDir:
         load_into(network, self.weights(), self.path / WEIGHTS)
         return network.eval()
 
-    def begin(self, card: Card, config: Config, tokenizer: Tokenizer) -> None:
+    def seen_in_training(self, clips: Mapping[str, str]) -> list[str]:
+        """Which of the ids have the digest of a training clip."""
+        seen = {digest for _, digest in read_lines(self.path / TRAINING_CLIPS)}
+        return [name for name, digest in clips.items() if digest in seen]
+
+    def begin(self, card: Card, config: Config, tokenizer: Tokenizer, clips: Iterable[str]) -> None:
         """Describe a new run, and remove what an earlier one left."""
-        for name in (CARD, WEIGHTS, "tokens.model", "history.json", "curves.png"):
-            (self.path / name).unlink(missing_ok=True)
-        for name in (CHECKPOINTS, DECODING, "tensorboard"):
-            if (self.path / name).exists():
-                shutil.rmtree(self.path / name)
+        claim = self.path / ".lrkit_model"
+        present = [self.path / name for name in OWN_FILES if (self.path / name).exists()]
+        if present and not (self.started or claim.exists()):
+            names = some([path.name for path in present])
+            raise LrkitError(f"{self.path} has other files ({names}); choose another --out")
+        claim.touch()
+        for path in [*present, *(stamp.parent for stamp in self.path.glob("decode_*/.stamp"))]:
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
+        write_lines(self.path / TRAINING_CLIPS, sorted(clips))
         self.write_config(config)
         tokenizer.save(self.path)
         write_json(self.path / CARD, card.plain())

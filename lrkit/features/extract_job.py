@@ -1,7 +1,7 @@
 """One extraction job: from some utterances to a shard of features and a shard of face tracks."""
 
+import hashlib
 import time
-import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -59,17 +59,18 @@ class ExtractJob:
         track = None
         if self.crop.needs_track(video):
             track = self._track(utterance.id, video, notes, add_track)
-            notes |= {"bridged_frames": track.bridged_frames, "other_faces": track.other_faces}
-        arrays = [crop_mouth(video, self.crop, track)]
+            notes["other_faces"] = track.other_faces
+        crops, notes["bridged_frames"] = crop_mouth(video, self.crop, track)
+        arrays = [crops]
         try:
             if not utterance.audio:
                 raise MediaError("it has no sound in wav.scp")
             origin = video.origin if utterance.audio == utterance.video else None
-            sound_file, frames = Path(utterance.audio), len(arrays[0])
+            sound_file, frames = Path(utterance.audio), len(crops)
             arrays.append(read_sound(sound_file, frames, video.start, origin, whole=not segment))
         except MediaError as error:
             notes["no_sound"] = str(error)
-        notes |= {"frames": len(arrays[0]), "crc": [zlib.crc32(a.data) for a in arrays]}
+        notes |= {"frames": len(crops), "digests": [_digest(array) for array in arrays]}
         return arrays
 
     def _track(self, key: str, video: Video, notes: Mapping[str, Any], add_track: Adder) -> Track:
@@ -80,3 +81,7 @@ class ExtractJob:
         described = {**notes, "frames": track.frames, "other_faces": track.other_faces}
         add_track(key, described, [track.seen, track.landmarks])
         return track
+
+
+def _digest(array: np.ndarray) -> str:
+    return hashlib.sha256(array.data).hexdigest()[:16]

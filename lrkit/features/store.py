@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 
 from lrkit.core.errors import LrkitError, some
-from lrkit.core.files import read_json
 from lrkit.core.fingerprint import file_version, fingerprint
 from lrkit.data.directory import FACE_POSITION, Utterance, read_data_dir
 from lrkit.features.shards import Record, read_records
 from lrkit.media.crop import CropSettings, FacePosition
+from lrkit.text.normalize import TextSettings
 
 FORMAT_VERSION = 1
 
@@ -21,7 +21,7 @@ def resolve_crop(crop: CropSettings, directory: Path) -> CropSettings:
         return crop
     face, path = crop.face, directory / FACE_POSITION
     if face is None and path.exists():
-        face = FacePosition.parse(read_json(path), path)
+        face = FacePosition.read(path)
     return crop.replace(mode="fixed" if face else "track", face=face)
 
 
@@ -83,8 +83,20 @@ class FeatureSet:
     def fingerprint(self) -> str:
         """Follows the content, so moving or re-extracting the same clips does not change it."""
         return fingerprint(
-            [(u.id, u.text, u.words, self._records[u.id].notes.get("crc")) for u in self.utterances]
+            [
+                (u.id, u.text, u.words, self._records[u.id].notes.get("digests"))
+                for u in self.utterances
+            ]
         )
+
+    @property
+    def clip_digests(self) -> dict[str, str]:
+        """Equal for the same crops, whatever their id or file name."""
+        return {u.id: self._records[u.id].notes["digests"][0] for u in self.kept}
+
+    def references(self, rule: TextSettings) -> dict[str, str]:
+        """The normalised transcripts of all utterances, rejected ones too."""
+        return {u.id: rule.normalize(u.text) for u in self.utterances if u.text is not None}
 
     def require_transcripts(self) -> None:
         if self.utterances[0].text is None:

@@ -8,7 +8,6 @@ from lrkit.core.files import locked, write_json
 from lrkit.core.fingerprint import Stamp, fingerprint
 from lrkit.core.log import log, stage_log
 from lrkit.data.tables import write_table
-from lrkit.features.store import FeatureSet
 from lrkit.inference.network import TrainedRecognizer
 from lrkit.inference.searcher import Searcher
 from lrkit.inference.setups import Choice, StoredSetups
@@ -27,7 +26,7 @@ def decode(
 ) -> Path:
     """Write the hypotheses as `text`, and the references as `ref`. Returns their directory."""
     model = TrainedRecognizer(model_dir, device)
-    features = FeatureSet(data or model.files.data_dir("test"), model.config.crop)
+    features = model.held_out_data(data, "test")
     out = out or model_dir / f"decode_{features.directory.resolve().name}"
     if (out / HYPOTHESES).exists() and not (out / "settings.json").exists():
         raise UsageError(f"{out} has a `text` that is not a decoding; choose another --out")
@@ -37,7 +36,7 @@ def decode(
     settings = settings.replace(**changes)
     with locked(out), stage_log(out / "decode.log"):
         log.info("decoding %s with %s, %s", features.directory, language, settings)
-        references = model.references(features)
+        references = features.references(model.config.text)
         speakers = {utterance.id: utterance.speaker for utterance in features.utterances}
         inputs = fingerprint(
             model.files.fingerprint, features.fingerprint, language.key, settings.plain(), speakers
@@ -54,7 +53,7 @@ def decode(
             name: searcher.best_text(encoding, settings)
             for name, encoding in model.encode_all(features, "decoding")
         }
-        for stale in (out / HYPOTHESES, out / REFERENCE, *(out / REPORTS).glob("result.*")):
+        for stale in (out / HYPOTHESES, out / REFERENCE, *(out / REPORTS).rglob("result.*")):
             stale.unlink(missing_ok=True)
         used = {
             "model": model_dir,

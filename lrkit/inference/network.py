@@ -8,7 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lrkit.core.log import progress
+from lrkit.core.errors import LrkitError, some
+from lrkit.core.log import log, progress
 from lrkit.experiment.device import choose_device
 from lrkit.experiment.model_dir import ModelDir
 from lrkit.features.augment import pad_clips
@@ -44,14 +45,19 @@ class TrainedRecognizer:
         )
         return Encoding(hidden, ctc, word_states)
 
+    def held_out_data(self, given: Path | None, split: str) -> FeatureSet:
+        """The given data or else the model's own `split`, checked against the training clips."""
+        features = FeatureSet(given or self.files.data_dir(split), self.config.crop)
+        if seen := self.files.seen_in_training(features.clip_digests):
+            leak = f"{features.directory}: {self.files.path} was trained on {some(seen)}"
+            if not given:
+                raise LrkitError(f"{leak}; train it again, or use this data anyway with --data")
+            log.warning("%s, so its results there are too good", leak)
+        return features
+
     def encode_all(self, features: FeatureSet, activity: str) -> Iterator[tuple[str, Encoding]]:
         """Each utterance that extraction kept, by id."""
         with progress(activity, len(features.kept)) as advance:
             for utterance in features.kept:
                 yield utterance.id, self.encode(features.video(utterance))
                 advance(1)
-
-    def references(self, features: FeatureSet) -> dict[str, str]:
-        """The transcripts of all utterances, rejected ones too, in the model's spelling."""
-        rule = self.config.text
-        return {u.id: rule.normalize(u.text) for u in features.utterances if u.text is not None}

@@ -59,6 +59,6 @@ class LipReader:
             track = track_face(frames, load_face_finder(find_landmark_file(self._landmark_model)))
             if track.other_faces:
                 log.warning("%s: several faces; reading the one whose lips move most", video)
-        crops = crop_mouth(frames, crop, track)
+        crops = crop_mouth(frames, crop, track).crops
         text = self._searcher.best_text(self._model.encode(crops), self._settings)
         return Transcription(text, len(crops) / FRAME_RATE)

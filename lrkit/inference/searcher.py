@@ -68,7 +68,11 @@ class Searcher:
         assert encoding.ctc is not None
         if settings.method == "greedy":
             return greedy_search(encoding.ctc)
-        return prefix_search(encoding.ctc, Panel(scorers, size), settings.beam)
+        if results := prefix_search(encoding.ctc, Panel(scorers, size), settings.beam):
+            return results
+        # No prefix in the last beam completes the grammar. A search by labels always gets there.
+        scorers["ctc"] = 1.0, CtcPrefixScorer(encoding.ctc)
+        return joint_search(Panel(scorers, size), settings.beam, max_length=len(encoding.ctc))
 
     def _lip_scorers(
         self, encoding: Encoding, settings: SearchSettings

@@ -7,7 +7,7 @@ from os import PathLike
 from pathlib import Path
 
 from lrkit.core.errors import LrkitError
-from lrkit.core.files import copy_file, read_json, write_json
+from lrkit.core.files import copy_file, write_json
 from lrkit.core.fingerprint import file_digest, fingerprint
 from lrkit.core.settings import Settings
 from lrkit.experiment.model_dir import CARD, CONFIG, DECODING, WEIGHTS, ModelDir
@@ -45,6 +45,11 @@ class Language:
         ]
         return fingerprint(digests)
 
+    def adapt(self, settings: SearchSettings) -> SearchSettings:
+        """Greedy search can use no LM or grammar, so with one it becomes CTC prefix search."""
+        needs_beam = settings.method == "greedy" and (self.lm or self.grammar)
+        return settings.replace(method="ctc") if needs_beam else settings
+
     def __str__(self) -> str:
         return f"LM {self.lm or 'none'}, grammar {self.grammar or 'none'}"
 
@@ -68,24 +73,27 @@ class StoredSetups:
     def __init__(self, model: ModelDir):
         self._model, self._directory = model, model.path / DECODING
         self._path = self._directory / "index.json"
-        self.index = (
-            Index.parse(read_json(self._path), self._path) if self._path.exists() else Index()
-        )
+        self.index = Index.read(self._path) if self._path.exists() else Index()
+
+    @property
+    def default(self) -> Language:
+        lm, grammar = (n and self._directory / n for n in (self.index.lm, self.index.grammar))
+        return Language.of(lm, grammar)
 
     def choose(self, lm: Choice, grammar: Choice) -> tuple[Language, SearchSettings]:
         """The stored default unless either is given, with its tuned settings if it has any."""
-        if lm is None and grammar is None:
-            lm, grammar = (n and self._directory / n for n in (self.index.lm, self.index.grammar))
-        language = Language.of(lm, grammar)
+        language = self.default if lm is None and grammar is None else Language.of(lm, grammar)
         tuned = self.index.tuned.get(language.key)
-        return language, tuned.search if tuned else self._model.config.search
+        return language, tuned.search if tuned else language.adapt(self._model.config.search)
 
-    def store(self, tuned: dict[str, Tuned], default: Language) -> None:
-        """Add tuned settings, and copy the new default's files into the model."""
-        lm, grammar = (
-            path and self._copy(path, f"{kind}-{default.key}{''.join(path.suffixes[-2:])}")
-            for kind, path in (("lm", default.lm), ("grammar", default.grammar))
-        )
+    def store(self, tuned: dict[str, Tuned], default: Language | None) -> None:
+        """Add tuned settings. The files of a new default are copied into the model."""
+        lm, grammar = self.index.lm, self.index.grammar
+        if default:
+            lm, grammar = (
+                self._copy(path, f"{kind}-{default.key}{path.suffix}") if path else None
+                for kind, path in (("lm", default.lm), ("grammar", default.grammar))
+            )
         self.index = Index(lm=lm, grammar=grammar, tuned=self.index.tuned | tuned)
         write_json(self._path, self.index.plain())
         for path in [*self._directory.glob("lm-*"), *self._directory.glob("grammar-*")]:

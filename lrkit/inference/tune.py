@@ -10,7 +10,6 @@ from lrkit.core.fingerprint import fingerprint
 from lrkit.core.log import log, progress, stage_log
 from lrkit.experiment.config import load_config
 from lrkit.experiment.model_dir import CONFIG
-from lrkit.features.store import FeatureSet
 from lrkit.inference.network import Encoding, TrainedRecognizer
 from lrkit.inference.searcher import Searcher
 from lrkit.inference.setups import Choice, Language, StoredSetups, Tuned
@@ -35,34 +34,35 @@ def tune(
     data: Path | None = None,
     device: str = "auto",
     changes: Sequence[str] = (),
-) -> Language:
-    """Tune for each LM with the grammar. The best on dev becomes the model's default."""
+    make_default: bool = True,
+) -> None:
+    """Tune for each LM with the grammar or, given neither, for the model's stored pair."""
     model = TrainedRecognizer(model_dir, device)
+    config = load_config(model_dir / CONFIG, changes=changes)
+    if config.replace(search=model.config.search) != model.config:
+        raise UsageError("--set can change only `search` settings once a model is trained")
     with locked(model_dir), stage_log(model_dir / "log" / "tune.log"):
-        features = FeatureSet(data or model.files.data_dir("dev"), model.config.crop)
+        features, stored = model.held_out_data(data, "dev"), StoredSetups(model.files)
         features.require_transcripts()
-        config, stored = load_config(model_dir / CONFIG, changes=changes), StoredSetups(model.files)
-        if config.replace(search=model.config.search) != model.config:
-            raise UsageError("--set can change only `search` settings once a model is trained")
-        start = config.search
-        tuned_on = fingerprint(features.fingerprint, start.plain())
+        tuned_on = fingerprint(features.fingerprint, config.search.plain())
         encodings = cache(lambda: dict(model.encode_all(features, "encoding")))
-        languages, results = [Language.of(lm, grammar) for lm in lms or [None]], {}
+        chosen = [Language.of(lm, grammar) for lm in lms or [None]]
+        languages, results = chosen if lms or grammar else [stored.default], {}
         for language in languages:
             tuned = stored.index.tuned.get(language.key)
             if not tuned or tuned.tuned_on != tuned_on:
-                searcher = Searcher(model, language)
+                searcher, start = Searcher(model, language), language.adapt(config.search)
                 searcher.check(start)
-                trials = _Trials(searcher, encodings(), model.references(features))
+                trials = _Trials(searcher, encodings(), features.references(model.config.text))
                 best = trials.descend(start, _weights_in_use(model, language, start))
                 tuned = Tuned(search=best, dev_error=trials.error_rate(best), tuned_on=tuned_on)
             results[language.key] = tuned
             log.info("%s: WER %.2f%% on %s with %s",
                      language, tuned.dev_error, features.directory, tuned.search)  # fmt: skip
-        default = min(languages, key=lambda language: results[language.key].dev_error)
-        stored.store(results, default)
-        log.info("%s now decodes with %s", model_dir, default)
-    return default
+        winner = min(languages, key=lambda language: results[language.key].dev_error)
+        stored.store(results, winner if make_default else None)
+        if make_default:
+            log.info("%s now decodes with %s", model_dir, winner)
 
 
 def _weights_in_use(

@@ -40,7 +40,11 @@ def read_sound(
             if position is None:
                 began = block.time if block and block.time is not None else origin
                 first = position = round((began - origin - start) * SAMPLE_RATE)
-            for resampled in resampler.resample(block):
+            try:
+                converted = resampler.resample(block)
+            except ValueError:
+                raise MediaError(f"{path}: the sound changes its format part of the way") from None
+            for resampled in converted:
                 samples = resampled.to_ndarray()[0]
                 low, high = max(position, 0), min(position + len(samples), len(sound))
                 if low < high:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from itertools import repeat
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self
 
 import cv2
 import numpy as np
@@ -11,7 +11,7 @@ from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 from lrkit.core.errors import MediaError
 from lrkit.core.settings import Settings
 from lrkit.media.faces import MOUTH, NOSE_AND_EYES, eye_line, warp
-from lrkit.media.tracking import Track
+from lrkit.media.tracking import MAX_GAP, Track
 from lrkit.media.video import Video
 
 # Gaussian widths in frames. The crop follows the head closely, its scale and roll slowly, and the
@@ -73,8 +73,15 @@ def mouth_poses(track: Track) -> tuple[np.ndarray, np.ndarray]:
     return smoothed(heads, HEAD_SMOOTHING) + offsets, steady_eyes
 
 
-def crop_mouth(video: Video, settings: CropSettings, track: Track | None) -> np.ndarray:
-    """(time, height, width, channels) uint8. `track` is needed if `settings.needs_track`."""
+class Mouth(NamedTuple):
+    crops: np.ndarray
+    """(time, height, width, channels) uint8."""
+    bridged_frames: int
+    """How many frames were blank, or had no face."""
+
+
+def crop_mouth(video: Video, settings: CropSettings, track: Track | None) -> Mouth:
+    """`track` is needed if `settings.needs_track`."""
     size = settings.width, settings.height
     crops = [
         warp(frame.pixels(settings.colour), centre, step, size)
@@ -84,9 +91,11 @@ def crop_mouth(video: Video, settings: CropSettings, track: Track | None) -> np.
     # Blank frames, as at the start of some GRID clips, would look like a huge movement.
     contrast = clip[:, ::2, ::2].std((1, 2), dtype=np.float32).max(1)
     shown = np.flatnonzero(contrast > max(1, BLANK_CONTRAST * np.median(contrast)))
-    if len(shown) == 0:
-        raise MediaError(f"{video.path}: the picture is blank where the mouth should be")
-    return clip[shown[np.searchsorted(shown, np.arange(len(clip))).clip(max=len(shown) - 1)]]
+    blank = len(clip) - len(shown)
+    if blank > len(clip) / 2 or np.diff(shown, prepend=-1, append=len(clip)).max() - 1 > MAX_GAP:
+        raise MediaError(f"{video.path}: {blank} of {len(clip)} frames are blank at the mouth")
+    stand_ins = shown[np.searchsorted(shown, np.arange(len(clip))).clip(max=len(shown) - 1)]
+    return Mouth(clip[stand_ins], max(blank, track.bridged_frames if track else 0))
 
 
 def _windows(

@@ -2,12 +2,12 @@
 
 from typing import Literal
 
-import torch
 import torch.nn.functional as F
 from pydantic import Field, NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 
 from lrkit.core.settings import Settings
+from lrkit.models.recurrent import BidirectionalLstm
 
 
 class TemporalConvSettings(Settings):
@@ -43,22 +43,6 @@ class TemporalBlock(nn.Module):
     def forward(self, hidden: Tensor, mask: Tensor) -> Tensor:
         mixed = self.mix((hidden * mask[..., None]).mT[:, :, None])[:, :, 0].mT
         return hidden + self.dropout(self.narrow(F.silu(self.widen(self.norm(mixed)))))
-
-
-class BidirectionalLstm(nn.Module):
-    """Reverses each clip within its length, since packed sequences miss the fast CPU kernel."""
-
-    def __init__(self, inputs: int, outputs: int):
-        super().__init__()
-        self.onward = nn.LSTM(inputs, outputs // 2, batch_first=True)
-        self.backward = nn.LSTM(inputs, outputs - outputs // 2, batch_first=True)
-
-    def forward(self, hidden: Tensor, mask: Tensor) -> Tensor:
-        rows = torch.arange(len(mask), device=mask.device)[:, None]
-        times = torch.arange(mask.shape[1], device=mask.device)
-        mirrored = torch.where(mask, mask.sum(1, keepdim=True) - 1 - times, times)
-        backward = self.backward(hidden[rows, mirrored])[0][rows, mirrored]
-        return torch.cat([self.onward(hidden)[0], backward], -1)
 
 
 class TemporalConv(nn.Module):

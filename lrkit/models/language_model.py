@@ -4,6 +4,7 @@ from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
 from lrkit.core.settings import Settings
+from lrkit.models.recurrent import Memory, run_lstm
 
 
 class LstmSettings(Settings):
@@ -21,9 +22,7 @@ class LanguageModel(nn.Module):
         self.dropout = nn.Dropout(settings.dropout)
         self.output = nn.Linear(width, tokens)
 
-    def forward(
-        self, tokens: Tensor, memory: tuple[Tensor, Tensor] | None = None
-    ) -> tuple[Tensor, tuple[Tensor, Tensor]]:
+    def forward(self, tokens: Tensor, memory: Memory | None = None) -> tuple[Tensor, Memory]:
         """(batch, length) tokens to (batch, length, tokens) logits of what follows each."""
-        hidden, after = self.lstm(self.dropout(self.embedding(tokens)), memory)
+        hidden, after = run_lstm(self.lstm, self.dropout(self.embedding(tokens)), memory)
         return self.output(self.dropout(hidden)), after

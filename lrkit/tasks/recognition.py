@@ -62,7 +62,7 @@ def train(config: Config, train: Path, dev: Path, run: Run) -> None:
             data=run.places(train=train, dev=dev),
             common_words=commonest_words(texts),
         )
-        run.train(card, config, config.train, tokenizer, make_task)
+        run.train(card, config, config.train, tokenizer, make_task, training.clip_digests.values())
 
 
 def _without_missing_targets(
@@ -182,7 +182,7 @@ class RecognitionTask:
     def evaluate(self) -> DevFigures:
         """The error is the WER of greedy CTC or, without CTC, of teacher-forced guesses."""
         device = next(self.network.parameters()).device
-        references, guesses, total, tokens = {}, {}, 0.0, 0
+        guesses, total, tokens = {}, 0.0, 0
         for examples in self._dev.plan(None):
             batch = to_device(self._dev.load(examples, None), device)
             encoded, _ = self._encode(batch)
@@ -195,9 +195,8 @@ class RecognitionTask:
                     guess = greedy_search(row[: example.excerpt.length])[0].tokens
                 else:
                     guess = row[:size].argmax(1)
-                name = example.transcript.utterance.id
-                references[name], guesses[name] = example.text, self._tokenizer.decode(guess)
-        return DevFigures(total / tokens, score(references, guesses).total.error_rate)
+                guesses[example.transcript.utterance.id] = self._tokenizer.decode(guess)
+        return DevFigures(total / tokens, score(self._dev.references(), guesses).total.error_rate)
 
 
 def _cross_entropy(logits: Tensor, targets: Tensor, smoothing: float) -> Tensor:

@@ -76,6 +76,9 @@ class RecognitionData:
         self.transcripts = [t for t in transcripts if t.utterance.id not in self.unusable]
         self._spectra: dict[str, np.ndarray] = {}
 
+    def references(self) -> dict[str, str]:
+        return self._features.references(self._config.text)
+
     def _needed(self, text: str) -> int:
         return frames_needed(self._tokenizer.encode(text)) if self._config.model.ctc else 1
 

@@ -1,7 +1,7 @@
 """A training run in a model directory: starting it, resuming it, or finding it done."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -44,7 +44,9 @@ class Run:
         settings: TrainingSettings,
         tokenizer: Tokenizer,
         make_task: Callable[[nn.Module], Task],
+        clips: Iterable[str] = (),
     ) -> None:
+        """`clips` are the digests of the training clips, which the model keeps."""
         device, model = choose_device(self.device), ModelDir(self.out)
         start = ModelDir(self.init) if self.init else None
         if self.init and self.init.resolve() == self.out.resolve():
@@ -62,7 +64,7 @@ class Run:
                 _initialise(network, config, tokenizer, start)
             task = make_task(network)
             if not resuming:
-                model.begin(card, config, tokenizer)
+                model.begin(card, config, tokenizer, clips)
             size = sum(parameter.numel() for parameter in network.parameters())
             log.info("training %s parameters on %s", f"{size:,}", device)
             model.finish(network, Trainer(task, settings, self.out, device, config.seed).run())
@@ -74,8 +76,6 @@ class Run:
 
     def _is_same_run(self, model: ModelDir, card: Card, config: Config) -> bool:
         if not model.started:
-            if model.finished and not self.overwrite:
-                raise LrkitError(f"{self.out} holds another program's model; choose another --out")
             return False
         changes = _changed_inputs(model.card.inputs, card.inputs)
         if model.card.kind != card.kind:

@@ -76,7 +76,8 @@ class Trainer:
                 if due and position.step < len(plans):
                     self._save()
                     saved = time.monotonic()
-        if position.updates == 0:
+        # A loss scale above 1 is still coming down to where float16 does not overflow.
+        if position.updates == 0 and self._scaler.get_scale() <= 1:
             raise LrkitError(
                 f"{self._directory}: no batch of epoch {position.epoch} had a finite loss; "
                 "lower the learning rate"

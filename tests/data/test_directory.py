@@ -113,3 +113,14 @@ def test_shared_footage_is_found_under_any_id():
     training = [clip("a", "a.mp4"), clip("b", "b.mp4", 0, 2)]
     held = [clip("c", "./a.mp4"), clip("d", "b.mp4", 1, 3), clip("e", "b.mp4", 2, 3)]
     assert shared_footage(training, held) == ["c", "d"]
+
+
+def test_an_interrupted_fix_can_be_run_again(data, clips, monkeypatch):
+    def interrupt(*arguments):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr("lrkit.data.directory.write_lines", interrupt)
+        lrkit("data", "fix", data, status=130)
+    lrkit("data", "fix", data)
+    assert read_data_dir(data) == clips

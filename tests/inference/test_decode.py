@@ -140,3 +140,34 @@ def test_perplexity_equals_kenlms_and_the_trainers(work):
     assert perplexity(work / "exp/lite/lm_lstm", work / "data/dev").per_word == pytest.approx(
         math.exp(loss)
     )
+
+
+def test_training_clips_are_noticed_under_other_names(work):
+    seen = read_data_dir(work / "data/train")[0]
+    copy = shutil.copy(seen.video, "new.mp4")
+    write_data_dir(work / "data/test", [replace(seen, id="t000-new", video=copy, audio=copy)])
+    lrkit("extract", "data/test", *MODEL)
+    assert "was trained on t000-new" in lrkit("decode", *MODEL, status=1).err
+    assert "too good" in lrkit("decode", *MODEL, "--data", "data/test").err
+
+
+@pytest.mark.parametrize("search", ["ctc", "joint"])
+def test_a_grammar_that_fits_badly_still_gives_a_sentence(work, search):
+    words = "|".join((work / "exp/lite/tokens.txt").read_text().split()[2:])
+    (work / "long").write_text(f"{words} " * 9)
+    lrkit("decode", *MODEL, "--grammar", "long", "--search", search, "--beam", 2)
+    assert {len(text.split()) for text in read_table(TEXT).values()} == {9}
+
+
+def test_the_default_changes_only_when_asked(work):
+    lrkit("tune", *MODEL, "--lm", "lm.arpa", "--set", "search.method=greedy")
+    lrkit("tune", *MODEL)
+    lrkit("tune", *MODEL, "--lm", "none", "--no-default")
+    assert "LM exp/lite/decoding/lm-" in lrkit("decode", *MODEL).err
+
+
+def test_info_counts_the_same_for_a_model_and_its_config(work):
+    model = json.loads(lrkit("info", "exp/lite", "--json").out)
+    size = f"tokens.size={model['tokens']}"
+    system = json.loads(lrkit("info", "exp/lite/config.yaml", "--set", size, "--json").out)
+    assert system["parameters"] == model["parameters"] > 0

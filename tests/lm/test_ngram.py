@@ -116,3 +116,9 @@ def test_an_lm_of_other_units_or_a_damaged_one_is_refused(tmp_path):
     arpa.write_text(arpa.read_text()[:150])
     with pytest.raises(LrkitError, match=r"lm\.arpa: KenLM cannot read it"):
         Ngram(arpa)
+
+
+def test_sentence_markers_and_overwriting_the_text_are_refused(tmp_path):
+    (tmp_path / "text").write_text("u1 <s> set red </s>\n")
+    assert "markers" in lrkit("lm", "ngram", tmp_path, "--out", tmp_path / "lm", status=1).err
+    lrkit("lm", "ngram", tmp_path, "--out", tmp_path / "text", status=2)

@@ -23,7 +23,7 @@ def clip(real_clips):
 
 def crops_of(path, finder, settings=CROP):
     video = Video(path)
-    return crop_mouth(video, settings, track_face(video, finder)).astype(float)
+    return crop_mouth(video, settings, track_face(video, finder)).crops.astype(float)
 
 
 def filtered(clip, graph, tmp_path):
@@ -102,8 +102,8 @@ def test_fixed_and_already_cropped_modes_need_no_track(tmp_path):
     assert not fixed.needs_track(video)
     assert fixed.replace(face=face.replace(frame=(160, 160))).needs_track(video)
     expected = frames[:, 36:52, 52:84, :1] > 128
-    np.testing.assert_array_equal(crop_mouth(video, fixed, None) > 128, expected)
-    halved = crop_mouth(video, CROP.replace(mode="cropped"), None)
+    np.testing.assert_array_equal(crop_mouth(video, fixed, None).crops > 128, expected)
+    halved = crop_mouth(video, CROP.replace(mode="cropped"), None).crops
     np.testing.assert_array_equal(halved > 128, frames[:, ::2, ::2, :1] > 128)
 
 
@@ -122,3 +122,14 @@ def test_the_landmark_file_is_downloaded_checked_and_kept(server, tmp_path, monk
     assert landmark_file.find_landmark_file().read_bytes() == b"model"
     server.files.clear()
     assert landmark_file.find_landmark_file().read_bytes() == b"model"
+
+
+def test_a_few_blank_frames_are_bridged_and_many_refused(tmp_path):
+    frames = np.zeros((20, 32, 48, 3), np.uint8)
+    frames[3:, :16] = 200
+    write_video(tmp_path / "few.mp4", frames)
+    write_video(tmp_path / "many.mp4", frames[:5])
+    mouth = crop_mouth(Video(tmp_path / "few.mp4"), CROP.replace(mode="cropped"), None)
+    assert mouth.bridged_frames == 3 and mouth.crops[0].max() > 150
+    with pytest.raises(MediaError, match="3 of 5 frames are blank"):
+        crop_mouth(Video(tmp_path / "many.mp4"), CROP.replace(mode="cropped"), None)

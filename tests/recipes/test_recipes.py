@@ -79,3 +79,8 @@ def test_an_option_that_would_have_no_effect_is_refused(calls):
     assert "differs from what trained" in calls("--stage", 6, "--set", "train.epochs=1", status=2)
     assert "unknown option --stge" in calls("--stge", 1, status=2)
     assert "needs a value" in calls("--stage", status=2)
+
+
+def test_a_mistyped_setting_stops_at_once_and_is_not_remembered(tmp_path):
+    assert "did you mean 'epochs'" in recipe("demo", tmp_path, "--set", "train.epoch=1", status=2)
+    assert not list(tmp_path.iterdir())

@@ -4,7 +4,7 @@ import json
 import pytest
 import torch
 from safetensors.torch import load_file
-from support import lrkit, tiny_options
+from support import lrkit, tiny_options, write_files
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from lrkit.tasks.recognition import RecognitionTask
@@ -105,3 +105,15 @@ def test_a_model_trained_on_cuda_decodes_on_the_cpu(work):
     assert "on cuda" in train("gpu", options=["--device", "cuda"])
     lrkit("decode", "--model", "gpu", "--device", "cpu")
     assert len((work / "gpu/decode_test/text").read_text().splitlines()) == 10
+
+
+def test_files_of_other_programs_are_left_alone(work):
+    write_files(work / "mine/checkpoints", precious="weights")
+    assert "other files (checkpoints)" in train("mine", options=["--overwrite"], status=1)
+    assert (work / "mine/checkpoints/precious").exists()
+
+
+def test_a_replaced_model_leaves_no_old_decoding_to_score(work):
+    lrkit("decode", "--model", "exp/lite")
+    train("exp/lite", "train.epochs=1", options=["--overwrite"])
+    assert "no decoding" in lrkit("score", status=1).err

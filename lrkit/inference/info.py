@@ -1,0 +1,29 @@
+"""What a system or a trained model is."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+
+from lrkit.core.errors import UsageError
+from lrkit.experiment.config import Size, load_config
+from lrkit.experiment.model_dir import ModelDir
+from lrkit.models.recognizer import Recognizer
+
+
+def describe(name: str, size: Size = "paper", changes: Sequence[str] = ()) -> dict[str, Any]:
+    """A system's parameters are counted for `tokens.size` tokens, without auxiliary heads."""
+    if (model := ModelDir(Path(name))).started:
+        if changes:
+            raise UsageError(f"{name} is a trained model, so --set cannot change it")
+        config, kind, tokens = model.config, model.card.kind, len(model.tokenizer)
+        network: nn.Module = model.load(kind)
+    else:
+        config = load_config(name, size, changes)
+        kind, tokens = "recognizer", config.tokens.size
+        with torch.device("meta"):
+            network = Recognizer(config.model, config.crop, tokens, config.tokens.unit == "word")
+    parameters = sum(parameter.numel() for parameter in network.parameters())
+    return {"kind": kind, "parameters": parameters, "tokens": tokens, "config": config.plain()}
