@@ -19,7 +19,8 @@ from lrkit.experiment.config import load_config
 ROOT = Path(__file__).parents[1]
 TINY = [
     "crop={width: 24, height: 16}",
-    "model={width: 48, frontend: {layers: [[12, 3, 2], [24, 3, 2]]}, encoder: {layers: 3}}",
+    "model={members: 1, width: 48, encoder: {layers: 3}}",
+    "model.frontend.layers=[[12, 3, 2], [24, 3, 2]]",
     "model.decoder.feed_forward=48",
     "augment={mirror: 0, rotate: 2, shift: 0.02}",
     "pretrain.epochs=1",

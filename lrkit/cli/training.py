@@ -1,8 +1,9 @@
 """`lrkit pretrain`, `lrkit train`, `lrkit info` and `lrkit lm`."""
 
 import json
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, Option
 
@@ -34,44 +35,33 @@ Ids = Annotated[
 ]
 
 
-def pretrain(
-    config: ConfigName,
-    train: Train,
-    dev: Dev,
-    out: Out,
-    init: Init = None,
-    size: Size = "paper",
-    changes: Changes = None,
-    seed: Seed = None,
-    device: Device = "auto",
-    overwrite: Overwrite = False,
-) -> None:
-    """Stage 3: pretrain the visual front end on word clips."""
-    from lrkit.tasks import word_classification
-    from lrkit.training.run import Run
+def _training_command(task: Literal["pretrain", "train"], summary: str) -> Callable[..., None]:
+    def command(
+        config: ConfigName,
+        train: Train,
+        dev: Dev,
+        out: Out,
+        init: Init = None,
+        size: Size = "paper",
+        changes: Changes = None,
+        seed: Seed = None,
+        device: Device = "auto",
+        overwrite: Overwrite = False,
+    ) -> None:
+        from lrkit.tasks import recognition, word_classification
+        from lrkit.training.run import Run
 
-    run = Run(out, device, init, overwrite)
-    word_classification.pretrain(read_config(config, size, changes, seed), train, dev, run)
+        learn = recognition.train if task == "train" else word_classification.pretrain
+        learn(
+            read_config(config, size, changes, seed), train, dev, Run(out, device, init, overwrite)
+        )
+
+    command.__name__, command.__doc__ = task, summary
+    return command
 
 
-def train(
-    config: ConfigName,
-    train: Train,
-    dev: Dev,
-    out: Out,
-    init: Init = None,
-    size: Size = "paper",
-    changes: Changes = None,
-    seed: Seed = None,
-    device: Device = "auto",
-    overwrite: Overwrite = False,
-) -> None:
-    """Stage 4: train a recogniser."""
-    from lrkit.tasks import recognition
-    from lrkit.training.run import Run
-
-    run = Run(out, device, init, overwrite)
-    recognition.train(read_config(config, size, changes, seed), train, dev, run)
+pretrain = _training_command("pretrain", "Stage 3: pretrain the visual front end on word clips.")
+train = _training_command("train", "Stage 4: train a recogniser.")
 
 
 def info(

@@ -72,8 +72,8 @@ class Config(Settings):
 def load_config(name: str | Path, size: Size = "paper", changes: Sequence[str] = ()) -> Config:
     """Read a shipped system by name, or a YAML file, and apply `key.subkey=value` changes."""
     path = _find(str(name))
-    values = _parse_yaml(read_text(path), path) or {}
-    small = values.pop("small", None) or {} if isinstance(values, dict) else None
+    values = _parse_yaml(read_text(path), path)
+    small = (values.pop("small", None) or {}) if isinstance(values, dict) else None
     if not isinstance(small, dict):
         raise LrkitError(f"{path}: a config is a mapping of keys to settings")
     config = Config.parse(_merge(values, small) if size == "small" else values, path)
@@ -111,9 +111,20 @@ def _find(name: str) -> Path:
     return Path(name)
 
 
+class _UniqueKeyLoader(yaml.SafeLoader):
+    """PyYAML would let a repeated key drop the earlier one in silence."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict:
+        names = [key.value for key, _ in node.value]
+        for number, (key, _) in enumerate(node.value):
+            if key.value in names[:number]:
+                raise yaml.MarkedYAMLError(None, None, f"'{key.value}' is repeated", key.start_mark)
+        return super().construct_mapping(node, deep)
+
+
 def _parse_yaml(text: str, source: object) -> Any:
     try:
-        return yaml.safe_load(text)
+        return yaml.load(text, _UniqueKeyLoader)
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         where = f"{source}:{mark.line + 1}" if mark else source

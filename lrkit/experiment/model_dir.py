@@ -16,7 +16,7 @@ from lrkit.core.settings import Settings
 from lrkit.experiment.config import Config, load_config
 from lrkit.experiment.weights import load_into, read_tensors, write_tensors
 from lrkit.models.language_model import LanguageModel
-from lrkit.models.recognizer import Recognizer
+from lrkit.models.recognizer import Ensemble
 from lrkit.models.word_classifier import WordClassifier
 from lrkit.text.tokens import Tokenizer
 
@@ -48,7 +48,7 @@ class Card(Settings):
 def build_network(kind: Kind, config: Config, tokenizer: Tokenizer) -> nn.Module:
     model, size = config.model, len(tokenizer)
     if kind == "recognizer":
-        return Recognizer(model, config.crop, size, word_tokens=tokenizer.unit == "word")
+        return Ensemble(model, config.crop, size, word_tokens=tokenizer.unit == "word")
     if kind == "word_classifier":
         return WordClassifier(
             model.frontend, config.pretrain.backend, config.crop, model.width, size

@@ -75,11 +75,11 @@ class ExtractJob:
 
     def _track(self, key: str, video: Video, notes: Mapping[str, Any], add_track: Adder) -> Track:
         if known := self.known_tracks.get(key):
-            seen, landmarks = known.arrays(2)
-            return Track(seen, landmarks, known.notes["frames"], known.notes["other_faces"])
+            fitted, landmarks = known.arrays(2)
+            return Track(fitted, landmarks, *known.notes["counts"])
         track = track_face(video, load_face_finder(find_landmark_file(self.landmark_model)))
-        described = {**notes, "frames": track.frames, "other_faces": track.other_faces}
-        add_track(key, described, [track.seen, track.landmarks])
+        counts = track.frames, track.bridged_frames, track.other_faces
+        add_track(key, {**notes, "counts": counts}, [track.fitted, track.landmarks])
         return track
 
 

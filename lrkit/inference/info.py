@@ -10,7 +10,7 @@ from torch import nn
 from lrkit.core.errors import UsageError
 from lrkit.experiment.config import Size, load_config
 from lrkit.experiment.model_dir import ModelDir
-from lrkit.models.recognizer import Recognizer
+from lrkit.models.recognizer import Ensemble
 
 
 def describe(name: str, size: Size = "paper", changes: Sequence[str] = ()) -> dict[str, Any]:
@@ -24,6 +24,6 @@ def describe(name: str, size: Size = "paper", changes: Sequence[str] = ()) -> di
         config = load_config(name, size, changes)
         kind, tokens = "recognizer", config.tokens.size
         with torch.device("meta"):
-            network = Recognizer(config.model, config.crop, tokens, config.tokens.unit == "word")
+            network = Ensemble(config.model, config.crop, tokens, config.tokens.unit == "word")
     parameters = sum(parameter.numel() for parameter in network.parameters())
     return {"kind": kind, "parameters": parameters, "tokens": tokens, "config": config.plain()}

@@ -14,15 +14,16 @@ from lrkit.experiment.device import choose_device
 from lrkit.experiment.model_dir import ModelDir
 from lrkit.features.augment import pad_clips
 from lrkit.features.store import FeatureSet
-from lrkit.models.recognizer import Recognizer
+from lrkit.models.recognizer import Ensemble
 
 
 @dataclass(frozen=True)
 class Encoding:
-    """What a search needs of one utterance. Each array is (time, ...)."""
+    """What a search needs of one utterance. Arrays are (time, ...); lists have one per member."""
 
-    hidden: Tensor
-    ctc: np.ndarray | None
+    hidden: list[Tensor]
+    ctc: list[np.ndarray]
+    """Not averaged, because each member puts its spikes on other frames. Empty without CTC."""
     word_states: np.ndarray | None
 
 
@@ -30,20 +31,23 @@ class TrainedRecognizer:
     def __init__(self, directory: Path, device: str = "auto"):
         self.files, self.device = ModelDir(directory), choose_device(device)
         network = self.files.load("recognizer").to(self.device)
-        assert isinstance(network, Recognizer)
-        self.network = network
+        assert isinstance(network, Ensemble)
+        self.members = network.recognizers
         self.config, self.tokenizer = self.files.config, self.files.tokenizer
 
     @torch.inference_mode()
     def encode(self, crops: np.ndarray) -> Encoding:
         """`crops` is (time, height, width, channels) uint8."""
         video, lengths = pad_clips([torch.from_numpy(crops)])
-        hidden = self.network(video.to(self.device), lengths.to(self.device))[0]
-        ctc, word_states = (
-            head(hidden).log_softmax(-1).cpu().numpy() if head else None
-            for head in (self.network.ctc_output, self.network.state_output)
-        )
-        return Encoding(hidden, ctc, word_states)
+        hidden: list[Tensor] = []
+        ctc: list[np.ndarray] = []
+        states: list[np.ndarray] = []
+        for member in self.members:
+            hidden.append(member(video.to(self.device), lengths.to(self.device))[0])
+            for head, outputs in (member.ctc_output, ctc), (member.state_output, states):
+                if head:
+                    outputs.append(head(hidden[-1]).log_softmax(-1).cpu().numpy())
+        return Encoding(hidden, ctc, np.mean(states, 0) if states else None)
 
     def held_out_data(self, given: Path | None, split: str) -> FeatureSet:
         """The given data or else the model's own `split`, checked against the training clips."""

@@ -1,5 +1,6 @@
 """From an encoding to text: putting together the scorers of a model and a language."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from lrkit.core.errors import LrkitError, UsageError
@@ -11,8 +12,9 @@ from lrkit.lm.lstm import LstmScorer
 from lrkit.lm.ngram import Ngram, NgramScorer
 from lrkit.models.language_model import LanguageModel
 from lrkit.models.scorer import Scorer
+from lrkit.search.basic_scorers import LengthBonus, MeanScorer
 from lrkit.search.ctc import greedy_search, prefix_search
-from lrkit.search.hypothesis import LengthBonus, Panel, Result
+from lrkit.search.hypothesis import Panel, Result
 from lrkit.search.joint import joint_search
 from lrkit.search.prefix_scorers import CtcPrefixScorer, WordStateScorer
 from lrkit.search.settings import SearchSettings
@@ -22,11 +24,12 @@ from lrkit.text.grammar import read_grammar
 class Searcher:
     def __init__(self, model: TrainedRecognizer, language: Language):
         self._model, self.language = model, language
-        self._lm = self._load_lm(language.lm) if language.lm else None
-        self._grammar = None
+        self._language_scorers: dict[str, Scorer] = {"length": LengthBonus(len(model.tokenizer))}
+        if language.lm:
+            self._language_scorers["lm"] = self._load_lm(language.lm)
         if path := language.grammar:
             grammar = read_grammar(path, model.config.text.normalize)
-            self._grammar = GrammarScorer(grammar, model.tokenizer, path)
+            self._language_scorers["grammar"] = GrammarScorer(grammar, model.tokenizer, path)
 
     def _load_lm(self, path: Path) -> Scorer:
         model = self._model
@@ -43,48 +46,55 @@ class Searcher:
         return LstmScorer(network)
 
     def check(self, settings: SearchSettings) -> None:
-        if settings.method != "joint" and not self._model.network.ctc_output:
+        if settings.method != "joint" and not self._model.members[0].ctc_output:
             raise UsageError(f"{self._model.files.path} has no CTC head; use --search joint")
-        if settings.method == "greedy" and (self._lm or self._grammar):
+        if settings.method == "greedy" and (self.language.lm or self.language.grammar):
             raise UsageError("greedy search takes no LM or grammar; add --lm none")
 
     def best_text(self, encoding: Encoding, settings: SearchSettings) -> str:
-        """Empty if nothing that the grammar allows fits the clip."""
-        results = self.search(encoding, settings)
+        return self.text(self.search(encoding, settings))
+
+    def text(self, results: Sequence[Result]) -> str:
+        """Of the first result. There is none if nothing that the grammar allows fits the clip."""
         return self._model.tokenizer.decode(results[0].tokens) if results else ""
 
-    def search(self, encoding: Encoding, settings: SearchSettings) -> list[Result]:
-        """The n-best list."""
-        size = len(self._model.tokenizer)
-        scorers: dict[str, tuple[float, Scorer]] = {}
-        scorers["length"] = settings.length_bonus, LengthBonus(size)
-        if self._lm:
-            scorers["lm"] = settings.lm_weight, self._lm
-        if self._grammar:
-            scorers["grammar"] = 1.0, self._grammar
-        if settings.method == "joint":
-            panel = Panel(self._lip_scorers(encoding, settings) | scorers, size)
-            return joint_search(panel, settings.beam, max_length=len(encoding.hidden))
-        assert encoding.ctc is not None
-        if settings.method == "greedy":
-            return greedy_search(encoding.ctc)
-        if results := prefix_search(encoding.ctc, Panel(scorers, size), settings.beam):
-            return results
-        # No prefix in the last beam completes the grammar. A search by labels always gets there.
-        scorers["ctc"] = 1.0, CtcPrefixScorer(encoding.ctc)
-        return joint_search(Panel(scorers, size), settings.beam, max_length=len(encoding.ctc))
+    def weights(self, settings: SearchSettings) -> dict[str, float]:
+        """The weight of each scorer that this search has."""
+        member, weights = self._model.members[0], {"length": settings.length_bonus}
+        if settings.method != "joint" or not member.decoder:
+            weights["ctc"] = 1.0
+        elif member.ctc_output:
+            weights |= {"ctc": settings.ctc_weight, "attention": 1 - settings.ctc_weight}
+        else:
+            weights["attention"] = 1.0
+        if settings.method == "joint" and member.state_output:
+            weights["word_states"] = settings.state_weight
+        if self.language.lm:
+            weights["lm"] = settings.lm_weight
+        if self.language.grammar:
+            weights["grammar"] = 1.0
+        return weights
 
-    def _lip_scorers(
-        self, encoding: Encoding, settings: SearchSettings
-    ) -> dict[str, tuple[float, Scorer]]:
-        decoder = self._model.network.decoder
-        scorers: dict[str, tuple[float, Scorer]] = {}
-        ctc_weight = 0.0 if encoding.ctc is None else settings.ctc_weight if decoder else 1.0
-        if encoding.ctc is not None:
-            scorers["ctc"] = ctc_weight, CtcPrefixScorer(encoding.ctc)
-        if decoder:
-            scorers["attention"] = 1 - ctc_weight, decoder.scorer(encoding.hidden)
-        if encoding.word_states is not None:
-            states = WordStateScorer(encoding.word_states, self._model.config.model.word_states)
-            scorers["word_states"] = settings.state_weight, states
-        return scorers
+    def search(self, encoding: Encoding, settings: SearchSettings) -> list[Result]:
+        """The n-best list. The frame-synchronous searches read an ensemble's first member."""
+        if settings.method == "greedy":
+            return greedy_search(encoding.ctc[0])
+        size, weights = len(self._model.tokenizer), self.weights(settings)
+        scorers = {name: (w, self._scorer(name, encoding)) for name, w in weights.items() if w}
+        if settings.method == "ctc":
+            others = {name: entry for name, entry in scorers.items() if name != "ctc"}
+            if results := prefix_search(encoding.ctc[0], Panel(others, size), settings.beam):
+                return results
+            # No prefix in the last beam completed the grammar. A search by labels gets there.
+        return joint_search(Panel(scorers, size), settings.beam, len(encoding.hidden[0]))
+
+    def _scorer(self, name: str, encoding: Encoding) -> Scorer:
+        model = self._model
+        if name == "ctc":
+            return MeanScorer([CtcPrefixScorer(frames) for frames in encoding.ctc])
+        if name == "attention":
+            pairs = zip(model.members, encoding.hidden, strict=True)
+            return MeanScorer([m.decoder.scorer(hidden) for m, hidden in pairs if m.decoder])
+        if name == "word_states" and encoding.word_states is not None:
+            return WordStateScorer(encoding.word_states, model.config.model.word_states)
+        return self._language_scorers[name]

@@ -14,16 +14,19 @@ from lrkit.inference.network import Encoding, TrainedRecognizer
 from lrkit.inference.searcher import Searcher
 from lrkit.inference.setups import Choice, Language, StoredSetups, Tuned
 from lrkit.scoring.score import Counts, score
+from lrkit.search.hypothesis import Result
 from lrkit.search.settings import SearchSettings
 
 CANDIDATES = {
     "lm_weight": (0.0, 0.15, 0.3, 0.6, 1.0),
     "ctc_weight": (0.1, 0.3, 0.5, 0.7, 0.9),
-    "state_weight": (0.0, 0.15, 0.3, 0.6),
+    "state_weight": (0.05, 0.15, 0.3, 0.6),
     "length_bonus": (-1.0, 0.0, 0.5, 1.0, 2.0),
 }
 MIN_GAIN = 2
 """A weight moves only to remove this many errors. One error on a small dev set is luck."""
+
+Lists = Mapping[str, list[Result]]
 
 
 def tune(
@@ -53,9 +56,9 @@ def tune(
             if not tuned or tuned.tuned_on != tuned_on:
                 searcher, start = Searcher(model, language), language.adapt(config.search)
                 searcher.check(start)
-                trials = _Trials(searcher, encodings(), features.references(model.config.text))
-                best = trials.descend(start, _weights_in_use(model, language, start))
-                tuned = Tuned(search=best, dev_error=trials.error_rate(best), tuned_on=tuned_on)
+                tuner = _Tuner(searcher, encodings(), features.references(config.text))
+                best, counts = tuner.improve(start)
+                tuned = Tuned(search=best, dev_error=counts.error_rate, tuned_on=tuned_on)
             results[language.key] = tuned
             log.info("%s: WER %.2f%% on %s with %s",
                      language, tuned.dev_error, features.directory, tuned.search)  # fmt: skip
@@ -65,45 +68,54 @@ def tune(
             log.info("%s now decodes with %s", model_dir, winner)
 
 
-def _weights_in_use(
-    model: TrainedRecognizer, language: Language, start: SearchSettings
-) -> list[str]:
-    network, joint = model.network, start.method == "joint"
-    in_use = {
-        "lm_weight": language.lm,
-        "ctc_weight": joint and network.ctc_output and network.decoder,
-        "state_weight": joint and network.state_output,
-        "length_bonus": start.method != "greedy",
-    }
-    return [name for name, used in in_use.items() if used]
-
-
-class _Trials:
-    """Searches over encodings that are computed once."""
+class _Tuner:
+    """Tries weights by ranking n-best lists again, and checks the winner with a real search."""
 
     def __init__(
         self, searcher: Searcher, encodings: Mapping[str, Encoding], references: Mapping[str, str]
     ):
         self._searcher, self._encodings, self._references = searcher, encodings, references
-        self._counts = cache(self._count)
 
-    def _count(self, settings: SearchSettings) -> Counts:
-        texts = {name: self._searcher.best_text(e, settings) for name, e in self._encodings.items()}
+    def improve(self, best: SearchSettings) -> tuple[SearchSettings, Counts]:
+        lists = self._search(best)
+        while (proposal := self._best_for_lists(lists, best)) != best:
+            searched = self._search(proposal)
+            if self._count(searched).errors > self._count(lists).errors - MIN_GAIN:
+                break
+            best, lists = proposal, searched
+        return best, self._count(lists)
+
+    def _search(self, settings: SearchSettings) -> Lists:
+        lists = {}
+        with progress("searching", len(self._encodings)) as advance:
+            for name, encoding in self._encodings.items():
+                lists[name] = self._searcher.search(encoding, settings)
+                advance(1)
+        return lists
+
+    def _count(self, lists: Lists) -> Counts:
+        texts = {name: self._searcher.text(results) for name, results in lists.items()}
         return score(self._references, texts).total
 
-    def error_rate(self, settings: SearchSettings) -> float:
-        return self._counts(settings).error_rate
-
-    def descend(self, best: SearchSettings, weights: Sequence[str]) -> SearchSettings:
+    def _best_for_lists(self, lists: Lists, searched: SearchSettings) -> SearchSettings:
         """Try each weight's candidates in turn, with the others at their best so far."""
-        with progress("tuning", len(weights)) as advance:
-            for name in weights:
-                if (errors := self._counts(best).errors) < MIN_GAIN:
-                    break
-                nearest_first = sorted(CANDIDATES[name], key=lambda v: abs(v - getattr(best, name)))
-                trials = [best.replace(**{name: value}) for value in nearest_first]
-                winner = min(trials, key=lambda trial: self._counts(trial).errors)
-                if self._counts(winner).errors <= errors - MIN_GAIN:
-                    best = winner
-                advance(1)
+        old = self._searcher.weights(searched)
+
+        def errors(trial: SearchSettings) -> int:
+            new = self._searcher.weights(trial)
+
+            def rescored(result: Result) -> float:
+                shares = (item for item in result.shares.items() if item[0] != "length")
+                total = sum(share * new[name] / old[name] for name, share in shares)
+                return total + trial.length_bonus * len(result.tokens)
+
+            ranked = {name: sorted(lists[name], key=rescored, reverse=True) for name in lists}
+            return self._count(ranked).errors
+
+        best = searched
+        for name, values in CANDIDATES.items():
+            nearest_first = sorted(values, key=lambda value: abs(value - getattr(searched, name)))
+            winner = min((best.replace(**{name: value}) for value in nearest_first), key=errors)
+            if errors(winner) <= errors(best) - MIN_GAIN:
+                best = winner
         return best

@@ -62,7 +62,7 @@ def mouth_poses(track: Track) -> tuple[np.ndarray, np.ndarray]:
     """The mouth's centre and the line from eye to eye on every frame, as complex numbers."""
 
     def smoothed(values: np.ndarray, sigma: float) -> np.ndarray:
-        dense = np.interp(np.arange(track.frames), track.seen, values)
+        dense = np.interp(np.arange(track.frames), track.fitted, values)
         pairs = np.stack([dense.real, dense.imag], 1)
         return cv2.GaussianBlur(pairs, (1, 6 * int(sigma) + 1), 0, sigmaY=sigma) @ [1, 1j]
 

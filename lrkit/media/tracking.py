@@ -1,8 +1,9 @@
 """Following the speaking face through a clip.
 
-Detection is the slow part, so it runs rarely. Landmarks are fitted on every fifth frame, starting
-from where the face last was. The predictor fits anything, so a face that no longer looks as it did
-when the detector last saw it must be detected again, or it counts as lost.
+Detection is the slow part, so it runs rarely. The face is checked on every fifth frame, by fitting
+landmarks from where it last was; while the head is still, every other fit is saved. The predictor
+fits anything, so a face that no longer looks as it did when the detector last saw it must be
+detected again, or it counts as lost.
 """
 
 from collections.abc import Iterator
@@ -23,60 +24,60 @@ from lrkit.media.faces import (
 )
 from lrkit.media.video import FRAME_RATE, Video
 
-FIT_EVERY = 5
+CHECK_EVERY = 5
 SCAN_EVERY = 4 * FRAME_RATE
 """How often to look for new faces while one is being followed."""
 SCAN_PIXELS = 640 * 480
-MIN_LIKENESS = 0.85
+MIN_LIKENESS, STILL_LIKENESS = 0.85, 0.93
 MAX_GAP = FRAME_RATE
 """The most frames in a row that are bridged without a face."""
 
 
 @dataclass(frozen=True)
 class Track:
-    seen: np.ndarray
-    """The numbers of the frames on which the face was fitted."""
+    fitted: np.ndarray
+    """The numbers of the frames that have landmarks."""
     landmarks: np.ndarray
-    """(len(seen), 68) complex."""
+    """(len(fitted), 68) complex."""
     frames: int
+    bridged_frames: int
+    """How many frames lie in stretches where the face was looked for in vain."""
     other_faces: int
-
-    @property
-    def gaps(self) -> np.ndarray:
-        """The lengths of the stretches that were passed over, the clip's two ends included."""
-        return np.diff(self.seen, prepend=-1, append=self.frames) - 1
-
-    @property
-    def bridged_frames(self) -> int:
-        """How many frames lie in stretches where the face was looked for in vain."""
-        inner = self.gaps[1:-1]
-        return int(inner[inner >= FIT_EVERY].sum() + self.gaps[0] + self.gaps[-1])
 
 
 @dataclass
 class _Face:
     box: Box
-    look: np.ndarray = field(init=False)
     seen: list[int] = field(default_factory=list)
+    fitted: list[int] = field(default_factory=list)
     landmarks: list[np.ndarray] = field(default_factory=list)
+    detected_look: np.ndarray = field(init=False)
+    fitted_look: np.ndarray = field(init=False)
+
+    def stayed(self, picture: np.ndarray, number: int) -> bool:
+        """Whether the head is just where it was fitted a moment ago, so that a fit can be saved."""
+        if number - self.fitted[-1] != CHECK_EVERY:
+            return False
+        return _likeness(self.fitted_look, _look(picture, self.landmarks[-1])) > STILL_LIKENESS
 
     def follow(self, finder: FaceFinder, picture: np.ndarray, number: int) -> None:
         landmarks = finder.fit(picture, self.box)
-        if _likeness(self.look, _look(picture, landmarks)) < MIN_LIKENESS:
-            if box := finder.detect_near(picture, _box_of(landmarks)):
-                self.restart(finder, picture, number, box)
-        else:
-            self._add(number, landmarks)
+        look = _look(picture, landmarks)
+        if _likeness(self.detected_look, look) >= MIN_LIKENESS:
+            self._add(number, landmarks, look)
+        elif box := finder.detect_near(picture, _box_of(landmarks)):
+            self.restart(finder, picture, number, box)
 
     def restart(self, finder: FaceFinder, picture: np.ndarray, number: int, box: Box) -> None:
         # The detector's boxes come in coarse steps; a second fit removes their imprint.
         landmarks = finder.fit(picture, _box_of(finder.fit(picture, box)))
-        self.look = _look(picture, landmarks)
-        self._add(number, landmarks)
+        self.detected_look = _look(picture, landmarks)
+        self._add(number, landmarks, self.detected_look)
 
-    def _add(self, number: int, landmarks: np.ndarray) -> None:
-        self.box = _box_of(landmarks)
+    def _add(self, number: int, landmarks: np.ndarray, look: np.ndarray) -> None:
+        self.box, self.fitted_look = _box_of(landmarks), look
         self.seen.append(number)
+        self.fitted.append(number)
         self.landmarks.append(landmarks)
 
     def lip_movement(self) -> float:
@@ -90,10 +91,14 @@ def track_face(video: Video, finder: FaceFinder) -> Track:
     faces: list[_Face] = []
     last_scan = last_fine_scan = -SCAN_EVERY
     number = -1
-    for number, picture in _pictures_to_fit(video):
-        recent = [face for face in faces if number - face.seen[-1] <= MAX_GAP + FIT_EVERY]
+    for number, picture in _pictures_to_check(video):
+        recent = [face for face in faces if number - face.seen[-1] <= MAX_GAP + CHECK_EVERY]
         for face in recent:
-            face.follow(finder, picture, number)
+            # Of several faces each is always fitted, so that their lips are watched alike.
+            if len(faces) == 1 and face.stayed(picture, number):
+                face.seen.append(number)
+            else:
+                face.follow(finder, picture, number)
         followed = [face for face in recent if face.seen[-1] == number]
         if followed and len(followed) == len(recent) and number - last_scan < SCAN_EVERY:
             continue
@@ -113,13 +118,13 @@ def track_face(video: Video, finder: FaceFinder) -> Track:
     return _speaking_track(video, faces, frames=number + 1)
 
 
-def _pictures_to_fit(video: Video) -> Iterator[tuple[int, np.ndarray]]:
-    """Every `FIT_EVERY`th frame and the last, in grey."""
+def _pictures_to_check(video: Video) -> Iterator[tuple[int, np.ndarray]]:
+    """Every `CHECK_EVERY`th frame and the last, in grey."""
     number, frame = 0, None
     for number, frame in enumerate(video):
-        if number % FIT_EVERY == 0:
+        if number % CHECK_EVERY == 0:
             yield number, frame.pixels()
-    if frame and number % FIT_EVERY:
+    if frame and number % CHECK_EVERY:
         yield number, frame.pixels()
 
 
@@ -135,13 +140,14 @@ def _owner(box: Box, faces: list[_Face], number: int) -> _Face | None:
 
 def _speaking_track(video: Video, faces: list[_Face], frames: int) -> Track:
     face = max(faces, key=lambda face: (face.lip_movement(), len(face.seen)))
-    track = Track(
-        np.array(face.seen), np.array(face.landmarks, np.complex64), frames, len(faces) - 1
-    )
-    if track.gaps.max() > MAX_GAP or track.bridged_frames > frames / 2:
-        lost, length = track.bridged_frames / FRAME_RATE, frames / FRAME_RATE
+    gaps = np.diff(face.seen, prepend=-1, append=frames) - 1
+    inner = gaps[1:-1]
+    bridged = int(gaps[0] + inner[inner >= CHECK_EVERY].sum() + gaps[-1])
+    if gaps.max() > MAX_GAP or bridged > frames / 2:
+        lost, length = bridged / FRAME_RATE, frames / FRAME_RATE
         raise MediaError(f"{video.path}: the face is lost for {lost:.1f} of {length:.1f} seconds")
-    return track
+    landmarks = np.array(face.landmarks, np.complex64)
+    return Track(np.array(face.fitted), landmarks, frames, bridged, len(faces) - 1)
 
 
 def _box_of(landmarks: np.ndarray) -> Box:

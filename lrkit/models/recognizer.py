@@ -14,6 +14,8 @@ from lrkit.models.padding import length_mask
 
 
 class RecognizerSettings(Settings):
+    members: int = Field(1, ge=1, le=32)
+    """Train this many recognisers, each on its own draw of the data, and search with them all."""
     width: PositiveInt = 160
     frontend: FrontendSettings = FrontendSettings()
     encoder: EncoderSettings = EncoderSettings()
@@ -55,3 +57,16 @@ class Recognizer(nn.Module):
         """(batch, time, channels, height, width) pixels to (batch, time, width)."""
         mask = length_mask(lengths, video.shape[1])
         return self.encoder(self.frontend(video, mask), mask)
+
+
+class Ensemble(nn.Module):
+    """A model's recognisers. Most systems have one."""
+
+    def __init__(
+        self, settings: RecognizerSettings, crop: CropSettings, tokens: int, word_tokens: bool
+    ):
+        super().__init__()
+        self.recognizers = [
+            Recognizer(settings, crop, tokens, word_tokens) for _ in range(settings.members)
+        ]
+        self.members = nn.ModuleList(self.recognizers)

@@ -73,19 +73,6 @@ class Panel:
         return Hypothesis(tokens, states, shares, next_scores)
 
 
-class LengthBonus:
-    """A scorer that gives 1 for every token."""
-
-    def __init__(self, tokens: int):
-        self._state = State((np.arange(tokens) != END).astype(float), None)
-
-    def start(self) -> State:
-        return self._state
-
-    def extend(self, states: Sequence[State], tokens: Sequence[int]) -> list[State]:
-        return [self._state] * len(states)
-
-
 def best_indices(scores: np.ndarray, count: int) -> np.ndarray:
     """Where the `count` highest possible scores are in a flat array, best first."""
     top = np.argpartition(-scores, count)[:count] if count < len(scores) else np.arange(len(scores))

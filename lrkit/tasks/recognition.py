@@ -1,10 +1,11 @@
-"""Stage 4: training a recogniser with CTC, attention and dense auxiliary targets."""
+"""Stage 4: training a recogniser."""
 
 from collections.abc import Sequence
+from itertools import zip_longest
 from pathlib import Path
+from statistics import fmean
 
 import numpy as np
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from lrkit.core.errors import LrkitError
@@ -13,13 +14,12 @@ from lrkit.data.tables import write_table
 from lrkit.experiment.config import Config
 from lrkit.experiment.device import to_device
 from lrkit.experiment.model_dir import Card
-from lrkit.features.spectra import SPECTRUM_SIZE
 from lrkit.features.store import FeatureSet
-from lrkit.models.padding import length_mask
-from lrkit.models.recognizer import Recognizer, word_state_classes
+from lrkit.models.recognizer import Ensemble
 from lrkit.scoring.score import score
 from lrkit.search.ctc import greedy_search
 from lrkit.tasks.recognition_data import Batch, Example, RecognitionData
+from lrkit.tasks.recognition_loss import RecognitionLoss
 from lrkit.tasks.teacher_forcing import NO_TARGET
 from lrkit.tasks.transcripts import (
     Transcript,
@@ -27,7 +27,7 @@ from lrkit.tasks.transcripts import (
     open_training_data,
     read_transcripts,
 )
-from lrkit.text.tokens import BLANK, UNKNOWN, Tokenizer, TokenSettings
+from lrkit.text.tokens import UNKNOWN, Tokenizer, TokenSettings
 from lrkit.training.run import Run
 from lrkit.training.task import DevFigures
 
@@ -46,7 +46,7 @@ def train(config: Config, train: Path, dev: Path, run: Run) -> None:
         tokenizer = Tokenizer.build(config.tokens, texts)
 
         def make_task(network: nn.Module) -> RecognitionTask:
-            assert isinstance(network, Recognizer)
+            assert isinstance(network, Ensemble)
             _report_tokens(tokenizer, dev_transcripts)
             words = (
                 tokenizer if tokenizer.unit == "word" else Tokenizer.build(AUXILIARY_WORDS, texts)
@@ -109,99 +109,49 @@ def _report_unusable(path: Path, sets: Sequence[tuple[FeatureSet, RecognitionDat
 
 
 class RecognitionTask:
+    """The members of an ensemble take turns, each with its own order and augmentation."""
+
     def __init__(
         self,
-        recognizer: Recognizer,
+        ensemble: Ensemble,
         config: Config,
         tokenizer: Tokenizer,
         state_words: int,
         train: RecognitionData,
         dev: RecognitionData,
     ):
-        self._recognizer, self._weights, self._tokenizer = recognizer, config.train.loss, tokenizer
-        self._train, self._dev = train, dev
-        # Heads that only training needs stay outside the recogniser, and out of its files.
-        self.network = nn.ModuleDict({"recognizer": recognizer})
-        width, parts = config.model.width, config.model.word_states
-        self._state_output = recognizer.state_output
-        if parts and not self._state_output:
-            self._state_output = nn.Linear(width, word_state_classes(state_words, parts))
-            self.network["state_output"] = self._state_output
-        if self._weights.sound:
-            self.network["sound_output"] = nn.Linear(width, SPECTRUM_SIZE)
+        self._tokenizer, self._train, self._dev = tokenizer, train, dev
+        self._members = [RecognitionLoss(r, config, state_words) for r in ensemble.recognizers]
+        self.network = nn.ModuleList(self._members)
 
-    def plan_epoch(self, rng: np.random.Generator) -> list[list[Example]]:
-        return self._train.plan(rng)
+    def plan_epoch(self, rng: np.random.Generator) -> list[tuple[int, list[Example]]]:
+        rounds = zip_longest(*(self._train.plan(rng) for _ in self._members))
+        return [(member, batch) for turns in rounds for member, batch in enumerate(turns) if batch]
 
-    def load(self, plan: list[Example], rng: np.random.Generator) -> Batch:
-        return self._train.load(plan, rng)
-
-    def _encode(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        """The encoder's output for each sentence, and its mask."""
-        shown = length_mask(batch.clip_lengths, batch.video.shape[1])
-        frames = self._recognizer.frontend(batch.video, shown)[shown]
-        mask = length_mask(batch.lengths, batch.frames.shape[1])
-        return self._recognizer.encoder(F.embedding(batch.frames, frames), mask), mask
+    def load(self, plan: tuple[int, list[Example]], rng: np.random.Generator) -> Batch:
+        member, examples = plan
+        return self._train.load(examples, rng)._replace(member=member)
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
-        encoded, mask = self._encode(batch)
-        hidden, frames = encoded[mask], batch.frames[mask]
-        losses, _ = self._token_losses(batch, encoded, self._weights.label_smoothing)
-        if self._state_output:
-            loss = _cross_entropy(
-                self._state_output(hidden), batch.states[frames], self._weights.label_smoothing
-            )
-            losses["word_states"] = self._weights.word_states * loss
-        if self._weights.sound:
-            spectra = batch.spectra[frames]
-            heard = ~spectra[:, 0].isnan()
-            errors = (self.network["sound_output"](hidden[heard]) - spectra[heard]).abs()
-            losses["sound"] = self._weights.sound * errors.sum() / max(errors.numel(), 1)
-        return losses
-
-    def _token_losses(
-        self, batch: Batch, encoded: Tensor, smoothing: float
-    ) -> tuple[dict[str, Tensor], Tensor]:
-        """The weighted losses per token, and the logits of CTC or, without it, of the decoder."""
-        recognizer, losses = self._recognizer, {}
-        if recognizer.decoder:
-            mask = length_mask(batch.lengths, encoded.shape[1])
-            logits = recognizer.decoder(batch.inputs, encoded, mask)
-            loss = _cross_entropy(logits, batch.targets, smoothing)
-            losses["attention"] = self._weights.attention * loss
-        if recognizer.ctc_output:
-            logits = recognizer.ctc_output(encoded)
-            sizes = (batch.targets != NO_TARGET).sum(1) - 1
-            frames = logits.float().log_softmax(-1).transpose(0, 1)
-            loss = F.ctc_loss(
-                frames, batch.targets.clamp(min=0), batch.lengths, sizes, BLANK, "sum"
-            )
-            losses["ctc"] = self._weights.ctc * loss / sizes.sum().clamp(min=1)
-        return losses, logits
+        return self._members[batch.member](batch)
 
     def evaluate(self) -> DevFigures:
-        """The error is the WER of greedy CTC or, without CTC, of teacher-forced guesses."""
-        device = next(self.network.parameters()).device
+        """The members' mean. The error is the WER of greedy CTC, or of teacher-forced guesses."""
+        losses, errors = zip(*map(self._evaluate, self._members), strict=True)
+        return DevFigures(fmean(losses), fmean(errors))
+
+    def _evaluate(self, member: RecognitionLoss) -> DevFigures:
+        device = next(member.parameters()).device
         guesses, total, tokens = {}, 0.0, 0
         for examples in self._dev.plan(None):
             batch = to_device(self._dev.load(examples, None), device)
-            encoded, _ = self._encode(batch)
-            losses, logits = self._token_losses(batch, encoded, smoothing=0)
+            loss, logits = member.measure(batch)
             sizes = (batch.targets != NO_TARGET).sum(1).tolist()
-            total += sum(loss.item() for loss in losses.values()) * sum(sizes)
-            tokens += sum(sizes)
+            total, tokens = total + loss * sum(sizes), tokens + sum(sizes)
             for example, row, size in zip(examples, logits.cpu().numpy(), sizes, strict=True):
-                if self._recognizer.ctc_output:
+                if member.recognizer.ctc_output:
                     guess = greedy_search(row[: example.excerpt.length])[0].tokens
                 else:
                     guess = row[:size].argmax(1)
                 guesses[example.transcript.utterance.id] = self._tokenizer.decode(guess)
         return DevFigures(total / tokens, score(self._dev.references(), guesses).total.error_rate)
-
-
-def _cross_entropy(logits: Tensor, targets: Tensor, smoothing: float) -> Tensor:
-    """The mean over the targets that there are, which may be none."""
-    total = F.cross_entropy(
-        logits.flatten(0, -2), targets.flatten(), reduction="sum", label_smoothing=smoothing
-    )
-    return total / (targets != NO_TARGET).sum().clamp(min=1)

@@ -48,6 +48,8 @@ class Batch(NamedTuple):
     """(frames,) word-state classes; `NO_TARGET` without word times."""
     spectra: Tensor
     """(frames, `SPECTRUM_SIZE`); NaN without sound."""
+    member: int = 0
+    """Which recogniser of the ensemble learns from it."""
 
 
 class Sentence(NamedTuple):

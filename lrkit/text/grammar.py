@@ -76,6 +76,8 @@ def read_grammar(path: Path, normalize: Callable[[str], str]) -> Grammar:
 def _parse_slots(
     line: str, where: str, normalize: Callable[[str], str]
 ) -> Iterator[list[list[str]]]:
+    if listed := re.search(r"[^\W\d]+[,;][^\W\d]+", line):
+        raise LrkitError(f"{where}: '{listed[0]}' is ambiguous; put | between choices")
     joined = "|".join(part.strip() for part in line.split("|"))
     for group, optional, bare, stray in SLOT.findall(joined):
         if stray:

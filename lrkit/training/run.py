@@ -1,6 +1,7 @@
 """A training run in a model directory: starting it, resuming it, or finding it done."""
 
 import os
+import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,6 +27,7 @@ SECTIONS: dict[Kind, set[str]] = {
     "language_model": {"seed", "text", "tokens", "lm"},
 }
 TOKEN_LAYERS = ("output.", "embedding.")
+MEMBER = re.compile(r"^members\.\d+\.")
 
 
 @dataclass(frozen=True)
@@ -104,15 +106,17 @@ def _initialise(network: nn.Module, config: Config, tokenizer: Tokenizer, start:
     if changed := differences(old, new, "crop"):
         raise LrkitError(f"{start.path}: it was trained on other crops ({some(changed)})")
     own, same_tokens = network.state_dict(), start.tokenizer.tokens == tokenizer.tokens
-    taken = {
-        name: tensor
-        for name, tensor in start.weights().items()
-        if name in own and (same_tokens or not any(part in name for part in TOKEN_LAYERS))
-    }
+    weights, taken = start.weights(), {}
+    # A member that `start` lacks takes its layers from the first that it has.
+    layers = {MEMBER.sub("", name): tensor for name, tensor in reversed(weights.items())}
+    for name in own:
+        tensor = weights.get(name, layers.get(MEMBER.sub("", name)))
+        if tensor is not None and (same_tokens or not any(part in name for part in TOKEN_LAYERS)):
+            taken[name] = tensor
     if misfits := [name for name in taken if taken[name].shape != own[name].shape]:
         raise LrkitError(f"{start.path}: its layers have other sizes ({some(misfits)})")
     if not taken:
         raise LrkitError(f"{start.path}: it has no layer in common with this system")
     network.load_state_dict(taken, strict=False)
-    parts = dict.fromkeys(name.partition(".")[0] for name in taken)
+    parts = dict.fromkeys(MEMBER.sub("", name).partition(".")[0] for name in taken)
     log.info("starting from the %s of %s", ", ".join(parts), start.path)

@@ -31,6 +31,7 @@ def test_a_wrong_change_names_the_key(change, cause):
     ("text", "cause"),
     [
         ("seed: !!python/object/apply:os.getpid []", "mine.yaml:1: not valid YAML"),
+        ("train: {epochs: 1}\ntrain: {average: 1}", "mine.yaml:2: .* 'train' is repeated"),
         ("- a list", "a mapping"),
     ],
 )

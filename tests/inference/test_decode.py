@@ -73,8 +73,8 @@ def test_decoding_never_overwrites_a_data_directory(work):
 
 
 def test_tuning_mends_a_bad_weight_and_is_remembered(work):
-    lrkit("tune", *MODEL, "--lm", "lm.arpa", "--set", "search.length_bonus=30")
-    assert "length bonus 30" not in (used := lrkit("decode", *MODEL).err)
+    lrkit("tune", *MODEL, "--lm", "lm.arpa", "--set", "search.lm_weight=12")
+    assert "lm weight 12" not in (used := lrkit("decode", *MODEL).err)
     assert "LM exp/lite/decoding/lm-" in used and figures()["error_rate"] < 20
 
 

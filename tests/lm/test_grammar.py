@@ -46,6 +46,7 @@ def test_allows_exactly_its_sentences_each_as_training_spells_it(unit, tmp_path)
     [
         ("stop\n(turn on", "grammar:2: unmatched"),
         ("stop|", "empty choice"),
+        ("stop light,lights", "ambiguous"),
         ("# x", "no words"),
         ("stop zebra", "zebra"),
     ],

@@ -10,8 +10,9 @@ from support import random_log_posteriors
 
 from lrkit.lm.lstm import LstmScorer
 from lrkit.models.language_model import LanguageModel, LstmSettings
+from lrkit.search.basic_scorers import LengthBonus, MeanScorer
 from lrkit.search.ctc import greedy_search, prefix_search
-from lrkit.search.hypothesis import LengthBonus, Panel
+from lrkit.search.hypothesis import Panel
 from lrkit.search.joint import joint_search
 from lrkit.search.prefix_scorers import CtcPrefixScorer, WordStateScorer
 from lrkit.tasks.teacher_forcing import shifted_pairs
@@ -119,3 +120,11 @@ def test_a_weight_of_zero_equals_no_lm(rng):
 def test_greedy_search_collapses_the_best_path(rng):
     frames = random_log_posteriors(rng, 40, TOKENS)
     assert greedy_search(frames)[0].tokens == collapse(frames.argmax(1))
+
+
+def test_an_ensemble_scores_the_mean_of_its_members(rng):
+    members = [random_log_posteriors(rng, FRAMES, TOKENS) for _ in range(3)]
+    totals = [enumerate_paths(frames, collapse) for frames in members]
+    panel = Panel({"ctc": (1, MeanScorer([CtcPrefixScorer(m) for m in members]))}, TOKENS)
+    for result in joint_search(panel, WIDE, FRAMES):
+        assert result.score == pytest.approx(np.mean([total[result.tokens] for total in totals]))

@@ -3,6 +3,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from safetensors.numpy import load_file
 from support import lrkit, tiny_config, tiny_options
 
 from lrkit.data.directory import read_data_dir, write_data_dir
@@ -91,3 +92,13 @@ def test_frame_labels_spell_the_target_even_when_cut_at_words(corpus, max_frames
             begins = (np.diff(states, prepend=0) != 0) & (states > 0) & ((states - 1) % parts == 0)
             words_shown = (states[begins] - 1) // parts + 1
             assert words_shown.tolist() == targets[targets != NO_TARGET][:-1].tolist()
+
+
+def test_members_start_from_one_model_and_learn_apart(work):
+    options = tiny_options("model.members=2", "train.epochs=2")
+    lrkit("train", *options, *DATA, "--out", "pair", "--init", "exp/lite")
+    first, second = (
+        load_file("pair/model.safetensors")[f"members.{n}.ctc_output.weight"] for n in "01"
+    )
+    assert 0.8 < np.corrcoef(first.ravel(), second.ravel())[0, 1] < 0.9999
+    assert error_rate("pair") < 20

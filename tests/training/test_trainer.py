@@ -11,6 +11,7 @@ from lrkit.tasks.recognition import RecognitionTask
 from lrkit.training.optimizer import orthogonalise
 
 SHORT = "train.epochs=3", "train.average=2"
+EVERY_STEP = "train.checkpoint_minutes=0", "train.epochs=2", "model.members=2"
 
 
 def train(out, *changes, options=(), status=0):
@@ -28,18 +29,18 @@ def tamper_with_losses(patch, change):
 
 
 def test_resuming_gives_the_very_same_weights(work, monkeypatch):
-    train("unbroken", "train.checkpoint_minutes=0")
+    train("unbroken", *EVERY_STEP)
 
     def interrupt(step, batch):
-        if step == 40:
+        if step == 75:
             raise KeyboardInterrupt
         return batch
 
     with monkeypatch.context() as patch:
         tamper_with_losses(patch, interrupt)
-        train("broken", "train.checkpoint_minutes=0", status=130)
+        train("broken", *EVERY_STEP, status=130)
     assert "not finished" in lrkit("decode", "--model", "broken", status=1).err
-    assert "resuming at epoch 2" in train("broken", "train.checkpoint_minutes=0")
+    assert "resuming at epoch 2" in train("broken", *EVERY_STEP)
     for name in "model.safetensors", "history.json":
         assert (work / "broken" / name).read_bytes() == (work / "unbroken" / name).read_bytes()
 
@@ -86,8 +87,10 @@ def test_init_keeps_all_but_the_layers_of_other_tokens(work):
     frozen = "train.epochs=1", "train.optimizer.learning_rate=1e-9"
     train("chars", *frozen, "tokens.unit=char", options=["--init", "exp/lite"])
     old, new = load_file("exp/lite/model.safetensors"), load_file("chars/model.safetensors")
-    torch.testing.assert_close(new["encoder.norm.weight"], old["encoder.norm.weight"])
-    assert new["ctc_output.weight"].shape != old["ctc_output.weight"].shape
+    torch.testing.assert_close(
+        new["members.0.encoder.norm.weight"], old["members.0.encoder.norm.weight"]
+    )
+    assert new["members.0.ctc_output.weight"].shape != old["members.0.ctc_output.weight"].shape
     assert "other sizes" in train(
         "wide", "model.width=64", options=["--init", "exp/lite"], status=1
     )
