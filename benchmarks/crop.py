@@ -16,6 +16,7 @@ import cv2
 import dlib
 import numpy as np
 
+from lrkit.core.errors import MediaError
 from lrkit.experiment.config import load_config
 from lrkit.media.crop import crop_mouth, mouth_poses
 from lrkit.media.faces import load_face_finder
@@ -52,7 +53,11 @@ def check_mouths(table, finder):
     errors = {}
     with table.open() as file:
         for row in csv.DictReader(file, delimiter="\t"):
-            centres, _ = mouth_poses(track_face(Video(table.parent / row["clip"]), finder))
+            try:
+                centres, _ = mouth_poses(track_face(Video(table.parent / row["clip"]), finder))
+            except MediaError as error:
+                print(f"rejected {error}")
+                continue
             listed = complex(float(row["mouth_x"]), float(row["mouth_y"]))
             centre = complex(np.median(centres.real), np.median(centres.imag))
             errors[row["clip"]] = abs(centre - listed) / float(row["eye_distance"])

@@ -106,9 +106,7 @@ run_stages() {
 
   if begin_stage 4 training; then
     local start=$init
-    if [[ -z $start && -e $data/train/words.ctm && -e $data/dev/words.ctm ]]; then
-      start=$exp/pretrain
-    fi
+    [[ -n $start || -e $exp/pretrain/skipped ]] || start=$exp/pretrain
     train_network train --out "$exp" ${start:+--init "$start"}
     remember_experiment
   fi

@@ -9,6 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from lrkit.core.files import write_lines
 from lrkit.core.log import log, stage_log
 from lrkit.experiment.config import Config
 from lrkit.experiment.device import to_device
@@ -42,15 +43,18 @@ Plan = Sequence[tuple[WordClip, Excerpt]]
 
 
 def pretrain(config: Config, train: Path, dev: Path, run: Run) -> None:
-    """Without word times there is nothing to do, and no model is written."""
+    """Without word times there is nothing to do, and a file `skipped` takes the model's place."""
     with stage_log(run.out / "log" / "pretrain.log"):
         config, training, held = open_training_data(train, dev, config)
         transcripts = [read_transcripts(features, config.text) for features in (training, held)]
         classes = TokenSettings(unit="word", size=config.pretrain.words + len(SPECIAL_TOKENS))
         words = Tokenizer.build(classes, [t.text for t in transcripts[0] if t.spans is not None])
         clips = [_word_clips(timed, words, config.pretrain.context) for timed in transcripts]
+        (skipped := run.out / "skipped").unlink(missing_ok=True)
         if not all(clips):
-            log.info("%s has no word times, so pretraining is skipped", dev if clips[0] else train)
+            cause = f"{dev if clips[0] else train} has no word times"
+            log.info("%s, so pretraining is skipped", cause)
+            write_lines(skipped, [cause])
             return
         log.info("%d clips of %d words", len(clips[0]), len(words) - len(SPECIAL_TOKENS))
         card = Card(

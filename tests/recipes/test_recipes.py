@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import ROOT, TINY
+from support import ROOT, TINY, write_files
 
 from lrkit.data.tables import read_table
 
@@ -62,6 +62,12 @@ def test_stage_0_downloads_unless_there_is_a_corpus(calls, tmp_path):
     assert f"[download][grid][{tmp_path}/downloads][--speakers][1]" in calls("--stop-stage", 1)
     assert "[--speakers][2,3]" in calls("--stop-stage", 0, "--speakers=2,3")
     assert "[download]" not in calls("--stop-stage", 1, "--corpus", tmp_path)
+
+
+def test_training_starts_from_the_front_end_unless_pretraining_was_skipped(calls, tmp_path):
+    assert f"[--init][{tmp_path}/exp/lite/pretrain]" in calls("--stop-stage", 4)
+    write_files(tmp_path / "exp/lite/pretrain", skipped="no word times")
+    assert "[--init]" not in calls("--stop-stage", 4)
 
 
 def test_options_are_remembered_per_experiment(calls, tmp_path):
