@@ -50,7 +50,7 @@ def timed(function, *arguments):
 
 
 def check_mouths(table, finder):
-    errors = {}
+    errors = []
     with table.open() as file:
         for row in csv.DictReader(file, delimiter="\t"):
             try:
@@ -60,11 +60,14 @@ def check_mouths(table, finder):
                 continue
             listed = complex(float(row["mouth_x"]), float(row["mouth_y"]))
             centre = complex(np.median(centres.real), np.median(centres.imag))
-            errors[row["clip"]] = abs(centre - listed) / float(row["eye_distance"])
-    worst = max(errors, key=errors.get)
+            eyes = float(row["eye_distance"])
+            errors.append(abs(centre - listed) / eyes)
+            if errors[-1] > 0.1:
+                middle = abs(centres[len(centres) // 2] - listed) / eyes
+                print(f"{row['clip']}: {errors[-1]:.3f} over the clip, {middle:.3f} at its middle")
     print(
-        f"mouth centres of {len(errors)} clips, in eye distances: "
-        f"median error {np.median(list(errors.values())):.3f}, worst {errors[worst]:.3f} ({worst})"
+        f"mouth centres: {sum(error <= 0.1 for error in errors)} of {len(errors)} within 0.1 eye "
+        f"distances, median error {np.median(errors):.3f}"
     )
 
 
