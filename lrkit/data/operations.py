@@ -25,8 +25,10 @@ def fix(directory: Path) -> None:
     under_way = directory / ".backup" / "under_way"
     if under_way.exists():
         with locked(directory):
-            _copy_tables(under_way.with_name(read_text(under_way)), directory)
-            (directory / UNFINISHED).unlink(missing_ok=True)
+            if (directory / UNFINISHED).exists():
+                _copy_tables(under_way.with_name(read_text(under_way)), directory)
+                (directory / UNFINISHED).unlink()
+            under_way.unlink()
     utterances, dropped = read_complete_utterances(directory)
     if not utterances:
         raise LrkitError(f"{directory}: no utterance is complete, so nothing was changed")

@@ -126,9 +126,13 @@ class ModelDir:
         load_into(network, self.weights(), self.path / WEIGHTS)
         return network.eval()
 
+    def training_clips(self) -> set[str]:
+        """The digests of the clips that it, or any model it started from, learned from."""
+        return {digest for _, digest in read_lines(self.path / TRAINING_CLIPS)}
+
     def seen_in_training(self, clips: Mapping[str, str]) -> list[str]:
         """Which of the ids have the digest of a training clip."""
-        seen = {digest for _, digest in read_lines(self.path / TRAINING_CLIPS)}
+        seen = self.training_clips()
         return [name for name, digest in clips.items() if digest in seen]
 
     def begin(self, card: Card, config: Config, tokenizer: Tokenizer, clips: Iterable[str]) -> None:

@@ -143,7 +143,8 @@ def _speaking_track(video: Video, faces: list[_Face], frames: int) -> Track:
     gaps = np.diff(face.seen, prepend=-1, append=frames) - 1
     inner = gaps[1:-1]
     bridged = int(gaps[0] + inner[inner >= CHECK_EVERY].sum() + gaps[-1])
-    if gaps.max() > MAX_GAP or bridged > frames / 2:
+    # A gap between checks is longer than the time for which the face was really away.
+    if gaps.max() >= MAX_GAP + CHECK_EVERY or bridged > frames / 2:
         lost, length = bridged / FRAME_RATE, frames / FRAME_RATE
         raise MediaError(f"{video.path}: the face is lost for {lost:.1f} of {length:.1f} seconds")
     landmarks = np.array(face.landmarks, np.complex64)

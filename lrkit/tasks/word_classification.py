@@ -65,6 +65,7 @@ def pretrain(config: Config, train: Path, dev: Path, run: Run) -> None:
         run.train(
             card, config, config.pretrain, words,
             lambda network: WordTask(network, config, (training, clips[0]), (held, clips[1])),
+            training.clip_digests.values(),
         )  # fmt: skip
 
 

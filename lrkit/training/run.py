@@ -66,7 +66,8 @@ class Run:
                 _initialise(network, config, tokenizer, start)
             task = make_task(network)
             if not resuming:
-                model.begin(card, config, tokenizer, clips)
+                inherited = start.training_clips() if start else ()
+                model.begin(card, config, tokenizer, {*clips, *inherited})
             size = sum(parameter.numel() for parameter in network.parameters())
             log.info("training %s parameters on %s", f"{size:,}", device)
             model.finish(network, Trainer(task, settings, self.out, device, config.seed).run())

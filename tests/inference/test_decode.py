@@ -6,7 +6,7 @@ from pathlib import Path
 
 import kenlm
 import pytest
-from support import lrkit
+from support import lrkit, tiny_options
 
 import lrkit as package
 from lrkit.data.directory import read_data_dir, write_data_dir
@@ -171,3 +171,11 @@ def test_info_counts_the_same_for_a_model_and_its_config(work):
     size = f"tokens.size={model['tokens']}"
     system = json.loads(lrkit("info", "exp/lite/config.yaml", "--set", size, "--json").out)
     assert system["parameters"] == model["parameters"] > 0
+
+
+def test_clips_that_the_starting_model_learned_are_noticed(work):
+    data = "--train", "data/dev", "--dev", "data/test", "--init", "exp/lite/pretrain"
+    lrkit("train", *tiny_options("train.epochs=1"), *data, "--out", "next")
+    lrkit("data", "subset", "data/train", "old", "--count", 2)
+    lrkit("extract", "old", "--model", "next")
+    assert "too good" in lrkit("decode", "--model", "next", "--data", "old").err
