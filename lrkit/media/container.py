@@ -3,12 +3,16 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import av
 from av.container import InputContainer
 from av.stream import Disposition
 
 from lrkit.core.errors import MediaError
+
+# PyAV 18, the last for Python 3.11, fails on tags that are not UTF-8 unless it is told not to.
+LENIENT_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__[:3] == "18." else {}
 
 
 @contextmanager
@@ -22,7 +26,7 @@ def open_media(path: Path) -> Iterator[InputContainer]:
     try:
         # The protocol is fixed so that no file name or playlist can make FFmpeg go online.
         options = {"protocol_whitelist": "file"}
-        with av.open(f"file:{path}", options=options, metadata_errors="replace") as container:
+        with av.open(f"file:{path}", options=options, **LENIENT_TAGS) as container:
             yield container
     except av.FFmpegError as error:
         raise MediaError(f"{path}: damaged, or not a media file ({error.strerror})") from None

@@ -117,3 +117,8 @@ def test_sound_is_16_khz_mono_and_in_step_with_the_picture(tmp_path, delay):
             read_sound(path, frames, origin=0)
     with pytest.raises(MediaError, match="no sound"):
         read_sound(picture, 100)
+
+
+def test_a_title_that_is_not_utf_8_does_no_harm(tmp_path):
+    path = clock(tmp_path / "v.avi", 25, 1, "-metadata", b"title=caf\xe9")
+    assert len(list(Video(path))) == 25
