@@ -1,3 +1,4 @@
+import itertools
 import json
 import os
 import shutil
@@ -8,6 +9,7 @@ from pathlib import Path
 import pytest
 from support import ROOT, TINY, write_files
 
+from lrkit.corpora.grid import SLOTS
 from lrkit.data.tables import read_table
 
 SETS = [part for change in TINY for part in ("--set", change)]
@@ -34,14 +36,16 @@ def test_the_demo_learns_and_a_second_run_has_nothing_to_do(tmp_path):
 
 
 def test_grid_runs_from_real_video_to_a_score(real_clips, finder, tmp_path):
-    for path in sorted((real_clips / "grid/s1").iterdir())[::12]:
-        for source in path, real_clips / f"grid/alignments/s1/{path.stem}.align":
-            target = tmp_path / "corpus" / source.relative_to(real_clips / "grid")
-            target.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(source, target)
-    recipe(
-        "grid", tmp_path / "work", "--corpus", tmp_path / "corpus", *SETS, "--set", "train.epochs=8"
-    )
+    # Four clips for each letter, since the grammar needs every word to have been seen.
+    videos = sorted((real_clips / "grid/s1").iterdir())
+    chosen = [[v for v in videos if v.stem[3] == letter][::7][:4] for letter in SLOTS[3]]
+    corpus, listed = tmp_path / "corpus", tmp_path / "test.list"
+    corpus.joinpath("s1").mkdir(parents=True)
+    for video in itertools.chain(*chosen):
+        shutil.copy(video, corpus / "s1")
+        shutil.copy(real_clips / f"grid/alignments/s1/{video.stem}.align", corpus / "s1")
+    listed.write_text("".join(f"s1/{four[n % 4].stem}\n" for n, four in enumerate(chosen)))
+    recipe("grid", tmp_path / "work", "--corpus", corpus, "--test-list", listed, *SETS)
     decoding = tmp_path / "work/exp/lite/decode_test"
     assert {len(text.split()) for text in read_table(decoding / "text").values()} == {6}
     # Guessing within the grammar gets 81%.
