@@ -78,6 +78,14 @@ def copy_file(source: Path, target: Path) -> None:
         shutil.copyfile(source, temporary)
 
 
+def remove(path: Path) -> None:
+    """Delete a file, or a directory with all that is in it."""
+    if path.is_dir():
+        shutil.rmtree(path)
+    else:
+        path.unlink()
+
+
 @contextmanager
 def locked(directory: Path) -> Iterator[None]:
     """Be the only writer of `directory`. The lock dies with the process."""

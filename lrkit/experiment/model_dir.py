@@ -1,6 +1,5 @@
 """The model directory: all that a trained network needs, in files that run no code."""
 
-import shutil
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
@@ -10,7 +9,7 @@ import yaml
 from torch import Tensor, nn
 
 from lrkit.core.errors import LrkitError, some
-from lrkit.core.files import read_json, read_lines, write_json, write_lines, write_text
+from lrkit.core.files import read_json, read_lines, remove, write_json, write_lines, write_text
 from lrkit.core.fingerprint import file_digest, fingerprint
 from lrkit.core.settings import Settings
 from lrkit.experiment.config import Config, load_config
@@ -144,7 +143,7 @@ class ModelDir:
             raise LrkitError(f"{self.path} has other files ({names}); choose another --out")
         claim.touch()
         for path in [*present, *(stamp.parent for stamp in self.path.glob("decode_*/.stamp"))]:
-            shutil.rmtree(path) if path.is_dir() else path.unlink()
+            remove(path)
         write_lines(self.path / TRAINING_CLIPS, sorted(clips))
         self.write_config(config)
         tokenizer.save(self.path)
@@ -161,7 +160,7 @@ class ModelDir:
         write_json(self.path / CARD, self.card.plain())
         notes = {"tokens": fingerprint(self.tokenizer.tokens)}
         write_tensors(self.path / WEIGHTS, network.state_dict(), notes)
-        shutil.rmtree(self.path / CHECKPOINTS)
+        remove(self.path / CHECKPOINTS)
 
     def _require_finished(self) -> None:
         if self.card and not self.finished:

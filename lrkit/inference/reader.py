@@ -50,11 +50,8 @@ class LipReader:
 
         Raises `LrkitError`, naming the file and the cause, if it cannot be read.
         """
-        frames, crop, track = (
-            Video(Path(video), max_seconds=MAX_SECONDS),
-            self._model.config.crop,
-            None,
-        )
+        frames = Video(Path(video), max_seconds=MAX_SECONDS)
+        crop, track = self._model.config.crop, None
         if crop.needs_track(frames):
             track = track_face(frames, load_face_finder(find_landmark_file(self._landmark_model)))
             if track.other_faces:

@@ -79,14 +79,17 @@ class Searcher:
         """The n-best list. The frame-synchronous searches read an ensemble's first member."""
         if settings.method == "greedy":
             return greedy_search(encoding.ctc[0])
-        size, weights = len(self._model.tokenizer), self.weights(settings)
-        scorers = {name: (w, self._scorer(name, encoding)) for name, w in weights.items() if w}
+        weights = self.weights(settings)
         if settings.method == "ctc":
-            others = {name: entry for name, entry in scorers.items() if name != "ctc"}
-            if results := prefix_search(encoding.ctc[0], Panel(others, size), settings.beam):
+            others = self._panel(weights | {"ctc": 0}, encoding)  # the search itself adds CTC
+            if results := prefix_search(encoding.ctc[0], others, settings.beam):
                 return results
             # No prefix in the last beam completed the grammar. A search by labels gets there.
-        return joint_search(Panel(scorers, size), settings.beam, len(encoding.hidden[0]))
+        return joint_search(self._panel(weights, encoding), settings.beam, len(encoding.hidden[0]))
+
+    def _panel(self, weights: dict[str, float], encoding: Encoding) -> Panel:
+        scorers = {name: (w, self._scorer(name, encoding)) for name, w in weights.items() if w}
+        return Panel(scorers, len(self._model.tokenizer))
 
     def _scorer(self, name: str, encoding: Encoding) -> Scorer:
         model = self._model

@@ -1,13 +1,12 @@
 """Decoding set-ups: an LM, a grammar and search settings. A model stores those tuned for it."""
 
-import shutil
 from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
 
 from lrkit.core.errors import LrkitError
-from lrkit.core.files import copy_file, write_json
+from lrkit.core.files import copy_file, remove, write_json
 from lrkit.core.fingerprint import file_digest, fingerprint
 from lrkit.core.settings import Settings
 from lrkit.experiment.model_dir import CARD, CONFIG, DECODING, WEIGHTS, ModelDir
@@ -98,7 +97,7 @@ class StoredSetups:
         write_json(self._path, self.index.plain())
         for path in [*self._directory.glob("lm-*"), *self._directory.glob("grammar-*")]:
             if path.name not in (lm, grammar):
-                shutil.rmtree(path) if path.is_dir() else path.unlink()
+                remove(path)
 
     def _copy(self, source: Path, name: str) -> str:
         for part in LSTM_FILES if source.is_dir() else [""]:

@@ -7,7 +7,7 @@ from lrkit.core.errors import UsageError
 from lrkit.core.files import write_lines
 from lrkit.core.fingerprint import Stamp, fingerprint
 from lrkit.core.log import log, progress, stage_log
-from lrkit.lm.corpus import read_sentences
+from lrkit.lm.corpus import read_sentences, text_file
 from lrkit.lm.kneser_ney import estimate
 from lrkit.text.normalize import TextSettings
 
@@ -17,7 +17,7 @@ def build_arpa(
 ) -> None:
     if not 2 <= order <= 6:
         raise UsageError(f"KenLM reads orders 2 to 6, not {order}")
-    if out.resolve() in {(text / "text" if text.is_dir() else text).resolve() for text in texts}:
+    if out.resolve() in {text_file(text).resolve() for text in texts}:
         raise UsageError(f"{out} is one of the texts; choose another --out")
     with stage_log(out.parent / "log" / f"{out.name}.log"):
         sentences = [sentence for text in texts for sentence in read_sentences(text, rule, ids)]

@@ -9,10 +9,15 @@ from lrkit.data.tables import read_table
 from lrkit.text.normalize import TextSettings
 
 
+def text_file(path: Path) -> Path:
+    """A data directory stands for its transcripts."""
+    return path / "text" if path.is_dir() else path
+
+
 def read_sentences(path: Path, rule: TextSettings, ids: bool | None = None) -> list[str]:
     """Normalised sentences. Unless `ids` says, lines start with an id in a file named `text`."""
     if path.is_dir():
-        path, ids = path / "text", True
+        path, ids = text_file(path), True
     if ids is None:
         ids = path.name == "text"
         log.info("%s: read as %s", path, "an id and a sentence a line" if ids else "plain text")

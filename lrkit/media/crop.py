@@ -11,7 +11,7 @@ from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 from lrkit.core.errors import MediaError
 from lrkit.core.settings import Settings
 from lrkit.media.faces import MOUTH, NOSE_AND_EYES, eye_line, warp
-from lrkit.media.tracking import MAX_GAP, Track
+from lrkit.media.tracking import MAX_GAP, Track, gap_lengths
 from lrkit.media.video import Video
 
 # Gaussian widths in frames. The crop follows the head closely, its scale and roll slowly, and the
@@ -92,7 +92,7 @@ def crop_mouth(video: Video, settings: CropSettings, track: Track | None) -> Mou
     contrast = clip[:, ::2, ::2].std((1, 2), dtype=np.float32).max(1)
     shown = np.flatnonzero(contrast > max(1, BLANK_CONTRAST * np.median(contrast)))
     blank = len(clip) - len(shown)
-    if blank > len(clip) / 2 or np.diff(shown, prepend=-1, append=len(clip)).max() - 1 > MAX_GAP:
+    if blank > len(clip) / 2 or gap_lengths(shown, len(clip)).max() > MAX_GAP:
         raise MediaError(f"{video.path}: {blank} of {len(clip)} frames are blank at the mouth")
     stand_ins = shown[np.searchsorted(shown, np.arange(len(clip))).clip(max=len(shown) - 1)]
     return Mouth(clip[stand_ins], max(blank, track.bridged_frames if track else 0))

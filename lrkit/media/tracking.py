@@ -138,9 +138,14 @@ def _owner(box: Box, faces: list[_Face], number: int) -> _Face | None:
     return nearest if abs(nearest.box.centre - box.centre) < reach * box.side else None
 
 
+def gap_lengths(present: np.ndarray, frames: int) -> np.ndarray:
+    """How many frames lie before, between and after the numbered ones."""
+    return np.diff(present, prepend=-1, append=frames) - 1
+
+
 def _speaking_track(video: Video, faces: list[_Face], frames: int) -> Track:
     face = max(faces, key=lambda face: (face.lip_movement(), len(face.seen)))
-    gaps = np.diff(face.seen, prepend=-1, append=frames) - 1
+    gaps = gap_lengths(np.array(face.seen), frames)
     inner = gaps[1:-1]
     bridged = int(gaps[0] + inner[inner >= CHECK_EVERY].sum() + gaps[-1])
     # A gap between checks is longer than the time for which the face was really away.
