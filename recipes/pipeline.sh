@@ -19,7 +19,8 @@ usage: $0 [--option value]...
   --work DIR                  where data/, exp/ and lm.arpa go (default: the recipe's folder)
   --config NAME|FILE          the system (default: $default_config)
   --tag TAG                   name the experiment exp/<config>_<tag>
-  --size paper|small          --modality video    --init EXP    --set KEY=VALUE (repeatable)
+  --size paper|small          --modality video|audio|av
+  --init EXP                  --set KEY=VALUE (repeatable)
   --jobs N                    --overwrite: replace a model that has other data or settings
 
 Options of this corpus: $(printf -- '--%s ' "${data_options[@]//_/-}")
@@ -28,14 +29,14 @@ END
 
 read_options() {
   stage=0 stop_stage=7 work=$(dirname "$0") config=${default_config:?} tag="" jobs="" overwrite=""
-  size=${size:-paper} modality=video init="" changes=()
+  size=${size:-paper} modality="" init="" changes=()
   experiment_options=(size modality init)
   parse_options "stage stop_stage work config tag jobs ${experiment_options[*]} ${data_options[*]:?}" "$@"
   [[ $stage$stop_stage == [0-7][0-7] ]] || die "--stage and --stop-stage are numbers from 0 to 7"
   ((stage <= stop_stage)) || die "--stage $stage is after --stop-stage $stop_stage"
   [[ $tag != */* ]] || die "--tag cannot have a / in it"
   [[ $size == paper || $size == small ]] || die "--size is paper or small"
-  [[ $modality == video ]] || die "--modality $modality: the systems so far read lips alone"
+  [[ $modality =~ ^(video|audio|av|)$ ]] || die "--modality is video, audio or av"
   make_absolute corpus test_list init
 
   data=$work/data
@@ -70,6 +71,15 @@ begin_stage() {
   printf '\n== Stage %s: %s (at %d:%02d)\n' "$1" "$2" $((SECONDS / 60)) $((SECONDS % 60)) >&2
 }
 
+has_subword_tokens() { grep -qs ▁ "$exp/tokens.txt"; }
+
+# For `lrkit results`.
+record_call() {
+  [[ -d $exp/log || -d $exp/pretrain ]] || return 0
+  mkdir -p "$exp/log"
+  printf '%d\t%s\n' $SECONDS "$call" >>"$exp/log/recipe_calls"
+}
+
 train_network() {
   local command=$1
   shift
@@ -80,6 +90,7 @@ train_network() {
 run_stages() {
   select_changes .
   system=(--config "$config" --size "$size" ${selected[@]+"${selected[@]}"})
+  system+=(${modality:+--set "model.modality=$modality"})
   # A wrong setting must stop the run now, before it is remembered.
   if [[ $given =~ \ (config|set)\  ]]; then lrkit info "${system[@]:1}" >/dev/null; fi
   [[ -e $work/.options ]] || remember "$work/.options" "${data_options[@]}"
@@ -113,6 +124,9 @@ run_stages() {
 
   if begin_stage 5 "language models"; then
     lrkit lm ngram "$data/train" --order 3 --out "$work/lm.arpa"
+    if has_subword_tokens; then
+      lrkit lm ngram "$data/train" --order 5 --model "$exp" --out "$exp/lm_tokens.arpa"
+    fi
     select_changes '^lm[.=]'
     lrkit lm lstm "$data/train" --model "$exp" --out "$exp/lm_lstm" ${overwrite:+--overwrite} \
       ${selected[@]+"${selected[@]}"}
@@ -122,31 +136,36 @@ run_stages() {
   if begin_stage 6 decoding; then
     select_changes '^search[.=]'
     local tune=(lrkit tune --model "$exp" ${selected[@]+"${selected[@]}"})
-    "${tune[@]}" --lm none --lm "$work/lm.arpa" --lm "$exp/lm_lstm" ${grammar:+--no-default}
+    local lms=(--lm none --lm "$work/lm.arpa" --lm "$exp/lm_lstm") token_lm=$exp/lm_tokens.arpa
+    has_subword_tokens && [[ -e $token_lm ]] || token_lm=""
+    "${tune[@]}" "${lms[@]}" ${token_lm:+--lm "$token_lm"} ${grammar:+--no-default}
     if [[ -n ${grammar:-} ]]; then "${tune[@]}" --grammar "$grammar"; fi
     remember_experiment
     lrkit decode --model "$exp" --lm none --out "$exp/decode_test_nolm"
     lrkit decode --model "$exp" --lm "$work/lm.arpa" --out "$exp/decode_test_ngram"
     lrkit decode --model "$exp" --lm "$exp/lm_lstm" --out "$exp/decode_test_lstm"
+    [[ -z $token_lm ]] || lrkit decode --model "$exp" --lm "$token_lm" --out "$exp/decode_test_tokens"
     lrkit decode --model "$exp"
   fi
 
   if begin_stage 7 scoring; then
     [[ -e $exp/decode_test/text ]] || die "$exp has no decoding; run --stage 6" 1
     local decoding
-    for decoding in "$exp"/decode_test_{nolm,ngram,lstm}; do
+    for decoding in "$exp"/decode_test_{nolm,ngram,lstm,tokens}; do
       if [[ -e $decoding/text ]]; then lrkit score "$decoding" >/dev/null; fi
     done
     lrkit score "$exp/decode_test"
     echo
-    (cd "$exp" && grep -H WER decode_test{_nolm,_ngram,_lstm,}/score/result.txt 2>/dev/null || true) |
+    (cd "$exp" && grep -H WER decode_test{_nolm,_ngram,_lstm,_tokens,}/score/result.txt 2>/dev/null || true) |
       awk -F'/score/result.txt:' '{ printf "%-18s %s\n", $1, $2 }'
   fi
 }
 
 read_options "$@"
+call=bash$(printf ' %q' "$0" "$@")
 # shellcheck source=utils/path.sh
 source "$root/utils/path.sh"
 show_options work config tag "${experiment_options[@]}" "${data_options[@]}"
+trap record_call EXIT
 run_stages
 printf '\nDone in %d:%02d.\n' $((SECONDS / 60)) $((SECONDS % 60)) >&2

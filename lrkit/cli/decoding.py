@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from typer import Argument, Exit, Option
 
-from lrkit.cli.options import Changes, Device, Grammar, LandmarkModel, Lm, Model
+from lrkit.cli.options import Changes, Device, Grammar, LandmarkModel, Lm, Model, TestData
 from lrkit.core.errors import MediaError
 from lrkit.core.log import log
 
@@ -39,9 +39,7 @@ def decode(
     model: Model,
     lm: Lm = None,
     grammar: Grammar = None,
-    data: Annotated[
-        Path | None, Option(show_default="the test set beside the training data")
-    ] = None,
+    data: TestData = None,
     out: Annotated[Path | None, Option(show_default="MODEL/decode_<split>")] = None,
     search: Annotated[Literal["greedy", "ctc", "joint"] | None, Option(show_default=TUNED)] = None,
     beam: Annotated[int | None, Option(show_default=TUNED)] = None,
@@ -49,10 +47,21 @@ def decode(
     ctc_weight: Annotated[float | None, Option(show_default=TUNED)] = None,
     state_weight: Annotated[float | None, Option(show_default=TUNED)] = None,
     length_bonus: Annotated[float | None, Option(show_default=TUNED)] = None,
+    tta: Annotated[
+        int | None, Option(help="Mirrored and shifted copies to add.", show_default="the model's")
+    ] = None,
+    modality: Annotated[
+        Literal["video", "audio", "av"] | None, Option(help="Give the model only this.")
+    ] = None,
+    noise: Annotated[Literal["white", "babble"] | None, Option(help="Add it to the sound.")] = None,
+    snr: Annotated[float | None, Option(help="Of the noise, in dB.")] = None,
+    av_shift: Annotated[int, Option(help="Delay the video by so many frames.")] = 0,
+    seed: Annotated[int, Option(min=0, help="For the noise.")] = 0,
     device: Device = "auto",
 ) -> None:
     """Stage 6: transcribe a data directory. --lm or --grammar replaces the model's stored pair."""
     from lrkit.inference import decode
+    from lrkit.inference.conditions import Conditions
 
     changes = {
         "method": search,
@@ -62,7 +71,11 @@ def decode(
         "state_weight": state_weight,
         "length_bonus": length_bonus,
     }
-    decode.decode(model, data=data, out=out, lm=lm, grammar=grammar, device=device, changes=changes)
+    given = {"modality": modality, "noise": noise, "snr": snr, "av_shift": av_shift, "seed": seed}
+    decode.decode(
+        model, data=data, out=out, lm=lm, grammar=grammar, device=device, changes=changes,
+        conditions=Conditions.parse(given, "options"), tta=tta,
+    )  # fmt: skip
 
 
 def transcribe(

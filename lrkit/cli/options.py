@@ -35,6 +35,9 @@ Lm = Annotated[
 Grammar = Annotated[
     str | None, Option(help="A file of allowed sentences, or none.", show_default="the model's")
 ]
+TestData = Annotated[
+    Path | None, Option("--data", show_default="the test set beside the training data")
+]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 
 

@@ -89,17 +89,24 @@ def ngram(
     out: Annotated[Path, Option(help="The ARPA file to write.")],
     order: Annotated[int, Option(min=2, max=6)] = 3,
     config: Annotated[str | None, Option(help="Normalise the text as this system does.")] = None,
+    model: Annotated[Path | None, Option(help="Count this model's tokens, not words.")] = None,
     changes: Changes = None,
     ids: Ids = None,
 ) -> None:
-    """A word n-gram with modified Kneser-Ney smoothing."""
+    """An n-gram with modified Kneser-Ney smoothing."""
     from lrkit.lm.arpa import build_arpa
     from lrkit.text.normalize import TextSettings
 
     if changes and not config:
         raise UsageError("--set needs a --config to change")
-    rule = read_config(config, changes=changes).text if config else TextSettings()
-    build_arpa(texts, out, order, rule, ids)
+    if config and model:
+        raise UsageError("give --config or --model, not both")
+    rule, tokenizer = read_config(config, changes=changes).text if config else TextSettings(), None
+    if model:
+        from lrkit.experiment.model_dir import ModelDir
+
+        rule, tokenizer = ModelDir(model).config.text, ModelDir(model).tokenizer
+    build_arpa(texts, out, order, rule, ids, tokenizer)
 
 
 @lm.command()

@@ -1,10 +1,12 @@
 """The base of every settings class: typed, frozen and strict about unknown keys."""
 
+from collections.abc import Mapping
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, get_args
 
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, GetPydanticSchema, ValidationError, model_validator
+from pydantic_core import core_schema
 
 from lrkit.core.errors import LrkitError, UsageError
 from lrkit.core.files import read_json
@@ -30,10 +32,7 @@ class Settings(BaseModel):
         try:
             return cls.model_validate(values)
         except ValidationError as error:
-            problem = error.errors()[0]
-            key = ".".join(map(str, problem["loc"]))
-            cause = problem["msg"].removeprefix("Value error, ")
-            raise UsageError(": ".join(filter(None, [str(source), key, cause]))) from None
+            raise UsageError(f"{source}: {explain(error)}") from None
 
     @classmethod
     def read(cls, path: Path) -> Self:
@@ -50,3 +49,43 @@ class Settings(BaseModel):
         """A validated copy. A change to None leaves the setting as it is."""
         given = {key: value for key, value in changes.items() if value is not None}
         return self.parse(self.model_dump() | given, "options")
+
+    def changed(self, changes: Mapping[str, Any]) -> Self:
+        """A validated copy, with nested changes."""
+        return self.model_validate(merge(self.model_dump(), changes))
+
+
+def explain(error: ValidationError) -> str:
+    """The key and the cause of the first problem."""
+    problem = error.errors()[0]
+    key, cause = ".".join(map(str, problem["loc"])), problem["msg"].removeprefix("Value error, ")
+    return f"{key}: {cause}" if key else cause
+
+
+def merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Nested mappings are merged too, but a part of another `kind` starts from its own defaults."""
+    merged = dict(base)
+    for key, value in changes.items():
+        old = merged.get(key)
+        nested = isinstance(value, dict) and isinstance(old, dict)
+        if nested and key.endswith(("frontend", "coder", "backend")):
+            nested = value.get("kind") in (None, merged[key].get("kind"))
+        merged[key] = merge(merged[key], value) if nested else value
+    return merged
+
+
+def _choose_by_kind(parts: Any, handler: Any) -> core_schema.CoreSchema:
+    kinds = {part.model_fields["kind"].default: part for part in get_args(parts)}
+
+    def choose(values: Any) -> Any:
+        if not isinstance(values, dict):
+            return values
+        if not (part := kinds.get(str(values.get("kind", next(iter(kinds)))))):
+            raise ValueError(f"unknown kind '{values['kind']}'; the kinds are {', '.join(kinds)}")
+        return part.model_validate(values)
+
+    return core_schema.no_info_before_validator_function(choose, handler(parts))
+
+
+by_kind = GetPydanticSchema(_choose_by_kind)
+"""Annotates a union of parts' settings: the key `kind` picks one, and the first is the default."""

@@ -1,20 +1,18 @@
 """A system's config: one YAML file that names parts, composed of each part's own settings."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import yaml
-from pydantic import Field, NonNegativeFloat, PositiveInt
+from pydantic import Field, ValidationError, model_validator
 
 from lrkit.core.errors import LrkitError, UsageError
 from lrkit.core.files import read_text
-from lrkit.core.settings import Settings
-from lrkit.experiment.training_settings import TrainingSettings
-from lrkit.features.augment import AugmentSettings
+from lrkit.core.settings import Settings, explain, merge
+from lrkit.experiment.task_settings import LmSettings, PretrainSettings, TrainSettings
+from lrkit.features.augment import AugmentSettings, TtaSettings
 from lrkit.media.crop import CropSettings
-from lrkit.models.encoders import EncoderSettings
-from lrkit.models.language_model import LstmSettings
 from lrkit.models.recognizer import RecognizerSettings
 from lrkit.search.settings import SearchSettings
 from lrkit.text.normalize import TextSettings
@@ -29,33 +27,6 @@ RECIPES = next(
 )
 
 
-class LossSettings(Settings):
-    ctc: NonNegativeFloat = 0.3
-    attention: NonNegativeFloat = 0.7
-    label_smoothing: float = Field(0.1, ge=0, lt=1)
-    word_states: NonNegativeFloat = 1.0
-    sound: NonNegativeFloat = 0.0
-    """Of predicting the clip's log-mel spectra from the lips. Only training needs the sound."""
-
-
-class PretrainSettings(TrainingSettings):
-    words: int = Field(500, ge=2)
-    """The commonest so many words are the classes."""
-    context: NonNegativeFloat = 0.08
-    """Seconds kept on either side of a word."""
-    backend: EncoderSettings = EncoderSettings(layers=2)
-
-
-class TrainSettings(TrainingSettings):
-    loss: LossSettings = LossSettings()
-    max_frames: PositiveInt = 600
-    """Of a longer utterance, each epoch takes a run of whole words that fits."""
-
-
-class LmSettings(TrainingSettings):
-    network: LstmSettings = LstmSettings()
-
-
 class Config(Settings):
     seed: int = Field(0, ge=0, lt=2**63)
     crop: CropSettings = CropSettings()
@@ -67,16 +38,24 @@ class Config(Settings):
     train: TrainSettings = TrainSettings()
     lm: LmSettings = LmSettings()
     search: SearchSettings = SearchSettings()
+    tta: TtaSettings = TtaSettings()
+
+    @model_validator(mode="after")
+    def _changes_to_augment_are_valid(self) -> Self:
+        phases = {f"train.phases.{name}": p for name, p in (self.train.phases or {}).items()}
+        for key, section in (phases | {"pretrain": self.pretrain}).items():
+            try:
+                self.augment.changed(section.augment)
+            except ValidationError as error:
+                raise ValueError(f"{key}.augment: {explain(error)}") from None
+        return self
 
 
 def load_config(name: str | Path, size: Size = "paper", changes: Sequence[str] = ()) -> Config:
     """Read a shipped system by name, or a YAML file, and apply `key.subkey=value` changes."""
     path = _find(str(name))
-    values = _parse_yaml(read_text(path), path)
-    small = (values.pop("small", None) or {}) if isinstance(values, dict) else None
-    if not isinstance(small, dict):
-        raise LrkitError(f"{path}: a config is a mapping of keys to settings")
-    config = Config.parse(_merge(values, small) if size == "small" else values, path)
+    values, small = _read_sections(path, ())
+    config = Config.parse(merge(values, small) if size == "small" else values, path)
     if not changes:
         return config
     values = config.plain()
@@ -87,7 +66,7 @@ def load_config(name: str | Path, size: Size = "paper", changes: Sequence[str] =
         value = _parse_yaml(text, f"--set {change}")
         for part in reversed(key.strip().split(".")):
             value = {part: value}
-        values = _merge(values, value)
+        values = merge(values, value)
     return Config.parse(values, "--set")
 
 
@@ -102,13 +81,27 @@ def differences(old: Any, new: Any, key: str = "") -> list[str]:
     return [] if old == new else [f"{key} was {old}, not {new}"]
 
 
-def _find(name: str) -> Path:
+def _read_sections(path: Path, heirs: Sequence[Path]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """A file's settings and its `small` section, each over that of the file's `base`."""
+    if path.resolve() in heirs:
+        raise LrkitError(f"{path}: it is its own `base`")
+    values = _parse_yaml(read_text(path), path)
+    small = (values.pop("small", None) or {}) if isinstance(values, dict) else None
+    if not isinstance(small, dict):
+        raise LrkitError(f"{path}: a config is a mapping of keys to settings")
+    if (base := values.pop("base", None)) is None:
+        return values, small
+    inherited = _read_sections(_find(str(base), path.parent), [*heirs, path.resolve()])
+    return merge(inherited[0], values), merge(inherited[1], small)
+
+
+def _find(name: str, folder: Path = Path()) -> Path:
     shipped = {path.stem: path for path in sorted(RECIPES.glob("*.yaml"))}
     if name.lower() in shipped:
         return shipped[name.lower()]
-    if not Path(name).is_file():
+    if not (folder / name).is_file():
         raise UsageError(f"{name}: neither a config file nor a system ({', '.join(shipped)})")
-    return Path(name)
+    return folder / name
 
 
 class _UniqueKeyLoader(yaml.SafeLoader):
@@ -129,11 +122,3 @@ def _parse_yaml(text: str, source: object) -> Any:
         mark = getattr(error, "problem_mark", None)
         where = f"{source}:{mark.line + 1}" if mark else source
         raise UsageError(f"{where}: not valid YAML: {getattr(error, 'problem', error)}") from None
-
-
-def _merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    merged = dict(base)
-    for key, value in changes.items():
-        nested = isinstance(value, dict) and isinstance(merged.get(key), dict)
-        merged[key] = _merge(merged[key], value) if nested else value
-    return merged

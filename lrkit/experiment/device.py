@@ -1,6 +1,6 @@
 """Choosing where a network runs."""
 
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 
@@ -20,6 +20,11 @@ def choose_device(name: str = "auto") -> torch.device:
 
 
 def to_device(batch: Batch, device: torch.device) -> Batch:
-    """Move the tensors of a named tuple."""
-    moved = (v.to(device, non_blocking=True) if isinstance(v, torch.Tensor) else v for v in batch)
-    return type(batch)(*moved)
+    """Move the tensors of a named tuple, and those of its dictionaries."""
+
+    def moved(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: moved(item) for key, item in value.items()}
+        return value.to(device, non_blocking=True) if isinstance(value, torch.Tensor) else value
+
+    return type(batch)(*(moved(value) for value in batch))

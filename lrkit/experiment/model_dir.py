@@ -24,7 +24,7 @@ CARD, CONFIG, WEIGHTS = "model.json", "config.yaml", "model.safetensors"
 CHECKPOINTS, DECODING, TRAINING_CLIPS = "checkpoints", "decoding", "training_clips"
 OWN_FILES = (
     CARD, WEIGHTS, CONFIG, TRAINING_CLIPS, "tokens.txt", "tokens.model", "history.json",
-    "curves.png", CHECKPOINTS, DECODING, "tensorboard",
+    "curves.png", "report.html", CHECKPOINTS, DECODING, "tensorboard",
 )  # fmt: skip
 
 Kind = Literal["recognizer", "word_classifier", "language_model"]

@@ -1,8 +1,7 @@
-"""Random changes to training clips: in time, by choosing an excerpt, and in the picture."""
+"""Random changes to training clips: their settings, and those to the picture and the words."""
 
-import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Literal
 
 import numpy as np
 import torch
@@ -11,6 +10,7 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt
 from torch import Tensor
 
 from lrkit.core.settings import Settings
+from lrkit.features.noise import NoiseSettings
 
 
 class AugmentSettings(Settings):
@@ -30,44 +30,34 @@ class AugmentSettings(Settings):
     """The chance that, at a word boundary, an utterance goes on with another's words."""
     swapped_copies: NonNegativeInt = 0
     """How many such recombinations of each batch are added to it, after the front end."""
+    drop_frames: float = Field(0.0, ge=0, le=0.5)
+    double_frames: float = Field(0.0, ge=0, le=0.5)
+    time_masks: float = Field(0.0, ge=0, le=25)
+    """How many stretches a second are masked, in each sense."""
+    time_mask_seconds: NonNegativeFloat = 0.4
+    """The longest of them."""
+    noise: NoiseSettings = NoiseSettings()
+    modality_dropout: float = Field(0.0, ge=0, le=1)
+    """The chance that an utterance with both senses keeps only one."""
+    av_shift: NonNegativeInt = 0
+    """The most frames by which the video is early or late against the sound."""
 
 
-class Excerpt(NamedTuple):
-    """Frames of a clip, taken at a steady speed. They may fall between the stored frames."""
+class TtaSettings(Settings):
+    """Test-time augmentation: the clip is read together with randomly changed copies."""
 
-    start: float
-    step: float
-    length: int
-
-    @classmethod
-    def whole(cls, frames: int) -> "Excerpt":
-        return cls(0.0, 1.0, frames)
-
-    @classmethod
-    def random(
-        cls, start: float, end: float, at_least: int, speed: float, rng: np.random.Generator
-    ) -> "Excerpt":
-        """The frames from `start` to before `end`, in no fewer than `at_least` steps."""
-        span = max(end - start, 1)
-        length = max(at_least, round(span / math.exp(rng.uniform(-speed, speed))), 1)
-        return cls(start, span / length, length)
-
-    @property
-    def times(self) -> np.ndarray:
-        return self.start + self.step * np.arange(self.length)
-
-    def sample(self, sequence: np.ndarray) -> Tensor:
-        """Interpolate (time, ...) values at the excerpt's times, as floats."""
-        times = torch.from_numpy(self.times.clip(0, len(sequence) - 1))
-        values, before = torch.from_numpy(sequence), times.long()
-        weights = (times - before).float().reshape(-1, *[1] * (sequence.ndim - 1))
-        return values[before].float().lerp_(values[times.ceil().long()].float(), weights)
+    copies: int = Field(0, ge=0, le=100)
+    mirror: float = Field(0.5, ge=0, le=1)
+    shift: float = Field(0.04, ge=0, le=0.5)
+    average: Literal["features", "logits"] = "logits"
+    """The visual front end's features, or the logits of the heads and the decoder."""
 
 
 def pad_clips(clips: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
-    """(time, height, width, channels) clips to (batch, time, channels, height, width), lengths."""
-    padded = torch.nn.utils.rnn.pad_sequence(list(clips), batch_first=True)
-    return padded.permute(0, 1, 4, 2, 3).float(), torch.tensor([len(clip) for clip in clips])
+    """(batch, time, ...) floats, and the lengths. Pictures get their channels before their rows."""
+    padded = torch.nn.utils.rnn.pad_sequence(list(clips), batch_first=True).float()
+    lengths = torch.tensor([len(clip) for clip in clips])
+    return padded.permute(0, 1, 4, 2, 3) if padded.ndim == 5 else padded, lengths
 
 
 def jitter(video: Tensor, settings: AugmentSettings, rng: np.random.Generator) -> Tensor:
@@ -80,7 +70,9 @@ def jitter(video: Tensor, settings: AugmentSettings, rng: np.random.Generator) -
     across, down = 2 * rng.uniform(-settings.shift, settings.shift, (2, batch))
     aspect = width / height  # the sampling grid runs from -1 to 1 on both axes
     rows = [[side * cos, -sin / aspect, across], [side * sin * aspect, cos, down * aspect]]
-    matrices = torch.tensor(np.array(rows).transpose(2, 0, 1), dtype=torch.float32)
+    matrices = torch.tensor(
+        np.array(rows).transpose(2, 0, 1), dtype=torch.float32, device=video.device
+    )
     grid = F.affine_grid(matrices, [batch, 1, height, width], align_corners=False)
     moved = F.grid_sample(video.flatten(1, 2), grid, padding_mode="border", align_corners=False)
     return moved.reshape(video.shape)

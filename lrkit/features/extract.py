@@ -80,31 +80,37 @@ def _noted(records: Mapping[str, Record], note: str) -> dict:
     return {key: records[key].notes[note] for key in sorted(records) if note in records[key].notes}
 
 
+def _kept_frames(records: Mapping[str, Record]) -> dict[str, int]:
+    frames = _noted(records, "frames") | _noted(records, "sound_frames")
+    return {key: count for key, count in frames.items() if "rejected" not in records[key].notes}
+
+
 def _write_tables(directory: Path, features: Path, records: Mapping[str, Record]) -> None:
-    frames = _noted(records, "frames")
+    frames = _kept_frames(records)
     places = {key: f"{records[key].shard.name}:{records[key].offset}" for key in frames}
     write_table(features / "feats.scp", places)
     # A rejected utterance has 0 frames, so that this table has the same ids as the others.
     write_table(directory / "utt2num_frames", dict.fromkeys(records, 0) | frames)
-    for note in ("rejected", "no_sound", "bridged_frames", "other_faces"):
+    for note in ("rejected", "no_picture", "no_sound", "bridged_frames", "other_faces"):
         noted = {key: value for key, value in _noted(records, note).items() if value}
         write_table(features / note, noted)
 
 
 def _report(features: Path, records: Mapping[str, Record], min_kept: float) -> None:
-    frames, rejected = _noted(records, "frames"), _noted(records, "rejected")
+    frames, rejected = _kept_frames(records), _noted(records, "rejected")
     minutes = sum(frames.values()) / FRAME_RATE / 60
     log.info("read %d, kept %d (%.1f minutes), rejected %d",
              len(records), len(frames), minutes, len(rejected))  # fmt: skip
     for note, meaning in (
         ("bridged_frames", "lost the face for a moment"),
         ("other_faces", "show other faces too"),
+        ("no_picture", "have no usable picture"),
         ("no_sound", "have no usable sound"),
     ):
         if count := sum(map(bool, _noted(records, note).values())):
             log.info("%d %s: see %s", count, meaning, features / note)
-    if frames:
-        write_contact_sheet(features / "contact_sheet.png", {key: records[key] for key in frames})
+    if seen := _noted(records, "frames"):
+        write_contact_sheet(features / "contact_sheet.png", {key: records[key] for key in seen})
         log.info("check the crops in %s", features / "contact_sheet.png")
     if rejected:
         causes = f"such as {next(iter(rejected.values()))}; all are in {features / 'rejected'}"

@@ -14,7 +14,7 @@ from lrkit.core.errors import MediaError
 from lrkit.data.directory import Utterance
 from lrkit.features.shards import Adder, Record, new_shard
 from lrkit.features.store import source_of
-from lrkit.media.audio import read_sound
+from lrkit.media.audio import SAMPLES_PER_FRAME, read_sound, read_sound_alone
 from lrkit.media.crop import CropSettings, crop_mouth
 from lrkit.media.faces import load_face_finder
 from lrkit.media.landmark_file import find_landmark_file
@@ -44,7 +44,10 @@ class ExtractJob:
                 try:
                     arrays = self._extract(utterance, notes, add_track)
                 except MediaError as error:
-                    arrays, notes["rejected"] = [], str(error)
+                    notes["no_picture"] = str(error)
+                    arrays = _sound_alone(utterance, notes)
+                    if utterance.video or not arrays:
+                        notes["rejected"] = notes["no_picture" if utterance.video else "no_sound"]
                 add_features(utterance.id, notes, arrays)
         return len(self.utterances)
 
@@ -63,10 +66,8 @@ class ExtractJob:
         crops, notes["bridged_frames"] = crop_mouth(video, self.crop, track)
         arrays = [crops]
         try:
-            if not utterance.audio:
-                raise MediaError("it has no sound in wav.scp")
             origin = video.origin if utterance.audio == utterance.video else None
-            sound_file, frames = Path(utterance.audio), len(crops)
+            sound_file, frames = _sound_file(utterance), len(crops)
             arrays.append(read_sound(sound_file, frames, video.start, origin, whole=not segment))
         except MediaError as error:
             notes["no_sound"] = str(error)
@@ -81,6 +82,24 @@ class ExtractJob:
         counts = track.frames, track.bridged_frames, track.other_faces
         add_track(key, {**notes, "counts": counts}, [track.fitted, track.landmarks])
         return track
+
+
+def _sound_file(utterance: Utterance) -> Path:
+    if not utterance.audio:
+        raise MediaError("it has no sound in wav.scp")
+    return Path(utterance.audio)
+
+
+def _sound_alone(utterance: Utterance, notes: dict[str, Any]) -> list[np.ndarray]:
+    """No crops and the sound, for the models that hear; or nothing."""
+    try:
+        span = utterance.segment[1:] if utterance.segment else ()
+        sound = read_sound_alone(_sound_file(utterance), *span)
+    except MediaError as error:
+        notes["no_sound"] = str(error)
+        return []
+    notes |= {"sound_frames": len(sound) // SAMPLES_PER_FRAME, "sound_digest": _digest(sound)}
+    return [np.zeros(0, np.uint8), sound]
 
 
 def _digest(array: np.ndarray) -> str:

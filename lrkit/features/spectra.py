@@ -1,33 +1,58 @@
-"""Log-mel spectra at the video's frame rate."""
+"""Spectra of 16 kHz sound, one every 10 ms."""
 
 from functools import cache
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from lrkit.media.audio import SAMPLE_RATE, SAMPLES_PER_FRAME
 
 BANDS, WINDOW, HOP, FFT = 40, 400, 160, 512
 SPECTRA_PER_FRAME = 2
 SPECTRUM_SIZE = BANDS * SPECTRA_PER_FRAME
+CEPSTRA = 13
+LONG_WINDOW = 640
+MAGNITUDES = LONG_WINDOW // 2 + 1
 
 
 def log_mel(sound: np.ndarray) -> np.ndarray:
-    """(frames, `SPECTRUM_SIZE`) for int16 sound, standardised over the clip."""
-    waveform = torch.from_numpy(sound.astype(np.float32) / 32768)
-    spectra = torch.stft(waveform, FFT, HOP, WINDOW, torch.hann_window(WINDOW), return_complex=True)
-    power = spectra[:, : len(sound) // HOP].abs().square()
-    bands = torch.log(_mel_filters() @ power + 1e-4).T
+    """The dense target: (frames, `SPECTRUM_SIZE`) for int16 sound, standardised over the clip."""
+    bands = _log_bands(torch.from_numpy(sound.astype(np.float32) / 32768), "reflect")
     bands = (bands - bands.mean(0)) / bands.std().clamp(min=1e-3)
     frames = len(sound) // SAMPLES_PER_FRAME
     return bands.reshape(frames, SPECTRA_PER_FRAME, -1, BANDS).mean(2).flatten(1).numpy()
 
 
+def magnitudes(waveform: Tensor) -> Tensor:
+    """(batch, samples) to (batch, spectra, `MAGNITUDES`), with windows of 40 ms."""
+    return _magnitudes(waveform, LONG_WINDOW, LONG_WINDOW, "constant").mT
+
+
+def mfcc(waveform: Tensor) -> Tensor:
+    """(batch, samples) to (batch, spectra, `CEPSTRA`), with windows of 25 ms."""
+    cosines = torch.cos(
+        torch.outer(torch.arange(BANDS) + 0.5, torch.arange(CEPSTRA) * np.pi / BANDS)
+    )
+    return _log_bands(waveform, "constant") @ cosines.to(waveform)
+
+
+def _magnitudes(waveform: Tensor, size: int, window: int, ends: str) -> Tensor:
+    """With `constant` ends, a batch's padding changes nothing."""
+    taper = torch.hann_window(window, device=waveform.device)
+    spectra = torch.stft(waveform, size, HOP, window, taper, pad_mode=ends, return_complex=True)
+    return spectra[..., : waveform.shape[-1] // HOP].abs()
+
+
+def _log_bands(waveform: Tensor, ends: str) -> Tensor:
+    power = _magnitudes(waveform, FFT, WINDOW, ends).square()
+    return torch.log(power.new_tensor(_mel_filters()) @ power + 1e-4).mT
+
+
 @cache
-def _mel_filters() -> torch.Tensor:
+def _mel_filters() -> np.ndarray:
     """(bands, frequencies) triangles, evenly spaced on the mel scale."""
     nyquist = SAMPLE_RATE / 2
     corners = 700 * np.expm1(np.linspace(0, np.log1p(nyquist / 700), BANDS + 2))
     frequencies = np.linspace(0, nyquist, FFT // 2 + 1)
-    filters = [np.interp(frequencies, corners[n : n + 3], [0, 1, 0]) for n in range(BANDS)]
-    return torch.tensor(np.array(filters), dtype=torch.float32)
+    return np.array([np.interp(frequencies, corners[n : n + 3], [0, 1, 0]) for n in range(BANDS)])

@@ -8,7 +8,9 @@ import numpy as np
 from lrkit.core.errors import LrkitError, some
 from lrkit.core.fingerprint import file_version, fingerprint
 from lrkit.data.directory import FACE_POSITION, Utterance, read_data_dir
+from lrkit.features.senses import SENSES, Clip, Modality, Sense
 from lrkit.features.shards import Record, read_records
+from lrkit.media.audio import SAMPLES_PER_FRAME
 from lrkit.media.crop import CropSettings, FacePosition
 from lrkit.text.normalize import TextSettings
 
@@ -61,10 +63,13 @@ def current_records(directory: Path, utterances: Sequence[Utterance]) -> dict[st
 
 
 class FeatureSet:
-    """The utterances of a data directory with their crops and sound."""
+    """The utterances of a data directory with their crops and sound.
 
-    def __init__(self, directory: Path, crop: CropSettings):
-        self.directory = directory
+    Those that have none of the modality's senses count as rejected.
+    """
+
+    def __init__(self, directory: Path, crop: CropSettings, modality: Modality = "video"):
+        self.directory, self._senses = directory, SENSES[modality]
         self.crop = resolve_crop(crop, directory)
         self.utterances = read_data_dir(directory)
         self._records = current_records(feature_dir(directory, self.crop), self.utterances)
@@ -74,25 +79,18 @@ class FeatureSet:
                 f"missing, damaged or out of date; run `lrkit extract {directory}` (stage 2) with "
                 "this system's --config or --model"
             )
-        self.rejected: dict[str, str] = {
-            key: r.notes["rejected"] for key, r in self._records.items() if "rejected" in r.notes
-        }
+        self.rejected = {u.id: self._lack(u) for u in self.utterances if not self.senses(u)}
         self.kept = [u for u in self.utterances if u.id not in self.rejected]
 
     @property
     def fingerprint(self) -> str:
         """Follows the content, so moving or re-extracting the same clips does not change it."""
-        return fingerprint(
-            [
-                (u.id, u.text, u.words, self._records[u.id].notes.get("digests"))
-                for u in self.utterances
-            ]
-        )
+        return fingerprint([(u.id, u.text, u.words, self._digests(u)) for u in self.utterances])
 
     @property
     def clip_digests(self) -> dict[str, str]:
         """Equal for the same crops, whatever their id or file name."""
-        return {u.id: self._records[u.id].notes["digests"][0] for u in self.kept}
+        return {u.id: digests[0] for u in self.kept if (digests := self._digests(u))}
 
     def references(self, rule: TextSettings) -> dict[str, str]:
         """The normalised transcripts of all utterances, rejected ones too."""
@@ -102,11 +100,26 @@ class FeatureSet:
         if self.utterances[0].text is None:
             raise LrkitError(f"{self.directory}: it has no text file, and this needs transcripts")
 
+    def senses(self, utterance: Utterance) -> list[Sense]:
+        """Those of the modality that the utterance has."""
+        has = {"video": "frames" in self._notes(utterance), "audio": self.has_sound(utterance)}
+        return [sense for sense in self._senses if has[sense]]
+
     def frames(self, utterance: Utterance) -> int:
-        return self._records[utterance.id].notes["frames"]
+        notes = self._notes(utterance)
+        return notes.get("frames") or notes["sound_frames"]
 
     def has_sound(self, utterance: Utterance) -> bool:
-        return "no_sound" not in self._records[utterance.id].notes
+        notes = self._notes(utterance)
+        return "sound_frames" in notes or ("frames" in notes and "no_sound" not in notes)
+
+    def clip(self, utterance: Utterance) -> Clip:
+        return {
+            sense: self.video(utterance)
+            if sense == "video"
+            else self.sound(utterance).reshape(-1, SAMPLES_PER_FRAME)
+            for sense in self.senses(utterance)
+        }
 
     def video(self, utterance: Utterance) -> np.ndarray:
         """(time, height, width, channels) uint8."""
@@ -115,3 +128,19 @@ class FeatureSet:
     def sound(self, utterance: Utterance) -> np.ndarray:
         """int16 at 16 kHz, 640 samples a frame."""
         return self._records[utterance.id].arrays(2)[1]
+
+    def _notes(self, utterance: Utterance) -> dict:
+        return self._records[utterance.id].notes
+
+    def _digests(self, utterance: Utterance) -> list[str] | None:
+        notes = self._notes(utterance)
+        if "sound_digest" in notes and "audio" in self._senses:
+            return [notes["sound_digest"]]
+        return notes.get("digests")
+
+    def _lack(self, utterance: Utterance) -> str:
+        notes = self._notes(utterance)
+        causes = {"video": notes.get("no_picture"), "audio": notes.get("no_sound")}
+        return "; ".join(
+            dict.fromkeys(causes[sense] or notes["rejected"] for sense in self._senses)
+        )

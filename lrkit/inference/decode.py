@@ -8,6 +8,7 @@ from lrkit.core.files import locked, write_json
 from lrkit.core.fingerprint import Stamp, fingerprint
 from lrkit.core.log import log, stage_log
 from lrkit.data.tables import write_table
+from lrkit.inference.conditions import AS_RECORDED, Conditions
 from lrkit.inference.network import TrainedRecognizer
 from lrkit.inference.searcher import Searcher
 from lrkit.inference.setups import Choice, StoredSetups
@@ -23,11 +24,13 @@ def decode(
     grammar: Choice = None,
     device: str = "auto",
     changes: Mapping[str, object] = {},
+    conditions: Conditions = AS_RECORDED,
+    tta: int | None = None,
 ) -> Path:
     """Write the hypotheses as `text`, and the references as `ref`. Returns their directory."""
-    model = TrainedRecognizer(model_dir, device)
-    features = model.held_out_data(data, "test")
-    out = out or model_dir / f"decode_{features.directory.resolve().name}"
+    model = TrainedRecognizer(model_dir, device, tta)
+    features = model.held_out_data(data, "test", conditions)
+    out = out or model_dir / f"decode_{features.directory.resolve().name}{conditions.suffix}"
     if (out / HYPOTHESES).exists() and not (out / "settings.json").exists():
         raise UsageError(f"{out} has a `text` that is not a decoding; choose another --out")
     if changes.get("method") == "greedy":
@@ -38,8 +41,9 @@ def decode(
         log.info("decoding %s with %s, %s", features.directory, language, settings)
         references = features.references(model.config.text)
         speakers = {utterance.id: utterance.speaker for utterance in features.utterances}
+        how = settings.plain() | conditions.plain() | {"tta": model.tta.plain()}
         inputs = fingerprint(
-            model.files.fingerprint, features.fingerprint, language.key, settings.plain(), speakers
+            model.files.fingerprint, features.fingerprint, language.key, how, speakers
         )
         outputs = [out / name for name in (HYPOTHESES, "utt2spk", *[REFERENCE] * bool(references))]
         stamp = Stamp(out / ".stamp", inputs, outputs)
@@ -51,7 +55,7 @@ def decode(
         searcher.check(settings)
         texts = {
             name: searcher.best_text(encoding, settings)
-            for name, encoding in model.encode_all(features, "decoding")
+            for name, encoding in model.encode_all(features, "decoding", conditions)
         }
         for stale in (out / HYPOTHESES, out / REFERENCE, *(out / REPORTS).rglob("result.*")):
             stale.unlink(missing_ok=True)
@@ -62,13 +66,13 @@ def decode(
             "grammar": language.grammar,
         }
         described = {name: path and str(path) for name, path in used.items()}
-        write_json(out / "settings.json", described | settings.plain())
+        write_json(out / "settings.json", described | how)
         write_table(out / "utt2spk", speakers)
         if references:
             write_table(out / REFERENCE, references)
         write_table(out / HYPOTHESES, texts)
         stamp.record()
         if features.rejected:
-            log.warning("%d rejected clips have no hypothesis", len(features.rejected))
+            log.warning("%d unusable clips have no hypothesis", len(features.rejected))
         log.info("wrote %s", out / HYPOTHESES)
     return out

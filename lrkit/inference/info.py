@@ -14,7 +14,7 @@ from lrkit.models.recognizer import Ensemble
 
 
 def describe(name: str, size: Size = "paper", changes: Sequence[str] = ()) -> dict[str, Any]:
-    """A system's parameters are counted for `tokens.size` tokens, without auxiliary heads."""
+    """A system's parameters are counted at its published vocabulary, without auxiliary heads."""
     if (model := ModelDir(Path(name))).started:
         if changes:
             raise UsageError(f"{name} is a trained model, so --set cannot change it")
@@ -22,7 +22,7 @@ def describe(name: str, size: Size = "paper", changes: Sequence[str] = ()) -> di
         network: nn.Module = model.load(kind)
     else:
         config = load_config(name, size, changes)
-        kind, tokens = "recognizer", config.tokens.size
+        kind, tokens = "recognizer", config.tokens.published or config.tokens.size
         with torch.device("meta"):
             network = Ensemble(config.model, config.crop, tokens, config.tokens.unit == "word")
     parameters = sum(parameter.numel() for parameter in network.parameters())

@@ -1,4 +1,4 @@
-"""A trained recogniser, run on mouth crops."""
+"""A trained recogniser, run on a clip."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,46 +12,78 @@ from lrkit.core.errors import LrkitError, some
 from lrkit.core.log import log, progress
 from lrkit.experiment.device import choose_device
 from lrkit.experiment.model_dir import ModelDir
-from lrkit.features.augment import pad_clips
+from lrkit.features.augment import AugmentSettings, jitter, pad_clips
+from lrkit.features.senses import Clip, Sense
 from lrkit.features.store import FeatureSet
+from lrkit.inference.conditions import AS_RECORDED, Conditions
 from lrkit.models.recognizer import Ensemble
+from lrkit.models.stream import Stream, side_by_side
 
 
 @dataclass(frozen=True)
 class Encoding:
     """What a search needs of one utterance. Arrays are (time, ...); lists have one per member."""
 
-    hidden: list[Tensor]
+    streams: list[list[list[Stream]]]
+    """For each member, the streams of each copy of the clip."""
     ctc: list[np.ndarray]
     """Not averaged, because each member puts its spikes on other frames. Empty without CTC."""
     word_states: np.ndarray | None
 
+    @property
+    def steps(self) -> int:
+        return max(stream.mask.shape[1] for stream in self.streams[0][0])
+
 
 class TrainedRecognizer:
-    def __init__(self, directory: Path, device: str = "auto"):
+    def __init__(self, directory: Path, device: str = "auto", tta: int | None = None):
+        """`tta` replaces the config's number of test-time copies."""
         self.files, self.device = ModelDir(directory), choose_device(device)
         network = self.files.load("recognizer").to(self.device)
         assert isinstance(network, Ensemble)
         self.members = network.recognizers
+        self.parameters = sum(parameter.numel() for parameter in network.parameters())
         self.config, self.tokenizer = self.files.config, self.files.tokenizer
+        self.tta = self.config.tta.replace(copies=tta)
+
+    def inputs(self, clip: Clip) -> tuple[dict[Sense, Tensor], Tensor]:
+        """A batch of one on the model's device, and its mask."""
+        padded = {s: pad_clips([torch.from_numpy(clip[s])])[0].to(self.device) for s in clip}
+        frames = len(next(iter(clip.values())))
+        return padded, torch.ones(1, frames, dtype=torch.bool, device=self.device)
 
     @torch.inference_mode()
-    def encode(self, crops: np.ndarray) -> Encoding:
-        """`crops` is (time, height, width, channels) uint8."""
-        video, lengths = pad_clips([torch.from_numpy(crops)])
-        hidden: list[Tensor] = []
+    def encode(self, clip: Clip) -> Encoding:
+        inputs, mask = self.inputs(clip)
+        pictures = self._changed_pictures(inputs["video"]) if "video" in inputs else []
+        streams: list[list[list[Stream]]] = []
         ctc: list[np.ndarray] = []
         states: list[np.ndarray] = []
         for member in self.members:
-            hidden.append(member(video.to(self.device), lengths.to(self.device))[0])
+            features = member.perceive(inputs, mask)
+            copies = [features, *(features | member.perceive({"video": p}, mask) for p in pictures)]
+            if self.tta.average == "features":
+                copies = [{s: torch.stack([copy[s] for copy in copies]).mean(0) for s in features}]
+            streams.append([member.encode(copy, mask) for copy in copies])
+            # The heads are linear, so this averages their logits.
+            hidden = torch.cat([side_by_side(copy).hidden for copy in streams[-1]]).mean(0)
             for head, outputs in (member.ctc_output, ctc), (member.state_output, states):
                 if head:
-                    outputs.append(head(hidden[-1]).log_softmax(-1).cpu().numpy())
-        return Encoding(hidden, ctc, np.mean(states, 0) if states else None)
+                    outputs.append(head(hidden).log_softmax(-1).cpu().numpy())
+        return Encoding(streams, ctc, np.mean(states, 0) if states else None)
 
-    def held_out_data(self, given: Path | None, split: str) -> FeatureSet:
+    def _changed_pictures(self, video: Tensor) -> list[Tensor]:
+        """The same changes for every clip, so that a result does not depend on its company."""
+        changes = AugmentSettings(mirror=self.tta.mirror, shift=self.tta.shift)
+        rng = np.random.default_rng(self.config.seed)
+        return [jitter(video, changes, rng) for _ in range(self.tta.copies)]
+
+    def held_out_data(
+        self, given: Path | None, split: str, conditions: Conditions = AS_RECORDED
+    ) -> FeatureSet:
         """The given data or else the model's own `split`, checked against the training clips."""
-        features = FeatureSet(given or self.files.data_dir(split), self.config.crop)
+        modality = conditions.modality_for(self.config.model.modality)
+        features = FeatureSet(given or self.files.data_dir(split), self.config.crop, modality)
         if seen := self.files.seen_in_training(features.clip_digests):
             leak = f"{features.directory}: {self.files.path} was trained on {some(seen)}"
             if not given:
@@ -59,9 +91,11 @@ class TrainedRecognizer:
             log.warning("%s, so its results there are too good", leak)
         return features
 
-    def encode_all(self, features: FeatureSet, activity: str) -> Iterator[tuple[str, Encoding]]:
-        """Each utterance that extraction kept, by id."""
+    def encode_all(
+        self, features: FeatureSet, activity: str, conditions: Conditions = AS_RECORDED
+    ) -> Iterator[tuple[str, Encoding]]:
+        """Each usable utterance, by id."""
         with progress(activity, len(features.kept)) as advance:
-            for utterance in features.kept:
-                yield utterance.id, self.encode(features.video(utterance))
+            for name, clip in conditions.clips(features):
+                yield name, self.encode(clip)
                 advance(1)

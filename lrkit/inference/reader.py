@@ -4,10 +4,15 @@ from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 
+import numpy as np
+
+from lrkit.core.errors import MediaError
 from lrkit.core.log import log
+from lrkit.features.senses import Clip
 from lrkit.inference.network import TrainedRecognizer
 from lrkit.inference.searcher import Searcher
 from lrkit.inference.setups import Choice, StoredSetups
+from lrkit.media.audio import SAMPLES_PER_FRAME, read_sound, read_sound_alone
 from lrkit.media.crop import crop_mouth
 from lrkit.media.faces import load_face_finder
 from lrkit.media.landmark_file import find_landmark_file
@@ -46,16 +51,47 @@ class LipReader:
         self._landmark_model = Path(landmark_model) if landmark_model else None
 
     def transcribe(self, video: str | PathLike[str]) -> Transcription:
-        """Read the lips in a video. Its sound and its name are not used.
+        """Read a video with the senses that the model has. Its name is not used.
 
         Raises `LrkitError`, naming the file and the cause, if it cannot be read.
         """
-        frames = Video(Path(video), max_seconds=MAX_SECONDS)
+        clip = self._read(Path(video))
+        text = self._searcher.best_text(self._model.encode(clip), self._settings)
+        return Transcription(text, len(next(iter(clip.values()))) / FRAME_RATE)
+
+    def _read(self, path: Path) -> Clip:
+        """A model of both senses makes do with the one that a file has."""
+        modality = self._model.config.model.modality
+        if modality == "audio":
+            return _hear_alone(path)
+        try:
+            video = Video(path, max_seconds=MAX_SECONDS)
+            clip: Clip = {"video": self._crops(video)}
+        except MediaError as error:
+            if modality == "video":
+                raise
+            try:
+                clip = _hear_alone(path)
+            except MediaError:
+                raise error from None
+            log.warning("%s; using the sound alone", error)
+            return clip
+        if modality == "av":
+            try:
+                sound = read_sound(path, len(clip["video"]), origin=video.origin)
+                clip["audio"] = sound.reshape(-1, SAMPLES_PER_FRAME)
+            except MediaError as error:
+                log.warning("%s; using the lips alone", error)
+        return clip
+
+    def _crops(self, video: Video) -> np.ndarray:
         crop, track = self._model.config.crop, None
-        if crop.needs_track(frames):
-            track = track_face(frames, load_face_finder(find_landmark_file(self._landmark_model)))
+        if crop.needs_track(video):
+            track = track_face(video, load_face_finder(find_landmark_file(self._landmark_model)))
             if track.other_faces:
-                log.warning("%s: several faces; reading the one whose lips move most", video)
-        crops = crop_mouth(frames, crop, track).crops
-        text = self._searcher.best_text(self._model.encode(crops), self._settings)
-        return Transcription(text, len(crops) / FRAME_RATE)
+                log.warning("%s: several faces; reading the one whose lips move most", video.path)
+        return crop_mouth(video, crop, track).crops
+
+
+def _hear_alone(path: Path) -> Clip:
+    return {"audio": read_sound_alone(path, max_seconds=MAX_SECONDS).reshape(-1, SAMPLES_PER_FRAME)}

@@ -12,7 +12,7 @@ from lrkit.lm.lstm import LstmScorer
 from lrkit.lm.ngram import Ngram, NgramScorer
 from lrkit.models.language_model import LanguageModel
 from lrkit.models.scorer import Scorer
-from lrkit.search.basic_scorers import LengthBonus, MeanScorer
+from lrkit.search.basic_scorers import LengthBonus, mean_of
 from lrkit.search.ctc import greedy_search, prefix_search
 from lrkit.search.hypothesis import Panel, Result
 from lrkit.search.joint import joint_search
@@ -77,6 +77,10 @@ class Searcher:
 
     def search(self, encoding: Encoding, settings: SearchSettings) -> list[Result]:
         """The n-best list. The frame-synchronous searches read an ensemble's first member."""
+        results = self._results(encoding, settings)
+        return sorted(results, key=lambda r: -settings.normalise(r.score, len(r.tokens)))
+
+    def _results(self, encoding: Encoding, settings: SearchSettings) -> list[Result]:
         if settings.method == "greedy":
             return greedy_search(encoding.ctc[0])
         weights = self.weights(settings)
@@ -85,7 +89,7 @@ class Searcher:
             if results := prefix_search(encoding.ctc[0], others, settings.beam):
                 return results
             # No prefix in the last beam completed the grammar. A search by labels gets there.
-        return joint_search(self._panel(weights, encoding), settings.beam, len(encoding.hidden[0]))
+        return joint_search(self._panel(weights, encoding), settings.beam, encoding.steps)
 
     def _panel(self, weights: dict[str, float], encoding: Encoding) -> Panel:
         scorers = {name: (w, self._scorer(name, encoding)) for name, w in weights.items() if w}
@@ -94,10 +98,13 @@ class Searcher:
     def _scorer(self, name: str, encoding: Encoding) -> Scorer:
         model = self._model
         if name == "ctc":
-            return MeanScorer([CtcPrefixScorer(frames) for frames in encoding.ctc])
+            return mean_of([CtcPrefixScorer(frames) for frames in encoding.ctc])
         if name == "attention":
-            pairs = zip(model.members, encoding.hidden, strict=True)
-            return MeanScorer([m.decoder.scorer(hidden) for m, hidden in pairs if m.decoder])
+            return mean_of([
+                mean_of([member.decoder.scorer(streams) for streams in copies], as_logits=True)
+                for member, copies in zip(model.members, encoding.streams, strict=True)
+                if member.decoder
+            ])  # fmt: skip
         if name == "word_states" and encoding.word_states is not None:
             return WordStateScorer(encoding.word_states, model.config.model.word_states)
         return self._language_scorers[name]

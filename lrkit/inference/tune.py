@@ -47,7 +47,7 @@ def tune(
     with locked(model_dir), stage_log(model_dir / "log" / "tune.log"):
         features, stored = model.held_out_data(data, "dev"), StoredSetups(model.files)
         features.require_transcripts()
-        tuned_on = fingerprint(features.fingerprint, config.search.plain())
+        tuned_on = fingerprint(features.fingerprint, config.search.plain(), config.tta.plain())
         encodings = cache(lambda: dict(model.encode_all(features, "encoding")))
         chosen = [Language.of(lm, grammar) for lm in lms or [None]]
         languages, results = chosen if lms or grammar else [stored.default], {}
@@ -107,7 +107,8 @@ class _Tuner:
             def rescored(result: Result) -> float:
                 shares = (item for item in result.shares.items() if item[0] != "length")
                 total = sum(share * new[name] / old[name] for name, share in shares)
-                return total + trial.length_bonus * len(result.tokens)
+                length = len(result.tokens)
+                return trial.normalise(total + trial.length_bonus * length, length)
 
             ranked = {name: sorted(lists[name], key=rescored, reverse=True) for name in lists}
             return self._count(ranked).errors

@@ -10,17 +10,27 @@ from lrkit.core.log import log, progress, stage_log
 from lrkit.lm.corpus import read_sentences, text_file
 from lrkit.lm.kneser_ney import estimate
 from lrkit.text.normalize import TextSettings
+from lrkit.text.tokens import Tokenizer
 
 
 def build_arpa(
-    texts: Sequence[Path], out: Path, order: int, rule: TextSettings, ids: bool | None = None
+    texts: Sequence[Path],
+    out: Path,
+    order: int,
+    rule: TextSettings,
+    ids: bool | None = None,
+    tokenizer: Tokenizer | None = None,
 ) -> None:
+    """Of words or, given a tokenizer, of its tokens."""
     if not 2 <= order <= 6:
         raise UsageError(f"KenLM reads orders 2 to 6, not {order}")
     if out.resolve() in {text_file(text).resolve() for text in texts}:
         raise UsageError(f"{out} is one of the texts; choose another --out")
     with stage_log(out.parent / "log" / f"{out.name}.log"):
         sentences = [sentence for text in texts for sentence in read_sentences(text, rule, ids)]
+        if tokenizer:
+            encoded = map(tokenizer.encode, sentences)
+            sentences = [" ".join(tokenizer.tokens[n] for n in numbers) for numbers in encoded]
         stamp = Stamp(out.with_name(f".{out.name}.stamp"), fingerprint(order, sentences), [out])
         if stamp.is_current():
             log.info("%s is up to date", out)

@@ -1,4 +1,4 @@
-"""A word n-gram as a scorer, through KenLM, for any kind of token."""
+"""An n-gram of words or of tokens as a scorer, through KenLM, for any kind of token."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -10,7 +10,7 @@ import numpy as np
 
 from lrkit.core.errors import LrkitError, some
 from lrkit.models.scorer import CACHED_SCORES, State
-from lrkit.text.tokens import END, Tokenizer
+from lrkit.text.tokens import END, SPECIAL_TOKENS, WORD_START, Tokenizer
 
 MIN_COVERAGE = 0.2
 """An LM must know this share of a model's commonest words to be of the same language and units."""
@@ -66,6 +66,10 @@ class NgramScorer:
     """Scores each word as it is completed. Its memory is KenLM's context and the word so far."""
 
     def __init__(self, ngram: Ngram, tokenizer: Tokenizer, common_words: Sequence[str]):
+        if any(WORD_START in token and token in ngram for token in tokenizer.tokens):
+            # An n-gram of the model's tokens, to which each of them is a word.
+            common_words = tokenizer.tokens[len(SPECIAL_TOKENS) :]
+            tokenizer = Tokenizer("word", tokenizer.tokens)
         self._ngram, self._tokenizer = ngram, tokenizer
         self._recase = ngram.matching_case(common_words)
         self._starts_word = np.array([text.startswith(" ") for text in tokenizer.spellings])

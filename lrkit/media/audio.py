@@ -1,5 +1,6 @@
 """Decoding sound to 16 kHz mono, in step with the picture."""
 
+import math
 from itertools import chain
 from pathlib import Path
 
@@ -8,12 +9,29 @@ import numpy as np
 
 from lrkit.core.errors import MediaError
 from lrkit.media.container import open_media
-from lrkit.media.video import FRAME_RATE
+from lrkit.media.video import FRAME_RATE, MAX_SECONDS
 
 SAMPLE_RATE = 16_000
 SAMPLES_PER_FRAME = SAMPLE_RATE // FRAME_RATE
 MAX_MISMATCH_SECONDS = 0.5
 SEEK_LEAD_SECONDS = 1
+
+
+def read_sound_alone(
+    path: Path, start: float = 0.0, end: float | None = None, max_seconds: float = MAX_SECONDS
+) -> np.ndarray:
+    """Sound that has no picture to follow, padded to whole video frames."""
+    with open_media(path) as container:
+        if not container.streams.audio:
+            raise MediaError(f"{path}: no sound")
+        if end is None:  # headers can be wrong about the length
+            end = 0.0
+            for block in container.decode(container.streams.audio[0]):
+                if (end := end + block.samples / block.sample_rate) - start > max_seconds:
+                    break
+    if not 0 < end - start <= max_seconds:
+        raise MediaError(f"{path}: its sound is empty, or longer than {max_seconds:g} seconds")
+    return read_sound(path, math.ceil(round((end - start) * FRAME_RATE, 3)), start, whole=False)
 
 
 def read_sound(

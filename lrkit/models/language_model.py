@@ -4,7 +4,7 @@ from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
 from lrkit.core.settings import Settings
-from lrkit.models.recurrent import Memory, run_lstm
+from lrkit.models.recurrent import Memory, run_rnn
 
 
 class LstmSettings(Settings):
@@ -24,5 +24,5 @@ class LanguageModel(nn.Module):
 
     def forward(self, tokens: Tensor, memory: Memory | None = None) -> tuple[Tensor, Memory]:
         """(batch, length) tokens to (batch, length, tokens) logits of what follows each."""
-        hidden, after = run_lstm(self.lstm, self.dropout(self.embedding(tokens)), memory)
+        hidden, after = run_rnn(self.lstm, self.dropout(self.embedding(tokens)), memory)
         return self.output(self.dropout(hidden)), after

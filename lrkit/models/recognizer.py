@@ -1,24 +1,41 @@
-"""A recogniser: a front end, an encoder, and the heads and decoder that read words from it."""
+"""A recogniser: a front end and an encoder for each sense, and what reads words from them."""
 
+import math
+from collections.abc import Iterator, Mapping
 from typing import Self
 
 from pydantic import Field, PositiveInt, model_validator
 from torch import Tensor, nn
 
 from lrkit.core.settings import Settings
+from lrkit.features.senses import SENSES, Modality, Sense
 from lrkit.media.crop import CropSettings
 from lrkit.models.decoders import DecoderSettings
-from lrkit.models.encoders import EncoderSettings
-from lrkit.models.frontends import FrontendSettings
+from lrkit.models.encoders import EncoderSettings, TemporalConvSettings
+from lrkit.models.frontends import (
+    AudioFrontendSettings,
+    FrontendSettings,
+    MotionConvSettings,
+    SpectralSettings,
+)
+from lrkit.models.frontends.base import Frontend
+from lrkit.models.fusion import Fusion, FusionSettings
 from lrkit.models.padding import length_mask
+from lrkit.models.stream import Stream
+from lrkit.models.word_states import state_count
 
 
 class RecognizerSettings(Settings):
     members: int = Field(1, ge=1, le=32)
     """Train this many recognisers, each on its own draw of the data, and search with them all."""
+    modality: Modality = "video"
     width: PositiveInt = 160
-    frontend: FrontendSettings = FrontendSettings()
-    encoder: EncoderSettings = EncoderSettings()
+    frontend: FrontendSettings = MotionConvSettings()
+    audio_frontend: AudioFrontendSettings = SpectralSettings()
+    encoder: EncoderSettings = TemporalConvSettings()
+    """Each sense has its own."""
+    fusion: FusionSettings | None = None
+    """Without it, the decoder attends to each sense, and the heads read them side by side."""
     ctc: bool = True
     decoder: DecoderSettings | None = None
     word_states: int = Field(0, ge=0, le=16)
@@ -29,14 +46,23 @@ class RecognizerSettings(Settings):
     def _can_decode(self) -> Self:
         if not self.ctc and not self.decoder:
             raise ValueError("a recogniser needs `ctc`, a `decoder` or both")
-        if self.decoder and self.width % self.decoder.heads:
-            raise ValueError("`width` must be a multiple of the decoder's `heads`")
+        for part in self.encoder, self.fusion and self.fusion.encoder, self.decoder:
+            if self.width % getattr(part, "heads", 1):
+                raise ValueError(
+                    "`width` must be a multiple of the encoder's and decoder's `heads`"
+                )
         return self
 
+    @property
+    def senses(self) -> tuple[Sense, ...]:
+        return SENSES[self.modality]
 
-def word_state_classes(words: int, states: int) -> int:
-    """Class 0 is silence. Part s of word w >= 1 is class 1 + (w - 1) * states + s."""
-    return 1 + (words - 1) * states
+    @property
+    def steps_per_frame(self) -> int:
+        """Of what the heads read."""
+        steps = getattr(self.audio_frontend, "steps", 1) if self.modality == "audio" else 1
+        encoders = self.encoder, self.fusion and self.fusion.encoder
+        return steps * math.prod(getattr(encoder, "upsample", 1) for encoder in encoders)
 
 
 class Recognizer(nn.Module):
@@ -44,19 +70,55 @@ class Recognizer(nn.Module):
         self, settings: RecognizerSettings, crop: CropSettings, tokens: int, word_tokens: bool
     ):
         super().__init__()
-        width = settings.width
-        self.frontend = settings.frontend.build(crop, width)
-        self.encoder = settings.encoder.build(width)
-        self.ctc_output = nn.Linear(width, tokens) if settings.ctc else None
-        self.decoder = settings.decoder.build(width, tokens) if settings.decoder else None
+        width, self.senses = settings.width, settings.senses
+        if "video" in self.senses:
+            self.frontend = settings.frontend.build(crop, width)
+            self.encoder = settings.encoder.build(self.frontend.outputs, width)
+        if "audio" in self.senses:
+            self.audio_frontend = heard = settings.audio_frontend.build(width)
+            self.audio_encoder = settings.encoder.build(heard.outputs // heard.steps, width)
+        encoder = self.encoder if "video" in self.senses else self.audio_encoder
+        streams, outputs, self.fusion = len(self.senses), encoder.outputs, None
+        self.middle_width = streams * encoder.middle_width
+        if settings.fusion:
+            self.fusion = Fusion(settings.fusion, streams, outputs, width)
+            streams, outputs = 1, self.fusion.outputs
+        self.width = streams * outputs
+        """Of the streams side by side, which is what a head reads."""
+        self.ctc_output = nn.Linear(self.width, tokens) if settings.ctc else None
+        self.decoder = settings.decoder and settings.decoder.build(streams, outputs, tokens)
         self.state_output = None
         if settings.word_states and word_tokens:
-            self.state_output = nn.Linear(width, word_state_classes(tokens, settings.word_states))
+            self.state_output = nn.Linear(self.width, state_count(tokens, settings.word_states))
 
-    def forward(self, video: Tensor, lengths: Tensor) -> Tensor:
-        """(batch, time, channels, height, width) pixels to (batch, time, width)."""
-        mask = length_mask(lengths, video.shape[1])
-        return self.encoder(self.frontend(video, mask), mask)
+    def forward(self, inputs: Mapping[Sense, Tensor], lengths: Tensor) -> list[Stream]:
+        """Video is (batch, time, channels, height, width) pixels; audio (batch, time, samples)."""
+        mask = length_mask(lengths, next(iter(inputs.values())).shape[1])
+        return self.encode(self.perceive(inputs, mask), mask)
+
+    def perceive(self, inputs: Mapping[Sense, Tensor], mask: Tensor) -> dict[Sense, Tensor]:
+        """The front ends' (batch, time, outputs) features."""
+        return {
+            sense: frontend(inputs[sense], mask)
+            for sense, frontend, _ in self.paths()
+            if sense in inputs
+        }
+
+    def encode(self, features: Mapping[Sense, Tensor], mask: Tensor) -> list[Stream]:
+        """A sense that is absent has zeros for features."""
+        streams = []
+        for sense, frontend, encoder in self.paths():
+            if (frames := features.get(sense)) is None:
+                frames = mask.float().new_zeros(*mask.shape, frontend.outputs)
+            steps = mask.repeat_interleave(frontend.steps, 1)
+            streams.append(encoder(frames.reshape(*steps.shape, -1), steps))
+        return [self.fusion(streams)] if self.fusion else streams
+
+    def paths(self) -> Iterator[tuple[Sense, Frontend, nn.Module]]:
+        if "video" in self.senses:
+            yield "video", self.frontend, self.encoder
+        if "audio" in self.senses:
+            yield "audio", self.audio_frontend, self.audio_encoder
 
 
 class Ensemble(nn.Module):

@@ -1,28 +1,39 @@
-"""LSTM layers."""
+"""Recurrent layers on padded batches. Packed sequences would miss the fast CPU kernels."""
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
+
+from lrkit.models.padding import reverse
 
 Memory = tuple[Tensor, Tensor]
 
 
-def run_lstm(lstm: nn.LSTM, inputs: Tensor, memory: Memory | None = None) -> tuple[Tensor, Memory]:
+def run_rnn(rnn: nn.RNNBase, inputs: Tensor, memory: Memory | None = None) -> tuple[Tensor, Memory]:
     # Under autocast cuDNN may use float16 even if bfloat16 was asked, and then without scaling.
     with torch.autocast(inputs.device.type, enabled=False):
-        return lstm(inputs.float(), memory)
+        return rnn(inputs.float(), memory)
 
 
-class BidirectionalLstm(nn.Module):
-    """Reverses each clip within its length, since packed sequences miss the fast CPU kernel."""
+def final_cell(lstm: nn.LSTM, inputs: Tensor, outputs: Tensor, mask: Tensor) -> Tensor:
+    """A one-layer LSTM's cell state at each row's own end, which its kernel does not give."""
+    before = F.pad(outputs, (0, 0, 1, -1))
+    input_weight, hidden_weight, input_bias, hidden_bias = lstm.parameters()
+    gates = F.linear(inputs, input_weight, input_bias) + F.linear(
+        before, hidden_weight, hidden_bias
+    )
+    admit, keep, candidate, _ = gates.float().chunk(4, -1)
+    kept = (F.logsigmoid(keep) * mask[..., None]).cumsum(1)
+    surviving = (kept[:, -1:] - kept).exp() * mask[..., None]
+    return (admit.sigmoid() * candidate.tanh() * surviving).sum(1)
 
-    def __init__(self, inputs: int, outputs: int):
+
+class Bidirectional(nn.Module):
+    def __init__(self, cell: type[nn.LSTM | nn.GRU], inputs: int, outputs: int):
         super().__init__()
-        self.onward = nn.LSTM(inputs, outputs // 2, batch_first=True)
-        self.backward = nn.LSTM(inputs, outputs - outputs // 2, batch_first=True)
+        self.onward = cell(inputs, outputs // 2, batch_first=True)
+        self.backward = cell(inputs, outputs - outputs // 2, batch_first=True)
 
     def forward(self, hidden: Tensor, mask: Tensor) -> Tensor:
-        rows = torch.arange(len(mask), device=mask.device)[:, None]
-        times = torch.arange(mask.shape[1], device=mask.device)
-        mirrored = torch.where(mask, mask.sum(1, keepdim=True) - 1 - times, times)
-        backward = run_lstm(self.backward, hidden[rows, mirrored])[0][rows, mirrored]
-        return torch.cat([run_lstm(self.onward, hidden)[0], backward], -1)
+        backward = reverse(run_rnn(self.backward, reverse(hidden, mask))[0], mask)
+        return torch.cat([run_rnn(self.onward, hidden)[0], backward], -1)

@@ -19,11 +19,11 @@ class WordClassifier(nn.Module):
     ):
         super().__init__()
         self.frontend = frontend.build(crop, width)
-        self.backend = backend.build(width)
-        self.output = nn.Linear(width, words)
+        self.backend = backend.build(self.frontend.outputs, width)
+        self.output = nn.Linear(self.backend.outputs, words)
 
     def forward(self, video: Tensor, lengths: Tensor) -> Tensor:
         """(batch, time, channels, height, width) pixels to (batch, words) logits."""
         mask = length_mask(lengths, video.shape[1])
-        hidden = self.backend(self.frontend(video, mask), mask)
-        return self.output((hidden * mask[..., None]).sum(1) / lengths[:, None])
+        hidden, mask, *_ = self.backend(self.frontend(video, mask), mask)
+        return self.output((hidden * mask[..., None]).sum(1) / mask.sum(1, keepdim=True))

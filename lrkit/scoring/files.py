@@ -53,6 +53,7 @@ def figures(result: Score, seed: int = 0) -> dict[str, object]:
         **result.total._asdict(),
         "error_rate": result.total.error_rate,
         "interval": result.interval(seed),
+        "bleu": result.bleu,
         "missing": len(result.missing),
     }
 

@@ -1,8 +1,9 @@
 """Counting errors. Printing them is in `reports`."""
 
+import math
 import re
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -34,6 +35,20 @@ class Counts(NamedTuple):
     @property
     def error_rate(self) -> float:
         return percent(self.errors, self.words)
+
+
+class WordCounts(NamedTuple):
+    said: int
+    read: int
+    correct: int
+
+    @property
+    def precision(self) -> float:
+        return percent(self.correct, self.read)
+
+    @property
+    def recall(self) -> float:
+        return percent(self.correct, self.said)
 
 
 class Sentence(NamedTuple):
@@ -75,6 +90,21 @@ class Score:
         for sentence in self.sentences:
             groups[sentence.speaker].append(sentence)
         return dict(groups)
+
+    @property
+    def bleu(self) -> float:
+        """Unigram BLEU with its brevity penalty, from 0 to 100."""
+        common = (Counter(s.reference) & Counter(s.hypothesis) for s in self.sentences)
+        read = sum(len(sentence.hypothesis) for sentence in self.sentences)
+        brevity = math.exp(min(1 - self.total.words / max(read, 1), 0))
+        return brevity * percent(sum(words.total() for words in common), read)
+
+    def by_word(self) -> dict[str, WordCounts]:
+        said = Counter(word for sentence in self.sentences for word in sentence.reference)
+        read = Counter(word for sentence in self.sentences for word in sentence.hypothesis)
+        columns = (column for sentence in self.sentences for column in sentence.columns())
+        correct = Counter(word for operation, word, _ in columns if operation == CORRECT)
+        return {word: WordCounts(said[word], read[word], correct[word]) for word in said | read}
 
     def interval(self, seed: int = 0) -> tuple[float, float]:
         """The 95% bootstrap interval of the error rate, resampling whole utterances."""

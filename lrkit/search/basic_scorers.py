@@ -24,8 +24,9 @@ class LengthBonus:
 class MeanScorer:
     """The mean of several scorers, such as the decoders of an ensemble."""
 
-    def __init__(self, scorers: Sequence[Scorer]):
-        self._scorers = scorers
+    def __init__(self, scorers: Sequence[Scorer], as_logits: bool = False):
+        """`as_logits` makes each step's mean a distribution again."""
+        self._scorers, self._as_logits = scorers, as_logits
 
     def start(self) -> State:
         return self._mean([scorer.start() for scorer in self._scorers])
@@ -38,4 +39,9 @@ class MeanScorer:
         return [self._mean(row) for row in zip(*columns, strict=True)]
 
     def _mean(self, states: Sequence[State]) -> State:
-        return State(np.add.reduce([state.scores for state in states]) / len(states), states)
+        mean = np.add.reduce([state.scores for state in states]) / len(states)
+        return State(mean - np.logaddexp.reduce(mean) if self._as_logits else mean, states)
+
+
+def mean_of(scorers: Sequence[Scorer], as_logits: bool = False) -> Scorer:
+    return scorers[0] if len(scorers) == 1 else MeanScorer(scorers, as_logits)

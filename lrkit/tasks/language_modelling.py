@@ -52,12 +52,11 @@ class LanguageTask:
     def __init__(self, network: nn.Module, train: Sentences, dev: Sentences, budget: int):
         self.network, self._train, self._dev, self._budget = network, train, dev, budget
 
-    def plan_epoch(self, rng: np.random.Generator) -> list[Sentences]:
+    def plan_epoch(self, epoch: int, rng: np.random.Generator) -> list[Sentences]:
         return self._batches(self._train, rng)
 
     def _batches(self, sentences: Sentences, rng: np.random.Generator | None) -> list[Sentences]:
-        batches = budget_batches([len(tokens) + 1 for tokens in sentences], self._budget, rng)
-        return [[sentences[index] for index in batch] for batch in batches]
+        return [*budget_batches(sentences, [len(s) + 1 for s in sentences], self._budget, rng)]
 
     def load(self, plan: Sentences, rng: np.random.Generator) -> TextBatch:
         return TextBatch(*shifted_pairs(plan))

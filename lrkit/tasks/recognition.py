@@ -1,26 +1,20 @@
 """Stage 4: training a recogniser."""
 
 from collections.abc import Sequence
-from itertools import zip_longest
 from pathlib import Path
-from statistics import fmean
 
-import numpy as np
-from torch import Tensor, nn
+from torch import nn
 
 from lrkit.core.errors import LrkitError
 from lrkit.core.log import log, stage_log
 from lrkit.data.tables import write_table
 from lrkit.experiment.config import Config
-from lrkit.experiment.device import to_device
-from lrkit.experiment.model_dir import Card
+from lrkit.experiment.model_dir import CHECKPOINTS, Card
 from lrkit.features.store import FeatureSet
 from lrkit.models.recognizer import Ensemble
-from lrkit.scoring.score import score
-from lrkit.search.ctc import greedy_search
-from lrkit.tasks.recognition_data import Batch, Example, RecognitionData
-from lrkit.tasks.recognition_loss import RecognitionLoss
-from lrkit.tasks.teacher_forcing import NO_TARGET
+from lrkit.tasks import fitting
+from lrkit.tasks.recognition_data import RecognitionData
+from lrkit.tasks.recognition_task import RecognitionTask
 from lrkit.tasks.transcripts import (
     Transcript,
     commonest_words,
@@ -29,7 +23,6 @@ from lrkit.tasks.transcripts import (
 )
 from lrkit.text.tokens import UNKNOWN, Tokenizer, TokenSettings
 from lrkit.training.run import Run
-from lrkit.training.task import DevFigures
 
 AUXILIARY_WORDS = TokenSettings(unit="word", size=1000)
 """The words of the word-state target, when the model's own tokens are not words."""
@@ -37,9 +30,12 @@ AUXILIARY_WORDS = TokenSettings(unit="word", size=1000)
 
 def train(config: Config, train: Path, dev: Path, run: Run) -> None:
     with stage_log(run.out / "log" / "train.log"):
-        config, training, held = open_training_data(train, dev, config)
+        config, training, held = open_training_data(train, dev, config, config.model.modality)
         transcripts, dev_transcripts = (read_transcripts(f, config.text) for f in (training, held))
-        config = _without_missing_targets(config, training, transcripts)
+        _require_senses(config, training)
+        config = fitting.with_pixel_statistics(config, training)
+        config = fitting.without_missing_targets(config, training, transcripts)
+        config = fitting.without_pointless_freezing(config, initialised=bool(run.init))
         texts = [transcript.text for transcript in transcripts]
         if not any(texts):
             raise LrkitError(f"{train / 'text'}: there are no words in it")
@@ -53,8 +49,8 @@ def train(config: Config, train: Path, dev: Path, run: Run) -> None:
             )
             data = RecognitionData(training, transcripts, config, tokenizer, words)
             dev_data = RecognitionData(held, dev_transcripts, config, tokenizer, words)
-            _report_unusable(run.out / "unused", [(training, data), (held, dev_data)])
-            return RecognitionTask(network, config, tokenizer, len(words), data, dev_data)
+            _report_unusable(run.out / "unused", [data, dev_data])
+            return RecognitionTask(network, config, data, dev_data, run.out / CHECKPOINTS)
 
         card = Card(
             kind="recognizer",
@@ -65,24 +61,13 @@ def train(config: Config, train: Path, dev: Path, run: Run) -> None:
         run.train(card, config, config.train, tokenizer, make_task, training.clip_digests.values())
 
 
-def _without_missing_targets(
-    config: Config, features: FeatureSet, transcripts: list[Transcript]
-) -> Config:
-    """A head that would never be trained must not be in the model."""
-    model, loss = config.model, config.train.loss
-    if model.word_states and all(transcript.spans is None for transcript in transcripts):
-        log.info("%s has no word times, so the word-state target is skipped", features.directory)
-        loss = loss.replace(word_states=0)
-    if loss.sound and not any(map(features.has_sound, features.kept)):
-        log.info("%s has no sound, so the sound target is skipped", features.directory)
-        loss = loss.replace(sound=0)
-    heads = {
-        "ctc": model.ctc and loss.ctc > 0,
-        "decoder": model.decoder if loss.attention else None,
-        "word_states": model.word_states if loss.word_states else 0,
-    }
-    model = model.parse(model.model_dump() | heads, "train.loss")
-    return config.replace(model=model, train=config.train.replace(loss=loss))
+def _require_senses(config: Config, features: FeatureSet) -> None:
+    for sense in config.model.senses:
+        if not any(sense in features.senses(utterance) for utterance in features.kept):
+            raise LrkitError(
+                f"{features.directory}: no utterance has {sense}, "
+                f"and model.modality is {config.model.modality}"
+            )
 
 
 def _report_tokens(tokenizer: Tokenizer, dev: list[Transcript]) -> None:
@@ -93,65 +78,17 @@ def _report_tokens(tokenizer: Tokenizer, dev: list[Transcript]) -> None:
     )
 
 
-def _report_unusable(path: Path, sets: Sequence[tuple[FeatureSet, RecognitionData]]) -> None:
+def _report_unusable(path: Path, sets: Sequence[RecognitionData]) -> None:
     unused: dict[str, str] = {}
-    for features, data in sets:
-        unused |= features.rejected | data.unusable
+    for data in sets:
+        unused |= data.features.rejected | data.examples.unusable
     write_table(path, unused)
-    for features, data in sets:
-        used, read = len(data.transcripts), len(features.utterances)
+    for data in sets:
+        features = data.features
+        used, read = len(data.examples.transcripts), len(features.utterances)
         if not used:
             raise LrkitError(f"{features.directory}: no utterance can be used; see {path}")
         if used < read:
             log.warning(
                 "%s: using %d of %d utterances; see %s", features.directory, used, read, path
             )
-
-
-class RecognitionTask:
-    """The members of an ensemble take turns, each with its own order and augmentation."""
-
-    def __init__(
-        self,
-        ensemble: Ensemble,
-        config: Config,
-        tokenizer: Tokenizer,
-        state_words: int,
-        train: RecognitionData,
-        dev: RecognitionData,
-    ):
-        self._tokenizer, self._train, self._dev = tokenizer, train, dev
-        self._members = [RecognitionLoss(r, config, state_words) for r in ensemble.recognizers]
-        self.network = nn.ModuleList(self._members)
-
-    def plan_epoch(self, rng: np.random.Generator) -> list[tuple[int, list[Example]]]:
-        rounds = zip_longest(*(self._train.plan(rng) for _ in self._members))
-        return [(member, batch) for turns in rounds for member, batch in enumerate(turns) if batch]
-
-    def load(self, plan: tuple[int, list[Example]], rng: np.random.Generator) -> Batch:
-        member, examples = plan
-        return self._train.load(examples, rng)._replace(member=member)
-
-    def losses(self, batch: Batch) -> dict[str, Tensor]:
-        return self._members[batch.member](batch)
-
-    def evaluate(self) -> DevFigures:
-        """The members' mean. The error is the WER of greedy CTC, or of teacher-forced guesses."""
-        losses, errors = zip(*map(self._evaluate, self._members), strict=True)
-        return DevFigures(fmean(losses), fmean(errors))
-
-    def _evaluate(self, member: RecognitionLoss) -> DevFigures:
-        device = next(member.parameters()).device
-        guesses, total, tokens = {}, 0.0, 0
-        for examples in self._dev.plan(None):
-            batch = to_device(self._dev.load(examples, None), device)
-            loss, logits = member.measure(batch)
-            sizes = (batch.targets != NO_TARGET).sum(1).tolist()
-            total, tokens = total + loss * sum(sizes), tokens + sum(sizes)
-            for example, row, size in zip(examples, logits.cpu().numpy(), sizes, strict=True):
-                if member.recognizer.ctc_output:
-                    guess = greedy_search(row[: example.excerpt.length])[0].tokens
-                else:
-                    guess = row[:size].argmax(1)
-                guesses[example.transcript.utterance.id] = self._tokenizer.decode(guess)
-        return DevFigures(total / tokens, score(self._dev.references(), guesses).total.error_rate)

@@ -12,6 +12,7 @@ from lrkit.core.log import log
 from lrkit.data.directory import Utterance
 from lrkit.data.splits import shared_footage
 from lrkit.experiment.config import Config
+from lrkit.features.senses import Modality
 from lrkit.features.store import FeatureSet
 from lrkit.media.video import FRAME_RATE
 from lrkit.text.normalize import TextSettings
@@ -33,7 +34,8 @@ class Transcript:
 def read_transcripts(features: FeatureSet, rule: TextSettings) -> list[Transcript]:
     features.require_transcripts()
     if not features.kept:
-        raise LrkitError(f"{features.directory}: extraction rejected every utterance")
+        cause = next(iter(features.rejected.values()))
+        raise LrkitError(f"{features.directory}: no utterance has what this model reads ({cause})")
     transcripts, disagreeing = [], []
     for utterance in features.kept:
         words, frames = rule.normalize(utterance.text or "").split(), features.frames(utterance)
@@ -57,11 +59,11 @@ def read_transcripts(features: FeatureSet, rule: TextSettings) -> list[Transcrip
 
 
 def open_training_data(
-    train: Path, dev: Path, config: Config
+    train: Path, dev: Path, config: Config, modality: Modality
 ) -> tuple[Config, FeatureSet, FeatureSet]:
     """The features of both sets, and the config with its crop settled for them."""
-    training = FeatureSet(train, config.crop)
-    held = FeatureSet(dev, training.crop)
+    training = FeatureSet(train, config.crop, modality)
+    held = FeatureSet(dev, training.crop, modality)
     if leaked := shared_footage(training.utterances, held.utterances):
         raise LrkitError(f"{dev}: {some(leaked)} also in {train}; dev data must be held out")
     return config.replace(crop=training.crop), training, held

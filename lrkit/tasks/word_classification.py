@@ -14,10 +14,12 @@ from lrkit.core.log import log, stage_log
 from lrkit.experiment.config import Config
 from lrkit.experiment.device import to_device
 from lrkit.experiment.model_dir import Card
-from lrkit.features.augment import Excerpt, jitter, pad_clips
+from lrkit.features.augment import jitter, pad_clips
 from lrkit.features.batching import budget_batches
+from lrkit.features.excerpts import Excerpt, drop_and_double, mask_time, sample
 from lrkit.features.store import FeatureSet
 from lrkit.media.video import FRAME_RATE
+from lrkit.tasks.fitting import with_pixel_statistics
 from lrkit.tasks.transcripts import Transcript, open_training_data, read_transcripts
 from lrkit.text.tokens import SPECIAL_TOKENS, UNKNOWN, Tokenizer, TokenSettings
 from lrkit.training.run import Run
@@ -43,19 +45,21 @@ Plan = Sequence[tuple[WordClip, Excerpt]]
 
 
 def pretrain(config: Config, train: Path, dev: Path, run: Run) -> None:
-    """Without word times there is nothing to do, and a file `skipped` takes the model's place."""
+    """Where there is nothing to do, a file `skipped` takes the model's place."""
     with stage_log(run.out / "log" / "pretrain.log"):
-        config, training, held = open_training_data(train, dev, config)
+        if not config.pretrain.epochs:
+            return _skip(run, "pretrain.epochs is 0")
+        if "video" not in config.model.senses:
+            return _skip(run, "the model does not see")
+        config, training, held = open_training_data(train, dev, config, "video")
+        config = with_pixel_statistics(config, training)
         transcripts = [read_transcripts(features, config.text) for features in (training, held)]
         classes = TokenSettings(unit="word", size=config.pretrain.words + len(SPECIAL_TOKENS))
         words = Tokenizer.build(classes, [t.text for t in transcripts[0] if t.spans is not None])
         clips = [_word_clips(timed, words, config.pretrain.context) for timed in transcripts]
-        (skipped := run.out / "skipped").unlink(missing_ok=True)
         if not all(clips):
-            cause = f"{dev if clips[0] else train} has no word times"
-            log.info("%s, so pretraining is skipped", cause)
-            write_lines(skipped, [cause])
-            return
+            return _skip(run, f"{dev if clips[0] else train} has no word times")
+        (run.out / "skipped").unlink(missing_ok=True)
         log.info("%d clips of %d words", len(clips[0]), len(words) - len(SPECIAL_TOKENS))
         card = Card(
             kind="word_classifier",
@@ -67,6 +71,12 @@ def pretrain(config: Config, train: Path, dev: Path, run: Run) -> None:
             lambda network: WordTask(network, config, (training, clips[0]), (held, clips[1])),
             training.clip_digests.values(),
         )  # fmt: skip
+    return None
+
+
+def _skip(run: Run, cause: str) -> None:
+    log.info("%s, so pretraining is skipped", cause)
+    write_lines(run.out / "skipped", [cause])
 
 
 def _word_clips(transcripts: list[Transcript], words: Tokenizer, context: float) -> list[WordClip]:
@@ -88,24 +98,32 @@ class WordTask:
         train: tuple[FeatureSet, list[WordClip]],
         dev: tuple[FeatureSet, list[WordClip]],
     ):
-        self.network, self._config = network, config
+        self.network, self._settings = network, config.pretrain
+        self._augment = config.augment.changed(config.pretrain.augment)
         (self._features, self._clips), (self._dev_features, self._dev_clips) = train, dev
 
-    def plan_epoch(self, rng: np.random.Generator) -> list[Plan]:
-        speed = self._config.augment.speed
-        excerpts = [Excerpt.random(clip.start, clip.end, 2, speed, rng) for clip in self._clips]
+    def plan_epoch(self, epoch: int, rng: np.random.Generator) -> list[Plan]:
+        speed, offset = self._augment.speed, self._settings.offset
+        moves = rng.integers(-offset, offset + 1, len(self._clips)).tolist()
+        excerpts = [
+            Excerpt.random(clip.start + move, clip.end + move, 2, speed, rng)
+            for clip, move in zip(self._clips, moves, strict=True)
+        ]
         return self._batches(self._clips, excerpts, rng)
 
     def _batches(
         self, clips: list[WordClip], excerpts: list[Excerpt], rng: np.random.Generator | None
     ) -> list[Plan]:
-        lengths = [excerpt.length for excerpt in excerpts]
-        batches = budget_batches(lengths, self._config.pretrain.batch_frames, rng)
-        return [[(clips[index], excerpts[index]) for index in batch] for batch in batches]
+        pairs, lengths = list(zip(clips, excerpts, strict=True)), [e.length for e in excerpts]
+        return [*budget_batches(pairs, lengths, self._settings.batch_frames, rng)]
 
     def load(self, plan: Plan, rng: np.random.Generator) -> WordBatch:
-        batch = _read(self._features, plan)
-        return batch._replace(video=jitter(batch.video, self._config.augment, rng))
+        augment = self._augment
+        times = [drop_and_double(excerpt.times, 2, augment, rng) for _, excerpt in plan]
+        batch = _batch(
+            plan, [mask_time(c, augment, rng) for c in _read(self._features, plan, times)]
+        )
+        return batch._replace(video=jitter(batch.video, augment, rng))
 
     def losses(self, batch: WordBatch) -> dict[str, Tensor]:
         logits = self.network(batch.video, batch.lengths)
@@ -116,13 +134,17 @@ class WordTask:
         excerpts = [Excerpt(c.start, 1, max(round(c.end - c.start), 1)) for c in clips]
         loss = errors = 0.0
         for plan in self._batches(clips, excerpts, None):
-            batch = to_device(_read(self._dev_features, plan), device)
+            frames = _read(self._dev_features, plan, [excerpt.times for _, excerpt in plan])
+            batch = to_device(_batch(plan, frames), device)
             logits = self.network(batch.video, batch.lengths)
             loss += F.cross_entropy(logits, batch.labels, reduction="sum").item()
             errors += (logits.argmax(1) != batch.labels).sum().item()
         return DevFigures(loss / len(clips), 100 * errors / len(clips))
 
 
-def _read(features: FeatureSet, plan: Plan) -> WordBatch:
-    clips = [excerpt.sample(features.video(clip.transcript.utterance)) for clip, excerpt in plan]
-    return WordBatch(*pad_clips(clips), torch.tensor([clip.label for clip, _ in plan]))
+def _read(features: FeatureSet, plan: Plan, times: list[np.ndarray]) -> list[Tensor]:
+    return list(map(sample, (features.video(clip.transcript.utterance) for clip, _ in plan), times))
+
+
+def _batch(plan: Plan, frames: list[Tensor]) -> WordBatch:
+    return WordBatch(*pad_clips(frames), torch.tensor([clip.label for clip, _ in plan]))

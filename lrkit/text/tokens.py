@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Literal, Self
 
-from pydantic import Field
+from pydantic import Field, PositiveInt
 
 from lrkit.core.errors import LrkitError
 from lrkit.core.files import read_lines, write_bytes, write_lines
@@ -25,6 +25,8 @@ class TokenSettings(Settings):
     unit: Unit = "char"
     size: int = Field(5000, gt=len(SPECIAL_TOKENS))
     """The most tokens. Rarer words or characters become <unk>."""
+    published: PositiveInt | None = None
+    """How many outputs the published model has. Only `info` uses it, to count parameters."""
 
 
 class Tokenizer:

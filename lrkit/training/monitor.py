@@ -2,8 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from lrkit.core.files import atomic, write_json
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 History = Sequence[Mapping[str, float]]
 
@@ -25,21 +29,23 @@ class Monitor:
     def close(self, history: History) -> None:
         self._events.close()
         if history:
-            plot_curves(self._directory / "curves.png", history)
+            with atomic(self._directory / "curves.png") as temporary:
+                draw_curves(history).savefig(temporary, format="png", dpi=100)
 
 
-def plot_curves(path: Path, history: History) -> None:
+def draw_curves(history: History) -> "Figure":
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(12, 3.6), layout="constrained")
+    figure = Figure(figsize=(12, 3.2), layout="constrained")
     parts = dict.fromkeys(name for row in history for name in row if name.startswith("train/"))
     panels = {"Training losses": [*parts], "Dev loss": ["dev/loss"], "Dev error (%)": ["dev/error"]}
-    for axes, (title, names) in zip(figure.subplots(1, 3), panels.items(), strict=True):
+    panels["Learning rate"] = ["rate"]
+    for axes, (title, names) in zip(figure.subplots(1, len(panels)), panels.items(), strict=True):
         for name in names:
             points = [(row["epoch"], row[name]) for row in history if name in row]
             axes.plot(*zip(*points, strict=True), marker=".", label=name.partition("/")[2])
         axes.set(title=title, xlabel="epoch", ylim=(0, None))
+        axes.locator_params("x", integer=True)
         axes.grid(alpha=0.3)
     figure.axes[0].legend()
-    with atomic(path) as temporary:
-        figure.savefig(temporary, format="png", dpi=100)
+    return figure

@@ -1,4 +1,4 @@
-"""Optimisers, and the learning rate over time."""
+"""Optimisers."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -10,29 +10,28 @@ from lrkit.experiment.training_settings import OptimizerSettings
 
 
 class Optimizer:
-    """AdamW; with `muon`, Muon for the hidden layers' matrices and AdamW for the rest."""
+    """SGD or AdamW; with `muon`, Muon for the hidden layers' matrices and AdamW for the rest."""
 
     def __init__(self, network: nn.Module, settings: OptimizerSettings):
-        self._settings = settings
-        matrices = _hidden_matrices(network) if settings.kind == "muon" else []
+        matrices = _hidden_matrices(network, settings.recurrent) if settings.kind == "muon" else []
         taken = set(map(id, matrices))
         rest = [p for p in network.parameters() if id(p) not in taken]
         groups = [
             {"params": [p for p in rest if p.ndim > 1], "weight_decay": settings.weight_decay},
             {"params": [p for p in rest if p.ndim <= 1], "weight_decay": 0.0},
         ]
-        self.parts: list[torch.optim.Optimizer] = [torch.optim.AdamW(groups, fused=True)]
+        self.parts: list[torch.optim.Optimizer] = [
+            torch.optim.SGD(groups)
+            if settings.kind == "sgd"
+            else torch.optim.AdamW(groups, betas=settings.betas, fused=True)
+        ]
         if matrices:
             self.parts.append(Muon(matrices, settings.weight_decay))
 
-    def set_progress(self, progress: float) -> float:
-        """Set the rate for this share of training done, and return it."""
-        warmup = self._settings.warmup
-        share = progress / warmup if progress < warmup else (1 - progress) / (1 - warmup)
+    def set_rate(self, rate: float) -> None:
         for part in self.parts:
             for group in part.param_groups:
-                group["lr"] = share * self._settings.learning_rate
-        return share * self._settings.learning_rate
+                group["lr"] = rate
 
     def state(self) -> dict[str, Tensor]:
         return {
@@ -58,14 +57,18 @@ class Optimizer:
             part.load_state_dict(part.state_dict() | {"state": state})
 
 
-def _hidden_matrices(network: nn.Module) -> list[Tensor]:
+def _hidden_matrices(network: nn.Module, recurrent: bool) -> list[Tensor]:
     """The weights of linear and full convolution layers, but for those that are named `output`."""
+    kinds: tuple[type[nn.Module], ...] = nn.Linear, nn.Conv2d, nn.Conv3d
+    kinds += (nn.RNNBase, nn.RNNCellBase) if recurrent else ()
     return [
-        module.weight
+        weight
         for name, module in network.named_modules()
-        if isinstance(module, nn.Linear | nn.Conv1d | nn.Conv2d | nn.Conv3d)
+        if isinstance(module, kinds)
         and getattr(module, "groups", 1) == 1
         and not name.endswith("output")
+        for weight in module.parameters()
+        if weight.ndim > 1
     ]
 
 

@@ -17,6 +17,7 @@ from lrkit.experiment.device import choose_device
 from lrkit.experiment.model_dir import Card, Kind, ModelDir, build_network
 from lrkit.experiment.training_settings import TrainingSettings
 from lrkit.text.tokens import Tokenizer
+from lrkit.training.freezing import check_parts
 from lrkit.training.task import Task
 from lrkit.training.trainer import Trainer
 
@@ -65,6 +66,8 @@ class Run:
             if start:
                 _initialise(network, config, tokenizer, start)
             task = make_task(network)
+            for phase in (settings.phases or {}).values():
+                check_parts(task.network, phase.freeze)
             if not resuming:
                 inherited = start.training_clips() if start else ()
                 model.begin(card, config, tokenizer, {*clips, *inherited})
@@ -104,7 +107,8 @@ def _initialise(network: nn.Module, config: Config, tokenizer: Tokenizer, start:
     """Take every layer that both have. Layers that depend on the tokens need the same tokens."""
     geometry = {"width", "height", "colour", "span", "drop"}
     old, new = (c.crop.model_dump(include=geometry) for c in (start.config, config))
-    if changed := differences(old, new, "crop"):
+    both_see = all("video" in c.model.senses for c in (start.config, config))
+    if both_see and (changed := differences(old, new, "crop")):
         raise LrkitError(f"{start.path}: it was trained on other crops ({some(changed)})")
     own, same_tokens = network.state_dict(), start.tokenizer.tokens == tokenizer.tokens
     weights, taken = start.weights(), {}

@@ -17,7 +17,7 @@ class Task(Protocol):
     @property
     def network(self) -> nn.Module: ...
 
-    def plan_epoch(self, rng: np.random.Generator) -> Sequence[Any]:
+    def plan_epoch(self, epoch: int, rng: np.random.Generator) -> Sequence[Any]:
         """A light description of each batch. All randomness comes from `rng`."""
 
     def load(self, plan: Any, rng: np.random.Generator) -> Any:

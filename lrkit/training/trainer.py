@@ -17,8 +17,10 @@ from lrkit.experiment.device import to_device
 from lrkit.experiment.model_dir import CHECKPOINTS
 from lrkit.experiment.training_settings import TrainingSettings
 from lrkit.training.checkpoints import Checkpoints, Position
+from lrkit.training.freezing import train_all_but
 from lrkit.training.monitor import Monitor
 from lrkit.training.optimizer import Optimizer
+from lrkit.training.schedule import Schedule
 from lrkit.training.task import DevFigures, Task
 
 MAX_LOADERS = 8
@@ -63,13 +65,17 @@ class Trainer:
 
     def _run_epoch(self) -> None:
         position, epochs, began = self._position, self._settings.epochs, time.monotonic()
-        plans = self._task.plan_epoch(np.random.default_rng([self._seed, position.epoch]))
-        self._network.train()
+        schedule = Schedule(self._settings, position.epoch, position.history)
+        if schedule.name and position.epoch == schedule.epochs.start:
+            log.info("phase %s", schedule.name)
+        rng = np.random.default_rng([self._seed, position.epoch])
+        plans = self._task.plan_epoch(position.epoch, rng)
+        train_all_but(self._network, schedule.phase.freeze)
         saved, rate = began, 0.0
         with progress(f"epoch {position.epoch}/{epochs}", len(plans), position.step) as advance:
             for batch in self._batches(plans):
-                done = position.epoch - 1 + (position.step + 0.5) / len(plans)
-                rate = self._optimizer.set_progress(done / epochs)
+                rate = schedule.rate((position.step + 0.5) / len(plans))
+                self._optimizer.set_rate(rate)
                 self._step(to_device(batch, self._device))
                 advance(1)
                 due = time.monotonic() - saved >= 60 * self._settings.checkpoint_minutes
@@ -84,7 +90,7 @@ class Trainer:
             )
         if skipped := len(plans) - position.updates:
             log.warning("skipped %d batches whose loss or gradient was not finite", skipped)
-        self._finish_epoch(rate, began)
+        self._finish_epoch(schedule, rate, began)
 
     def _batches(self, plans: Sequence[Any]) -> Iterator[Any]:
         # On a CPU the cores are better spent on the network than on loading ahead.
@@ -123,12 +129,14 @@ class Trainer:
                 buffer.copy_(before)
         self._scaler.update()
 
-    def _finish_epoch(self, rate: float, began: float) -> None:
+    def _finish_epoch(self, schedule: Schedule, rate: float, began: float) -> None:
         position, dev = self._position, self._evaluate()
         losses = {name: total / position.updates for name, total in position.loss_sums.items()}
-        row = {"epoch": position.epoch, "rate": rate, "dev/loss": dev.loss, "dev/error": dev.error}
+        row = {"epoch": position.epoch, "steps": position.step, "rate": rate}
+        row |= {"dev/loss": dev.loss, "dev/error": dev.error}
         row |= {f"train/{name}": value for name, value in losses.items()}
-        self._position = Position(position.epoch + 1, history=[*position.history, row])
+        history = [*position.history, row]
+        self._position = Position(schedule.next_epoch(history), history=history)
         if position.epoch in self._best_epochs():
             self._checkpoints.save_epoch(position.epoch)
         self._save()
@@ -138,6 +146,8 @@ class Trainer:
             position.epoch, self._settings.epochs, sum(losses.values()), *dev,
             time.monotonic() - began,
         )  # fmt: skip
+        if self._position.epoch > position.epoch + 1:
+            log.info("no more gain, so %s ends here", schedule.name or "training")
 
     def _save(self) -> None:
         self._position.scaler = self._scaler.state_dict()
@@ -153,8 +163,9 @@ class Trainer:
         return [value if math.isfinite(value) else math.inf for value in ordered]
 
     def _best_epochs(self) -> list[int]:
+        _, last_phase = self._settings.phase_at(self._settings.epochs)
         ranked = sorted(
-            self._position.history,
+            (row for row in self._position.history if row["epoch"] in last_phase),
             key=lambda row: self._rank(DevFigures(row["dev/loss"], row["dev/error"])),
         )
         return [int(row["epoch"]) for row in ranked[: self._settings.average]]

@@ -1,4 +1,4 @@
-"""Visual front ends: from mouth crops to one vector a frame."""
+"""The front end of `lite`."""
 
 from typing import Literal
 
@@ -8,31 +8,31 @@ from torch import Tensor, nn
 
 from lrkit.core.settings import Settings
 from lrkit.media.crop import CropSettings
+from lrkit.models.frontends.base import Frontend, Pixels, real_frames
 from lrkit.models.padding import unpack
 
 
 class MotionConvSettings(Settings):
     kind: Literal["motion_conv"] = "motion_conv"
+    pixels: Pixels = "clip"
     layers: tuple[tuple[PositiveInt, PositiveInt, PositiveInt], ...] = Field(
         ((24, 5, 2), (48, 3, 2), (64, 3, 2), (96, 3, 1)), min_length=1
     )
     """The channels, kernel and stride of each convolution."""
     dropout: float = Field(0.0, ge=0, lt=1)
 
-    def build(self, crop: CropSettings, width: int) -> nn.Module:
+    def build(self, crop: CropSettings, width: int) -> Frontend:
         return MotionConv(self, crop, width)
 
 
-FrontendSettings = MotionConvSettings
-
-
-class MotionConv(nn.Module):
+class MotionConv(Frontend):
     """2-D convolutions on each frame together with its differences from both neighbours."""
 
     MOTION_GAIN = 3.0
 
     def __init__(self, settings: MotionConvSettings, crop: CropSettings, width: int):
         super().__init__()
+        self._pixels, self.outputs = settings.pixels, width
         layers: list[nn.Module] = []
         inputs, rows, columns = 3 * crop.channels, crop.height, crop.width
         for channels, kernel, stride in settings.layers:
@@ -47,19 +47,9 @@ class MotionConv(nn.Module):
         self.norm = nn.LayerNorm(width)
 
     def forward(self, video: Tensor, mask: Tensor) -> Tensor:
-        """(batch, time, channels, height, width) pixels to (batch, time, width)."""
-        lengths = mask.sum(1)
-        frames = standardise(video[mask], lengths).permute(0, 2, 3, 1)
+        frames, lengths = real_frames(video, mask, self._pixels), mask.sum(1)
         change = (frames - frames.roll(1, 0)).mul_(self.MOTION_GAIN)
         change[lengths.cumsum(0) - lengths] = 0  # a clip's first frame has no frame before it
         stacked = torch.cat([frames, change, change.roll(-1, 0)], -1).permute(0, 3, 1, 2)
         maps = self.convolutions(stacked).permute(0, 2, 3, 1).flatten(1)
         return unpack(self.norm(self.projection(self.dropout(maps))), mask)
-
-
-def standardise(frames: Tensor, lengths: Tensor) -> Tensor:
-    """Give each clip mean 0 and deviation 1, in place. Their frames lie end to end in `frames`."""
-    for clip in frames.split(lengths.tolist()):
-        clip -= clip.mean((0, 2, 3), keepdim=True)
-        clip /= clip.square().mean().sqrt() + 1e-3
-    return frames

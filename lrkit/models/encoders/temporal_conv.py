@@ -1,4 +1,4 @@
-"""Encoders: from a vector a frame to a vector a frame that knows its context."""
+"""An encoder of convolutions over time."""
 
 from typing import Literal
 
@@ -7,7 +7,10 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 
 from lrkit.core.settings import Settings
-from lrkit.models.recurrent import BidirectionalLstm
+from lrkit.models.attention import projection
+from lrkit.models.encoders.blocks import depthwise, over_time, run_blocks
+from lrkit.models.recurrent import Bidirectional
+from lrkit.models.stream import Stream
 
 
 class TemporalConvSettings(Settings):
@@ -20,11 +23,8 @@ class TemporalConvSettings(Settings):
     """Finish with a bidirectional LSTM, which sees the whole utterance."""
     dropout: float = Field(0.1, ge=0, lt=1)
 
-    def build(self, width: int) -> nn.Module:
-        return TemporalConv(self, width)
-
-
-EncoderSettings = TemporalConvSettings
+    def build(self, inputs: int, width: int) -> "TemporalConv":
+        return TemporalConv(self, inputs, width)
 
 
 class TemporalBlock(nn.Module):
@@ -32,30 +32,29 @@ class TemporalBlock(nn.Module):
 
     def __init__(self, settings: TemporalConvSettings, width: int):
         super().__init__()
-        # As a 2-D convolution it reads (batch, time, width) memory as channels-last, uncopied.
-        kernel, padding = (1, 2 * settings.reach + 1), (0, settings.reach)
-        self.mix = nn.Conv2d(width, width, kernel, padding=padding, groups=width)
+        self.mix = depthwise(width, settings.reach)
         self.norm = nn.LayerNorm(width)
         self.widen = nn.Linear(width, settings.expansion * width)
         self.narrow = nn.Linear(settings.expansion * width, width)
         self.dropout = nn.Dropout(settings.dropout)
 
     def forward(self, hidden: Tensor, mask: Tensor) -> Tensor:
-        mixed = self.mix((hidden * mask[..., None]).mT[:, :, None])[:, :, 0].mT
+        mixed = over_time(self.mix, hidden, mask)
         return hidden + self.dropout(self.narrow(F.silu(self.widen(self.norm(mixed)))))
 
 
 class TemporalConv(nn.Module):
-    def __init__(self, settings: TemporalConvSettings, width: int):
+    def __init__(self, settings: TemporalConvSettings, inputs: int, width: int):
         super().__init__()
+        self.outputs = self.middle_width = width
+        self.projection = projection(inputs, width)
         self.blocks = nn.ModuleList(TemporalBlock(settings, width) for _ in range(settings.layers))
-        self.recurrence = BidirectionalLstm(width, width) if settings.recurrent else None
+        self.recurrence = Bidirectional(nn.LSTM, width, width) if settings.recurrent else None
         self.norm = nn.LayerNorm(width)
 
-    def forward(self, hidden: Tensor, mask: Tensor) -> Tensor:
-        """(batch, time, width) to the same. `mask` is (batch, time), true on real frames."""
-        for block in self.blocks:
-            hidden = block(hidden, mask)
+    def forward(self, hidden: Tensor, mask: Tensor) -> Stream:
+        stream = run_blocks(self.blocks, self.projection(hidden), mask)
+        hidden = stream.hidden
         if self.recurrence:
             hidden = hidden + self.recurrence(hidden, mask)
-        return self.norm(hidden)
+        return stream._replace(hidden=self.norm(hidden))

@@ -1,0 +1,65 @@
+"""White noise and babble, added at a set signal-to-noise ratio."""
+
+from functools import cached_property
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field
+
+from lrkit.core.errors import LrkitError
+from lrkit.core.settings import Settings
+from lrkit.features.store import FeatureSet
+
+NoiseKind = Literal["white", "babble"]
+Decibels = Annotated[float, Field(ge=-60, le=120)]
+
+BABBLERS = 20
+BABBLE_POOL = 400
+"""Babble is drawn from this many utterances, spread evenly over the set and kept in memory."""
+
+
+class NoiseSettings(Settings):
+    kind: NoiseKind = "babble"
+    snr: tuple[Decibels, ...] = Field((0.0,), min_length=1)
+    """One of these is drawn for each noisy utterance."""
+    chance: float = Field(0.0, ge=0, le=1)
+
+
+class Noise:
+    """Makes noise for the utterances of a set. Babble is a mix of its other utterances."""
+
+    def __init__(self, features: FeatureSet):
+        self._features = features
+
+    def add(
+        self, sound: np.ndarray, name: str, kind: NoiseKind, snr: float, rng: np.random.Generator
+    ) -> np.ndarray:
+        """`snr` compares the power of all of `sound`, pauses included, with that of the noise."""
+        if kind == "white":
+            noise = rng.standard_normal(sound.size, np.float32)
+        else:
+            noise = self._babble(sound.size, name, rng)
+        gain = _level(sound) / _level(noise) * 10 ** (-snr / 20)
+        return sound + gain * noise.reshape(sound.shape)
+
+    def _babble(self, samples: int, name: str, rng: np.random.Generator) -> np.ndarray:
+        others = [voice for other, voice in self._pool.items() if other != name]
+        if not others:
+            raise LrkitError(f"{self._features.directory}: babble needs two utterances with sound")
+        babble = np.zeros(samples, np.float32)
+        for number in rng.choice(len(others), BABBLERS, replace=len(others) < BABBLERS):
+            voice = others[number]
+            # From a random point, or all voices would pause at once.
+            babble += np.resize(np.roll(voice, rng.integers(len(voice))), samples)
+        return babble
+
+    @cached_property
+    def _pool(self) -> dict[str, np.ndarray]:
+        features = self._features
+        heard = list(filter(features.has_sound, features.kept))
+        voices = {u.id: features.sound(u) for u in heard[:: -(-len(heard) // BABBLE_POOL)]}
+        return {name: voice.astype(np.float32) / _level(voice) for name, voice in voices.items()}
+
+
+def _level(sound: np.ndarray) -> float:
+    return max(float(np.sqrt(np.square(sound, dtype=np.float64).mean())), 1e-9)

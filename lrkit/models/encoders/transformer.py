@@ -1,0 +1,55 @@
+"""A self-attention encoder with sinusoidal positions."""
+
+from typing import Literal
+
+from pydantic import Field, PositiveInt
+from torch import Tensor, nn
+
+from lrkit.core.settings import Settings
+from lrkit.models.attention import Attention, feed_forward, projection, with_positions
+from lrkit.models.encoders.blocks import run_blocks
+from lrkit.models.stream import Stream
+
+
+class TransformerSettings(Settings):
+    kind: Literal["transformer"] = "transformer"
+    layers: PositiveInt = 6
+    heads: PositiveInt = 8
+    feed_forward: PositiveInt = 2048
+    dropout: float = Field(0.1, ge=0, lt=1)
+
+    def build(self, inputs: int, width: int) -> "TransformerEncoder":
+        return TransformerEncoder(self, inputs, width)
+
+
+class TransformerBlock(nn.Module):
+    def __init__(self, settings: TransformerSettings, width: int):
+        super().__init__()
+        self.norms = nn.ModuleList(nn.LayerNorm(width) for _ in range(2))
+        self.attention = Attention(width, settings.heads)
+        self.feed_forward = feed_forward(width, settings.feed_forward, width)
+        self.dropout = nn.Dropout(settings.dropout)
+
+    def forward(self, hidden: Tensor, mask: Tensor) -> Tensor:
+        normed = self.norms[0](hidden)
+        attended = self.attention(normed, self.attention.key_value(normed), mask[:, None, None])
+        hidden = hidden + self.dropout(attended)
+        return hidden + self.dropout(self.feed_forward(self.norms[1](hidden)))
+
+
+class TransformerEncoder(nn.Module):
+    def __init__(self, settings: TransformerSettings, inputs: int, width: int):
+        super().__init__()
+        self.outputs = self.middle_width = width
+        self.projection = projection(inputs, width)
+        self.dropout = nn.Dropout(settings.dropout)
+        self.blocks = nn.ModuleList(
+            TransformerBlock(settings, width) for _ in range(settings.layers)
+        )
+        self.norm = nn.LayerNorm(width)
+
+    def forward(self, hidden: Tensor, mask: Tensor) -> Stream:
+        stream = run_blocks(
+            self.blocks, self.dropout(with_positions(self.projection(hidden))), mask
+        )
+        return stream._replace(hidden=self.norm(stream.hidden))

@@ -1,0 +1,48 @@
+"""What front ends have in common."""
+
+from typing import Literal
+
+import torch
+from pydantic import PositiveFloat
+from torch import Tensor, nn
+
+from lrkit.core.settings import Settings
+
+
+class Frontend(nn.Module):
+    outputs: int
+    steps: int = 1
+    """How many of the encoder's steps lie side by side in a frame's outputs."""
+
+
+class PixelStatistics(Settings):
+    """Of each colour, or of all, on a scale of 0 to 1."""
+
+    mean: tuple[float] | tuple[float, float, float]
+    deviation: tuple[PositiveFloat] | tuple[PositiveFloat, PositiveFloat, PositiveFloat]
+
+
+Pixels = Literal["clip", "corpus"] | PixelStatistics
+"""What pixels are standardised over. Training replaces `corpus` by the figures that it measures."""
+
+UNMEASURED = PixelStatistics(mean=(0.5,), deviation=(0.25,))
+
+
+def real_frames(video: Tensor, mask: Tensor, pixels: Pixels) -> Tensor:
+    """(batch, time, channels, height, width) to standard (frames, height, width, channels)."""
+    frames = video[mask]
+    if pixels == "clip":
+        clips = [c - c.mean((0, 2, 3), keepdim=True) for c in frames.split(mask.sum(1).tolist())]
+        scaled = [clip / (clip.square().mean().sqrt() + 1e-3) for clip in clips]
+        return torch.cat(scaled).permute(0, 2, 3, 1)
+    known = pixels if isinstance(pixels, PixelStatistics) else UNMEASURED
+    mean, deviation = (255 * frames.new_tensor(values) for values in (known.mean, known.deviation))
+    return (frames.permute(0, 2, 3, 1) - mean) / deviation
+
+
+def standardise_rows(padded: Tensor, mask: Tensor, dims: tuple[int, ...]) -> Tensor:
+    """Give the real steps of (batch, time, channels) mean 0 and deviation 1 over `dims`."""
+    real = mask[..., None].expand_as(padded)
+    count = real.sum(dims, keepdim=True)
+    centred = (padded - (padded * real).sum(dims, keepdim=True) / count) * real
+    return centred * (centred.square().sum(dims, keepdim=True) / count + 1e-10).rsqrt()

@@ -1,0 +1,127 @@
+"""ResNet-18 front ends: on frames after a 3-D convolution, and on the raw waveform."""
+
+from typing import Literal
+
+import torch
+import torch.nn.functional as F
+from pydantic import Field, PositiveInt
+from torch import Tensor, nn
+
+from lrkit.core.settings import Settings
+from lrkit.media.audio import SAMPLES_PER_FRAME
+from lrkit.media.crop import CropSettings
+from lrkit.models.frontends.base import Frontend, Pixels, real_frames, standardise_rows
+from lrkit.models.frontends.conv3d import ClipConv3d
+from lrkit.models.padding import unpack
+
+
+class TrunkSettings(Settings):
+    channels: tuple[PositiveInt, ...] = Field((64, 128, 256, 512), min_length=1, max_length=6)
+    """Of each stage. All but the first halve the resolution."""
+    blocks: PositiveInt = 2
+    activation: Literal["relu", "silu"] = "relu"
+    pre_activation: bool = False
+
+
+class ResNetSettings(TrunkSettings):
+    kind: Literal["resnet"] = "resnet"
+    pixels: Pixels = "clip"
+
+    def build(self, crop: CropSettings, width: int) -> Frontend:
+        return ResNet(self, crop)
+
+
+class WaveResNetSettings(TrunkSettings):
+    kind: Literal["wave_resnet"] = "wave_resnet"
+
+    def build(self, width: int) -> Frontend:
+        return WaveResNet(self)
+
+
+def _activation(settings: TrunkSettings) -> nn.Module:
+    return nn.ReLU(inplace=True) if settings.activation == "relu" else nn.SiLU()
+
+
+class Norm(nn.BatchNorm2d):
+    def forward(self, maps: Tensor, mask: Tensor | None = None) -> Tensor:
+        """With a (batch, time) mask, `maps` is (batch, channels, 1, time) and padding becomes 0."""
+        if mask is None:
+            return super().forward(maps)
+        mask = mask.repeat_interleave(maps.shape[-1] // mask.shape[1], 1)
+        real = super().forward(maps[:, :, 0].mT[mask][..., None, None])
+        return unpack(real[..., 0, 0], mask).mT[:, :, None]
+
+
+class Block(nn.Module):
+    def __init__(self, settings: TrunkSettings, inputs: int, outputs: int, stride: int, rows: int):
+        super().__init__()
+        kernel, padding, self._pre = (rows, 3), (rows // 2, 1), settings.pre_activation
+        self.activation = _activation(settings)
+        self.first = nn.Conv2d(inputs, outputs, kernel, stride, padding, bias=False)
+        self.second = nn.Conv2d(outputs, outputs, kernel, 1, padding, bias=False)
+        self.first_norm, self.second_norm = Norm(inputs if self._pre else outputs), Norm(outputs)
+        resized = stride > 1 or inputs != outputs
+        self.shortcut = nn.Conv2d(inputs, outputs, 1, stride, bias=False) if resized else None
+        self.shortcut_norm = Norm(outputs) if resized and not self._pre else None
+
+    def forward(self, maps: Tensor, mask: Tensor | None) -> Tensor:
+        if self._pre:
+            active = self.activation(self.first_norm(maps, mask))
+            change = self.second(self.activation(self.second_norm(self.first(active), mask)))
+            return change.add_(self.shortcut(active) if self.shortcut else maps)
+        active = self.activation(self.first_norm(self.first(maps), mask))
+        if self.shortcut and self.shortcut_norm:
+            maps = self.shortcut_norm(self.shortcut(maps), mask)
+        return self.activation(self.second_norm(self.second(active), mask).add_(maps))
+
+
+class Trunk(nn.Module):
+    def __init__(self, settings: TrunkSettings, rows: int):
+        """`rows` is the kernels' height: 3 for pictures and 1 for sound."""
+        super().__init__()
+        self.blocks, inputs = nn.ModuleList(), settings.channels[0]
+        for stage, outputs in enumerate(settings.channels):
+            for block in range(settings.blocks):
+                stride = 2 if stage and not block else 1
+                self.blocks.append(Block(settings, inputs, outputs, stride, rows))
+                inputs = outputs
+        self.norm = Norm(inputs) if settings.pre_activation else None
+        self.activation = _activation(settings)
+        self.to(memory_format=torch.channels_last)
+
+    def forward(self, maps: Tensor, mask: Tensor | None = None) -> Tensor:
+        for block in self.blocks:
+            maps = block(maps, mask)
+        return self.activation(self.norm(maps, mask)) if self.norm else maps
+
+
+class ResNet(Frontend):
+    def __init__(self, settings: ResNetSettings, crop: CropSettings):
+        super().__init__()
+        self._pixels, self.outputs = settings.pixels, settings.channels[-1]
+        self.stem = ClipConv3d(crop.channels, settings.channels[0], (5, 7, 7), 2, bias=False)
+        self.norm = Norm(settings.channels[0])
+        pool, activation = nn.MaxPool2d(3, 2, 1), _activation(settings)
+        # A ReLU keeps the order of its inputs, so it can wait for the pool. SiLU does not.
+        steps = [pool, activation] if settings.activation == "relu" else [activation, pool]
+        self.pool = nn.Sequential(*steps)
+        self.trunk = Trunk(settings, rows=3)
+
+    def forward(self, video: Tensor, mask: Tensor) -> Tensor:
+        maps = self.stem(real_frames(video, mask, self._pixels), mask.sum(1))
+        return unpack(self.trunk(self.pool(self.norm(maps))).mean((2, 3)), mask)
+
+
+class WaveResNet(Frontend):
+    def __init__(self, settings: WaveResNetSettings):
+        super().__init__()
+        self.outputs = settings.channels[-1]
+        self.stem = nn.Conv2d(1, settings.channels[0], (1, 80), (1, 4), (0, 38), bias=False)
+        self.norm, self.activation = Norm(settings.channels[0]), _activation(settings)
+        self.trunk = Trunk(settings, rows=1)
+
+    def forward(self, sound: Tensor, mask: Tensor) -> Tensor:
+        """`sound` is (batch, time, `SAMPLES_PER_FRAME`)."""
+        waveform = standardise_rows(sound, mask, (1, 2)).flatten(1)[:, None, None]
+        maps = self.trunk(self.activation(self.norm(self.stem(waveform), mask)), mask)[:, :, 0]
+        return F.avg_pool1d(maps, maps.shape[-1] * SAMPLES_PER_FRAME // waveform.shape[-1]).mT

@@ -1,0 +1,1 @@
+"""Analyses of trained models, as an HTML page and as tables."""

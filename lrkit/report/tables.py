@@ -1,0 +1,92 @@
+"""Tables of several models' test results, in Markdown."""
+
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from lrkit.core.files import read_lines
+from lrkit.experiment.config import Config
+from lrkit.inference.conditions import AS_RECORDED, Conditions
+from lrkit.inference.decode import decode
+from lrkit.inference.network import TrainedRecognizer
+from lrkit.scoring.files import HYPOTHESES, REFERENCE, score_files
+from lrkit.scoring.score import Score, Unit
+
+RECIPE_CALLS = "log/recipe_calls"
+"""In a model's directory: the seconds and the command line of each call of a recipe."""
+SENSES = {"video": "lips", "audio": "audio", "av": "both"}
+
+
+def systems_table(models: Sequence[Path], device: str = "auto") -> str:
+    """Of each model's `decode_test`, which is made if there is none."""
+    rows = []
+    for path in models:
+        model, decoding = TrainedRecognizer(path, device), path / "decode_test"
+        if not (decoding / HYPOTHESES).exists():
+            decode(path, device=device)
+        words, characters = _score(decoding), _score(decoding, "char")
+        rows.append([
+            _literal(path.resolve().name), _with_interval(words), _with_interval(characters),
+            f"{words.bleu:.1f}", f"{model.parameters:,}", _auxiliary_targets(model.config),
+            *_time_and_commands(path / RECIPE_CALLS),
+        ])  # fmt: skip
+    header = "Model", "WER %", "CER %", "BLEU", "Parameters", "Auxiliary targets", "Time", "Command"
+    return _markdown(header, rows)
+
+
+def noise_table(models: Sequence[Path], snrs: Sequence[float], device: str = "auto") -> str:
+    """WER on clean sound and in babble. What is not decoded yet is decoded."""
+    columns = [
+        AS_RECORDED,
+        *(Conditions.parse({"noise": "babble", "snr": x}, "--snr") for x in snrs),
+    ]
+    rows = []
+    for path in models:
+        model = TrainedRecognizer(path, device).config.model
+        heard = columns if "audio" in model.senses else [AS_RECORDED] * len(columns)
+        scores = [
+            _score(decode(path, device=device, conditions=conditions)) for conditions in heard
+        ]
+        rows.append(
+            [_literal(path.resolve().name), SENSES[model.modality], *map(_with_interval, scores)]
+        )
+    return _markdown(["Model", "Senses", "Clean", *(f"Babble at {x:g} dB" for x in snrs)], rows)
+
+
+def _score(decoding: Path, unit: Unit = "word") -> Score:
+    return score_files(decoding / REFERENCE, decoding / HYPOTHESES, unit)
+
+
+def _with_interval(result: Score) -> str:
+    return "{:.2f} ({:.1f}–{:.1f})".format(result.total.error_rate, *result.interval())
+
+
+def _auxiliary_targets(config: Config) -> str:
+    loss = config.train.loss
+    used = {
+        "word states": config.model.word_states,
+        "sound": loss.sound,
+        "intermediate CTC": loss.intermediate_ctc,
+    }
+    return ", ".join(name for name in used if used[name]) or "none"
+
+
+def _time_and_commands(path: Path) -> tuple[str, str]:
+    lines = [line for _, line in read_lines(path)] if path.exists() else []
+    calls = [found.groups() for line in lines if (found := re.fullmatch(r"(\d+)\t(.*)", line))]
+    if not calls:
+        return "", ""
+    minutes, seconds = divmod(sum(int(seconds) for seconds, _ in calls), 60)
+    commands = dict.fromkeys(command for _, command in calls)
+    return f"{minutes}:{seconds:02}", "; ".join(map(_literal, commands))
+
+
+def _literal(text: str) -> str:
+    """A code span, in which nothing is markup."""
+    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    text = " ".join(text.replace("|", r"\|").split())
+    return f"{fence} {text} {fence}" if len(fence) > 1 else f"`{text}`"
+
+
+def _markdown(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])

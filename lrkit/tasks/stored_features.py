@@ -1,0 +1,40 @@
+"""A frozen front end's features for the training clips, kept on disk while a phase needs them."""
+
+from pathlib import Path
+
+import torch
+
+from lrkit.core.log import log, progress
+from lrkit.features.augment import pad_clips
+from lrkit.features.shards import Record, new_shard, read_records
+from lrkit.features.store import FeatureSet
+from lrkit.models.padding import length_mask
+from lrkit.models.recognizer import Recognizer
+
+MAX_FRAMES = 1000
+"""Longer clips go through the front end in pieces."""
+OVERLAP = 8
+"""Frames of context on either side of a piece."""
+
+
+@torch.no_grad()
+def store_features(
+    recognizer: Recognizer, features: FeatureSet, directory: Path
+) -> dict[str, Record]:
+    """Those that `directory` already has are taken as they are."""
+    if records := dict(read_records(directory)):
+        return records
+    log.info("storing the front end's features")
+    frontend, device = recognizer.frontend.eval(), next(recognizer.parameters()).device
+    seen = [utterance for utterance in features.kept if "video" in features.senses(utterance)]
+    with new_shard(directory) as add, progress("storing", len(seen)) as advance:
+        for utterance in seen:
+            frames, pieces = torch.from_numpy(features.video(utterance)), []
+            for start in range(0, len(frames), MAX_FRAMES):
+                lead = min(start, OVERLAP)
+                video, length = pad_clips([frames[start - lead : start + MAX_FRAMES + OVERLAP]])
+                vectors = frontend(video.to(device), length_mask(length, video.shape[1]).to(device))
+                pieces.append(vectors[0, lead : lead + MAX_FRAMES])
+            add(utterance.id, {}, [torch.cat(pieces).half().cpu().numpy()])
+            advance(1)
+    return dict(read_records(directory))

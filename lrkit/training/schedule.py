@@ -1,0 +1,59 @@
+"""The learning rate, and when a phase ends. Both follow from the history, so resuming is exact."""
+
+import math
+from collections.abc import Iterator
+
+from lrkit.experiment.training_settings import Patience, Phase, TrainingSettings
+from lrkit.training.monitor import History
+
+
+class Schedule:
+    """Of one epoch, given the epochs that are over."""
+
+    def __init__(self, settings: TrainingSettings, epoch: int, history: History):
+        self._settings, self._epoch = settings, epoch
+        self.name, self.epochs = settings.phase_at(epoch)
+        self.phase = settings.phases[self.name] if settings.phases else Phase()
+        self._cuts = sum(self._out_of_patience(settings.optimizer.plateau, history))
+
+    def rate(self, done: float) -> float:
+        """When the share `done` of this epoch is over."""
+        optimizer, progress = (
+            self._settings.optimizer,
+            (self._epoch - 1 + done) / self._settings.epochs,
+        )
+        peak, left = (
+            optimizer.learning_rate * self.phase.rate,
+            (1 - progress) / (1 - optimizer.warmup),
+        )
+        if progress < optimizer.warmup:
+            return progress / optimizer.warmup * peak
+        if optimizer.schedule == "plateau":
+            return max(
+                peak * optimizer.plateau.factor**self._cuts, min(optimizer.plateau.floor, peak)
+            )
+        shares = {"linear": left, "cosine": (1 - math.cos(math.pi * left)) / 2, "constant": 1}
+        return shares[optimizer.schedule] * peak
+
+    def next_epoch(self, history: History) -> int:
+        """`history` ends with this epoch."""
+        stop = self._settings.stop
+        return (
+            self.epochs.stop
+            if stop and any(self._out_of_patience(stop, history))
+            else self._epoch + 1
+        )
+
+    def _out_of_patience(self, patience: Patience, history: History) -> Iterator[bool]:
+        """For each comparable epoch of this phase, whether the wait ran out with it."""
+        best, waited = math.inf, 0.0
+        for row in history:
+            if row["epoch"] >= max(self.epochs.start, self._settings.settled_epoch):
+                parts = (value for name, value in row.items() if name.startswith("train/"))
+                loss = row["dev/loss"] if patience.watch == "dev" else sum(parts)
+                waited += row["steps"] if patience.unit == "steps" else 1
+                if loss < best:
+                    best, waited = loss, 0
+                yield waited >= patience.after
+                if waited >= patience.after:
+                    waited = 0
