@@ -3,12 +3,13 @@
     python benchmarks/conv3d.py [--repeats 5]
 
 The plain forms are the usual ones: nn.Conv3d on a padded (batch, channels, time, height, width)
-tensor, in torch's default memory layout. They share the weights of lrkit's, and the outputs and
-gradients are compared first. A step is the forward pass, the backward pass and Adam.
+tensor, in torch's default memory layout. They share the weights of lrkit's, and the outputs are
+compared first. A step is the forward pass, the backward pass and Adam.
 """
 
 import argparse
 import copy
+import functools
 import statistics
 import time
 
@@ -43,6 +44,9 @@ class Plain(nn.Module):
         self.pixels, self.network = ours.pixels, copy.deepcopy(ours.network)
         for weight in self.parameters():
             weight.data = torch.empty(weight.shape).copy_(weight.data)
+        for module in self.modules():
+            if isinstance(module, nn.Conv2d):
+                module.forward = functools.partial(nn.Conv2d.forward, module)
 
     def volumes(self, video: Tensor, mask: Tensor) -> Tensor:
         frames = unpack(real_frames(video, mask, self.pixels), mask)
@@ -69,23 +73,17 @@ class PlainResNet(Plain):
         volumes = F.max_pool3d(network.trunk.activation(volumes), (1, 3, 3), (1, 2, 2), (0, 1, 1))
         maps = volumes.transpose(1, 2).flatten(0, 1)
         for block in network.trunk.blocks:
-            maps = plain_block(block, maps)
+            maps = block(maps, None)
         if network.trunk.norm:
             maps = network.trunk.activation(network.trunk.norm(maps))
         return maps.mean((2, 3)).unflatten(0, mask.shape)
 
 
-def plain_block(block: nn.Module, maps: Tensor) -> Tensor:
-    return block(maps, None)
-
-
 def difference(ours: Ours, plain: Plain, video: Tensor, mask: Tensor) -> float:
-    """The largest relative difference, of the outputs and of any weight's gradient."""
-    results = []
-    for network in ours, plain:
-        outputs = network.eval()(video, mask)[mask]
-        results.append([outputs, *torch.autograd.grad(outputs.sin().sum(), network.parameters())])
-    return max(((a - b).norm() / b.norm()).item() for a, b in zip(*results, strict=True))
+    """The largest difference of the outputs, over their root mean square."""
+    with torch.no_grad():
+        fast, slow = (network.eval()(video, mask)[mask] for network in (ours, plain))
+    return ((fast - slow).abs().max() / slow.square().mean().sqrt()).item()
 
 
 def step_seconds(

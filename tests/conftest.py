@@ -55,6 +55,16 @@ def trained(corpus):
     return corpus
 
 
+@pytest.fixture(scope="session")
+def hearing(trained):
+    """The same, with exp/av, which sees and hears."""
+    changes = "model.modality=av", "augment.modality_dropout=0.5", "train.epochs=8"
+    data = "--train", trained / "data/train", "--dev", trained / "data/dev"
+    start = "--init", trained / "exp/lite/pretrain"
+    lrkit("train", *tiny_options(*changes), *data, *start, "--out", trained / "exp/av")
+    return trained
+
+
 @pytest.fixture
 def work(trained, tmp_path, monkeypatch):
     """A copy of the trained work directory, as the current directory."""

@@ -14,9 +14,11 @@ import numpy as np
 import pytest
 
 from lrkit.cli.main import main
-from lrkit.experiment.config import load_config
+from lrkit.experiment.config import RECIPES, load_config
 
 ROOT = Path(__file__).parents[1]
+SYSTEMS = sorted(path.stem for path in RECIPES.glob("*.yaml"))
+PUBLISHED = [name for name in SYSTEMS if name != "lite"]
 TINY = [
     "crop={width: 24, height: 16}",
     "model={members: 1, width: 48, encoder: {layers: 3}}",

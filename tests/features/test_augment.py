@@ -2,16 +2,17 @@ import numpy as np
 import pytest
 import torch
 
-from lrkit.features.augment import AugmentSettings, Excerpt, jitter, swap_words
+from lrkit.features.augment import AugmentSettings, jitter, swap_words
 from lrkit.features.batching import budget_batches
-from lrkit.features.spectra import BANDS, SPECTRUM_SIZE, log_mel
+from lrkit.features.excerpts import Excerpt, drop_and_double, mask_time, sample, sample_sound
+from lrkit.features.spectra import BANDS, SPECTRUM_SIZE, log_mel, magnitudes, mfcc
 
 
 @pytest.mark.parametrize("seed", range(5))
 def test_batches_hold_everything_once_within_the_budget(seed):
     rng = np.random.default_rng(seed)
     lengths = [*rng.integers(1, 90, 2000).tolist(), 3000]
-    batches = budget_batches(lengths, 400, rng)
+    batches = budget_batches(range(2001), lengths, 400, rng)
     assert sorted(index for batch in batches for index in batch) == list(range(2001))
     padded = [len(batch) * max(lengths[index] for index in batch) for batch in batches]
     assert sorted(padded)[-2] <= 400 and [2000] in batches
@@ -19,7 +20,12 @@ def test_batches_hold_everything_once_within_the_budget(seed):
 
 
 def test_an_excerpt_interpolates_and_is_never_too_short():
-    assert Excerpt(1.5, 0.5, 4).sample(np.array([0, 10, 20], np.uint8)).tolist() == [15, 20, 20, 20]
+    assert sample(np.array([0, 10, 20], np.uint8), Excerpt(1.5, 0.5, 4).times).tolist() == [
+        15,
+        20,
+        20,
+        20,
+    ]
     rng = np.random.default_rng(0)
     assert min(Excerpt.random(0, 10, 10, 0.5, rng).length for _ in range(50)) == 10
 
@@ -57,3 +63,36 @@ def test_swapping_uses_every_word_once_in_its_own_place(seed):
         [word for _, word in sentence] == list(range(len(sentence))) for sentence in sentences
     )
     assert any(len({row for row, _ in sentence}) > 1 for sentence in sentences)
+
+
+def test_sound_at_a_steady_speed_is_unbroken():
+    sound = np.arange(40).reshape(10, 4)
+    assert sample_sound(sound, Excerpt(2.5, 1, 3).times).flatten().tolist() == [*range(10, 22)]
+
+
+def test_frames_are_dropped_and_doubled_at_their_rates():
+    settings, rng = AugmentSettings(drop_frames=0.05, double_frames=0.1), np.random.default_rng(0)
+    times = drop_and_double(np.arange(20_000), 2, settings, rng)
+    shares = np.bincount(np.bincount(times)) / 20_000
+    assert shares == pytest.approx([0.05, 0.85, 0.1], abs=0.01) and (np.diff(times) >= 0).all()
+    half = AugmentSettings(drop_frames=0.5)
+    assert min(len(drop_and_double(np.arange(9), 8, half, rng)) for _ in range(50)) == 8
+
+
+@pytest.mark.parametrize("frames", [12, 200])
+def test_time_masks_hide_a_like_share_of_short_and_long_clips(frames):
+    settings, rng = AugmentSettings(time_masks=1), np.random.default_rng(0)
+    clip = torch.arange(frames)[:, None].float()
+    masked = torch.stack([mask_time(clip.clone(), settings, rng) for _ in range(400)])
+    assert (masked[masked != clip] == clip.mean()).all()
+    assert (masked != clip).float().mean() == pytest.approx(0.19, abs=0.03)
+
+
+def test_spectra_have_the_published_shapes_and_find_a_tone():
+    tone = torch.sin(2 * torch.pi * 1000 * torch.arange(6400) / 16000)[None]
+    assert magnitudes(tone).shape == (1, 40, 321) and magnitudes(tone)[0, 20].argmax() == 40
+    noise = torch.randn(1, 6400, generator=torch.Generator().manual_seed(0))
+    change = mfcc(10 * noise) - mfcc(noise)
+    # Loudness is in the first of the 13 coefficients, and in no other.
+    assert change.shape == (1, 40, 13) and change[..., 1:].abs().max() < 0.01
+    assert change[..., 0].mean() == pytest.approx(BANDS * np.log(100), abs=0.01)

@@ -5,6 +5,7 @@ import subprocess
 
 import numpy as np
 import pytest
+import sacrebleu
 from support import lrkit, program, write_files
 
 from lrkit.core.errors import LrkitError
@@ -78,3 +79,21 @@ def test_the_interval_agrees_with_a_plain_bootstrap():
 def test_a_pair_too_long_to_align_is_refused():
     with pytest.raises(LrkitError, match="talk is too long"):
         score({"talk": "a " * 30_000}, {"talk": "b " * 30_000})
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_bleu_is_sacrebleus(seed):
+    rng = np.random.default_rng(seed)
+    said, read = (
+        {str(n): " ".join(rng.choice([*"abcdef"], rng.integers(1, 9))) for n in range(30)}
+        for _ in range(2)
+    )
+    metric = sacrebleu.BLEU(max_ngram_order=1, tokenize="none")
+    expected = metric.corpus_score([*read.values()], [[*said.values()]]).score
+    assert score(said, read).bleu == pytest.approx(expected)
+
+
+def test_precision_and_recall_of_each_word():
+    words = score({"a": "set red now", "b": "red red"}, {"a": "set set now", "b": "red"}).by_word()
+    assert words == {"set": (1, 2, 1), "red": (3, 1, 1), "now": (1, 1, 1)}
+    assert (words["set"].precision, words["set"].recall) == (50, 100)

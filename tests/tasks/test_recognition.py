@@ -8,7 +8,9 @@ from support import lrkit, tiny_config, tiny_options
 
 from lrkit.data.directory import read_data_dir, write_data_dir
 from lrkit.features.store import FeatureSet
-from lrkit.tasks.recognition_data import RecognitionData, frames_needed
+from lrkit.tasks.lessons import Lesson
+from lrkit.tasks.recognition_data import RecognitionData
+from lrkit.tasks.recognition_examples import steps_needed
 from lrkit.tasks.teacher_forcing import NO_TARGET
 from lrkit.tasks.transcripts import read_transcripts
 from lrkit.text.tokens import Tokenizer
@@ -56,7 +58,7 @@ def test_without_word_times_or_sound_those_targets_are_skipped(work):
 
 
 def test_text_too_long_for_ctc_is_listed_not_trained_on(work):
-    assert frames_needed(list("hello")) == 6
+    assert steps_needed(list("hello")) == 6
     first = read_data_dir(work / "data/train")[0].id
     edit(
         work / "data/train",
@@ -83,8 +85,8 @@ def test_frame_labels_spell_the_target_even_when_cut_at_words(corpus, max_frames
         np.random.default_rng(0),
     )
     parts = config.model.word_states
-    for examples in data.plan(rng):
-        batch = data.load(examples, rng)
+    for examples in data.examples.draw(Lesson.of(config, 1), rng):
+        batch = data.load(examples, rng, config.augment)
         assert batch.lengths.max() <= 1.5 * max_frames
         assert len(batch.frames) == 2 * len(examples)
         for frames, length, targets in zip(batch.frames, batch.lengths, batch.targets, strict=True):

@@ -7,11 +7,12 @@ from safetensors.torch import load_file
 from support import lrkit, tiny_options, write_files
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from lrkit.tasks.recognition import RecognitionTask
+from lrkit.tasks.recognition_task import RecognitionTask
 from lrkit.training.optimizer import orthogonalise
 
 SHORT = "train.epochs=3", "train.average=2"
 EVERY_STEP = "train.checkpoint_minutes=0", "train.epochs=2", "model.members=2"
+PHASES = "train.phases={frozen: {freeze: [frontend], stored_features: true}, free: {rate: 0.5}}"
 
 
 def train(out, *changes, options=(), status=0):
@@ -28,19 +29,27 @@ def tamper_with_losses(patch, change):
     )
 
 
-def test_resuming_gives_the_very_same_weights(work, monkeypatch):
-    train("unbroken", *EVERY_STEP)
+@pytest.mark.parametrize(
+    ("changes", "last_step", "epoch"),
+    [
+        (EVERY_STEP, 75, 2),
+        ((PHASES, "train={checkpoint_minutes: 0, epochs: 2, sampling: {start: 0.5}}"), 9, 1),
+    ],
+)
+def test_resuming_gives_the_very_same_weights(work, monkeypatch, changes, last_step, epoch):
+    options = ["--init", "exp/lite/pretrain"]
+    train("unbroken", *changes, options=options)
 
     def interrupt(step, batch):
-        if step == 75:
+        if step == last_step:
             raise KeyboardInterrupt
         return batch
 
     with monkeypatch.context() as patch:
         tamper_with_losses(patch, interrupt)
-        train("broken", *EVERY_STEP, status=130)
+        train("broken", *changes, options=options, status=130)
     assert "not finished" in lrkit("decode", "--model", "broken", status=1).err
-    assert "resuming at epoch 2" in train("broken", *EVERY_STEP)
+    assert f"resuming at epoch {epoch}" in train("broken", *changes, options=options)
     for name in "model.safetensors", "history.json":
         assert (work / "broken" / name).read_bytes() == (work / "unbroken" / name).read_bytes()
 
@@ -73,7 +82,7 @@ def test_an_experiment_is_never_reused_under_other_settings_or_data(work):
 
 def test_a_bad_batch_is_skipped_and_leaves_no_trace(work, monkeypatch):
     def poisoned(batch):
-        return batch._replace(video=batch.video * torch.nan)
+        return batch._replace(clips={"video": batch.clips["video"] * torch.nan})
 
     with monkeypatch.context() as patch:
         tamper_with_losses(patch, lambda step, batch: poisoned(batch) if step == 2 else batch)
@@ -120,3 +129,35 @@ def test_a_replaced_model_leaves_no_old_decoding_to_score(work):
     lrkit("decode", "--model", "exp/lite")
     train("exp/lite", "train.epochs=1", options=["--overwrite"])
     assert "no decoding" in lrkit("score", status=1).err
+
+
+@pytest.mark.parametrize("stored", ["true", "false"])
+def test_a_frozen_part_keeps_its_weights_and_statistics(work, stored):
+    phase = f"train.phases.only={{freeze: [frontend, blocks.1], stored_features: {stored}}}"
+    train("a", "train.epochs=1", phase, options=["--init", "exp/lite"])
+    old, new = load_file("exp/lite/model.safetensors"), load_file("a/model.safetensors")
+    same = {name for name in old if torch.equal(old[name], new[name])}
+    assert same == {name for name in old if ".frontend." in name or ".blocks.1." in name}
+    assert json.loads((work / "a/model.json").read_text())["chosen"]["dev_error"] < 40
+
+
+def test_phases_run_in_order_and_the_last_gives_the_weights(work):
+    messages = train("a", PHASES, "train.epochs=4", options=["--init", "exp/lite"])
+    assert messages.index("phase frozen") < messages.index("storing") < messages.index("phase free")
+    assert set(json.loads((work / "a/model.json").read_text())["chosen"]["epochs"]) <= {3, 4}
+    assert not (work / "a/checkpoints").exists()
+
+
+def test_freezing_needs_a_part_that_exists_and_has_learned(work):
+    assert "no trained frontend to freeze" in train("a", PHASES, "train.epochs=2")
+    wrong = "train.phases.only.freeze=[front_end]"
+    assert "no part 'front_end'" in train("b", wrong, options=["--init", "exp/lite"], status=2)
+
+
+def test_training_stops_when_dev_gains_no_more(work):
+    still = (
+        "train.optimizer={kind: sgd, learning_rate: 1.0e-20}",
+        "train.phases.a.freeze=[frontend]",
+    )
+    train("a", *still, "train={epochs: 50, stop: {after: 2}}", options=["--init", "exp/lite"])
+    assert len(json.loads((work / "a/history.json").read_text())) == 3

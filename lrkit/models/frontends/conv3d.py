@@ -4,22 +4,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-# Winograd's F(4, 3) (Lavin and Gray, 2016): 4 outputs of a 3-tap filter from 6 products, not 12.
-TILE = 4
-SPREAD_INPUTS = [
-    [4, 0, -5, 0, 1, 0], [0, -4, -4, 1, 1, 0], [0, 4, -4, -1, 1, 0],
-    [0, -2, -1, 2, 1, 0], [0, 2, -1, -2, 1, 0], [0, 4, 0, -5, 0, 1],
-]  # fmt: skip
-SPREAD_TAPS = [
-    [1 / 4, 0, 0], [-1 / 6, -1 / 6, -1 / 6], [-1 / 6, 1 / 6, -1 / 6],
-    [1 / 24, 1 / 12, 1 / 6], [1 / 24, -1 / 12, 1 / 6], [0, 0, 1],
-]  # fmt: skip
-GATHER_OUTPUTS = [
-    [1, 1, 1, 1, 1, 0],
-    [0, 1, -1, 2, -2, 0],
-    [0, 1, 1, 4, 4, 0],
-    [0, 1, -1, 8, -8, 1],
-]
+from lrkit.models.frontends.winograd import select_or_zeros, transforms
+
+TILE = 6
 MIN_WINOGRAD_CHANNELS = 16
 """With fewer input channels, the transforms cost more than they save."""
 
@@ -36,12 +23,10 @@ class ClipConv3d(nn.Conv3d):
     def forward(self, frames: Tensor, lengths: Tensor) -> Tensor:  # type: ignore[override]
         """(frames, height, width, inputs) to (frames, outputs, height, width), channels last."""
         taps = self.kernel_size[0]
-        # In half precision, which is what a GPU trains in, the transforms would lose too much.
         if taps == 3 and self.in_channels >= MIN_WINOGRAD_CHANNELS and frames.is_cpu:
             return self._winograd(frames, lengths)
         if taps > 1:
-            windows = _windows(lengths, taps, 1)
-            stacked = _select(frames, windows.flatten()).unflatten(0, windows.shape)
+            stacked = select_or_zeros(frames, _windows(lengths, taps, 1))
             frames = stacked.permute(0, 2, 3, 1, 4).flatten(3)
         return self._convolve(frames, self.weight.transpose(1, 2).flatten(1, 2), self.bias)
 
@@ -50,16 +35,18 @@ class ClipConv3d(nn.Conv3d):
         return F.conv2d(frames.permute(0, 3, 1, 2), weight, bias, self.stride[1:], self.padding[1:])
 
     def _winograd(self, frames: Tensor, lengths: Tensor) -> Tensor:
+        """Along time only."""
+        spread, spread_taps, gather = transforms(TILE, 1, frames.dtype)
         windows = _windows(lengths, 3, TILE).T
-        tiles = _select(frames, windows.flatten()).reshape(len(windows), -1)
-        inputs = (frames.new_tensor(SPREAD_INPUTS) @ tiles).view(*windows.shape, *frames.shape[1:])
-        taps = torch.einsum("pt,oithw->poihw", frames.new_tensor(SPREAD_TAPS), self.weight)
-        # Every output takes product 1 exactly once, so that one carries the bias.
+        tiles = select_or_zeros(frames, windows)
+        inputs = (spread @ tiles.flatten(1)).view_as(tiles)
+        taps = torch.einsum("pt,oithw->poihw", spread_taps, self.weight)
+        # Every output takes the product at the point 1 exactly once, so that one carries the bias.
         products = torch.stack([
             self._convolve(part, weight, self.bias if number == 1 else None).permute(0, 2, 3, 1)
             for number, (part, weight) in enumerate(zip(inputs, taps, strict=True))
         ])  # fmt: skip
-        outputs = frames.new_tensor(GATHER_OUTPUTS) @ products.flatten(1)
+        outputs = gather @ products.flatten(1)
         # The windows' middles name the frames of these outputs, and padding sorts last.
         order = windows[1:-1].flatten().argsort()[: len(frames)]
         return outputs.view(-1, *products.shape[2:]).index_select(0, order).permute(0, 3, 1, 2)
@@ -73,8 +60,3 @@ def _windows(lengths: Tensor, taps: int, tile: int) -> Tensor:
     times = first[:, None] + torch.arange(tile + taps - 1, device=clip.device) - taps // 2
     inside = (times >= 0) & (times < lengths[clip, None])
     return torch.where(inside, times + (lengths.cumsum(0) - lengths)[clip, None], lengths.sum())
-
-
-def _select(frames: Tensor, numbers: Tensor) -> Tensor:
-    """The frame after the last is zeros."""
-    return torch.cat([frames, frames.new_zeros(1, *frames.shape[1:])]).index_select(0, numbers)

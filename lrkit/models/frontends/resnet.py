@@ -12,6 +12,7 @@ from lrkit.media.audio import SAMPLES_PER_FRAME
 from lrkit.media.crop import CropSettings
 from lrkit.models.frontends.base import Frontend, Pixels, real_frames, standardise_rows
 from lrkit.models.frontends.conv3d import ClipConv3d
+from lrkit.models.frontends.winograd import WinogradConv2d
 from lrkit.models.padding import unpack
 
 
@@ -55,10 +56,10 @@ class Norm(nn.BatchNorm2d):
 class Block(nn.Module):
     def __init__(self, settings: TrunkSettings, inputs: int, outputs: int, stride: int, rows: int):
         super().__init__()
-        kernel, padding, self._pre = (rows, 3), (rows // 2, 1), settings.pre_activation
+        self._pre = settings.pre_activation
         self.activation = _activation(settings)
-        self.first = nn.Conv2d(inputs, outputs, kernel, stride, padding, bias=False)
-        self.second = nn.Conv2d(outputs, outputs, kernel, 1, padding, bias=False)
+        self.first = WinogradConv2d(inputs, outputs, (rows, 3), stride)
+        self.second = WinogradConv2d(outputs, outputs, (rows, 3), 1)
         self.first_norm, self.second_norm = Norm(inputs if self._pre else outputs), Norm(outputs)
         resized = stride > 1 or inputs != outputs
         self.shortcut = nn.Conv2d(inputs, outputs, 1, stride, bias=False) if resized else None
@@ -68,7 +69,7 @@ class Block(nn.Module):
         if self._pre:
             active = self.activation(self.first_norm(maps, mask))
             change = self.second(self.activation(self.second_norm(self.first(active), mask)))
-            return change.add_(self.shortcut(active) if self.shortcut else maps)
+            return change + (self.shortcut(active) if self.shortcut else maps)
         active = self.activation(self.first_norm(self.first(maps), mask))
         if self.shortcut and self.shortcut_norm:
             maps = self.shortcut_norm(self.shortcut(maps), mask)
@@ -109,7 +110,8 @@ class ResNet(Frontend):
 
     def forward(self, video: Tensor, mask: Tensor) -> Tensor:
         maps = self.stem(real_frames(video, mask, self._pixels), mask.sum(1))
-        return unpack(self.trunk(self.pool(self.norm(maps))).mean((2, 3)), mask)
+        # Averaged with the channels last, so that the gradient has that layout too.
+        return unpack(self.trunk(self.pool(self.norm(maps))).permute(0, 2, 3, 1).mean((1, 2)), mask)
 
 
 class WaveResNet(Frontend):

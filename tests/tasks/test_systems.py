@@ -1,0 +1,95 @@
+"""Every shipped system, on a few synthetic clips."""
+
+import numpy as np
+import pytest
+import torch
+from support import PUBLISHED, SYSTEMS, lrkit
+
+from lrkit.experiment.config import load_config
+from lrkit.experiment.model_dir import build_network
+from lrkit.features.extract import extract
+from lrkit.features.store import FeatureSet
+from lrkit.inference.network import TrainedRecognizer
+from lrkit.inference.searcher import Searcher
+from lrkit.inference.setups import Language
+from lrkit.tasks.fitting import with_pixel_statistics
+from lrkit.tasks.recognition_data import RecognitionData
+from lrkit.tasks.recognition_task import RecognitionTask
+from lrkit.tasks.transcripts import read_transcripts
+from lrkit.text.tokens import Tokenizer, TokenSettings
+from lrkit.training.optimizer import Optimizer
+
+
+@pytest.fixture(scope="module")
+def few(tmp_path_factory):
+    data = tmp_path_factory.mktemp("few")
+    sizes = "--vocabulary", 4, "--talkers", 1, "--train", 3, "--dev", 1, "--test", 1
+    lrkit("prep", "demo", data, *sizes, "--jobs", 1)
+    return data
+
+
+class InMemory(TrainedRecognizer):
+    """A system with its task, so that the largest need not write gigabytes of checkpoints."""
+
+    def __init__(self, config, directory):
+        torch.manual_seed(0)
+        extract(directory, config.crop, jobs=1)
+        self.features = FeatureSet(directory, config.crop, config.model.modality)
+        self.config = with_pixel_statistics(config, self.features)
+        transcripts = read_transcripts(self.features, config.text)
+        self.texts = [transcript.text for transcript in transcripts]
+        self.tokenizer = Tokenizer.build(config.tokens, self.texts)
+        words = Tokenizer.build(TokenSettings(unit="word"), self.texts)
+        self.data = RecognitionData(self.features, transcripts, self.config, self.tokenizer, words)
+        network = build_network("recognizer", self.config, self.tokenizer)
+        self.task = RecognitionTask(network, self.config, self.data, self.data, directory)
+        self.optimizer = Optimizer(self.task.network, config.train.optimizer)
+        self.members, self.device, self.tta = network.recognizers, torch.device("cpu"), config.tta
+
+    def step(self, batch):
+        self.task.network.train().zero_grad()
+        sum(self.task.losses(batch).values()).backward()
+        self.optimizer.set_rate(self.config.train.optimizer.learning_rate)
+        for part in self.optimizer.parts:
+            part.step()
+
+    def read(self, clip):
+        self.task.network.eval()
+        return Searcher(self, Language()).search(self.encode(clip), self.config.search)
+
+
+@pytest.mark.parametrize("name", PUBLISHED)
+def test_the_paper_size_takes_a_step_and_decodes(few, name):
+    model = InMemory(load_config(name, "paper", ["tta.copies=1"]), few / "dev")
+    ((example,),) = model.data.examples.whole()
+    first_word = example._replace(words=range(1), excerpt=example.excerpt._replace(length=12))
+    weights = dict(model.task.network.named_parameters())
+    model.step(model.data.load([first_word], np.random.default_rng(0), model.config.augment))
+    assert all(
+        weight.grad.isfinite().all() and weight.isfinite().all() for weight in weights.values()
+    )
+    assert np.mean([bool(weight.grad.any()) for weight in weights.values()]) > 0.95
+    results = model.read({"video": model.features.video(example.transcript.utterance)[:6]})
+    assert results and np.isfinite(results[0].score)
+
+
+@pytest.mark.parametrize(
+    ("name", "change"),
+    [
+        *((name, "model.modality=video") for name in SYSTEMS),
+        *((name, "model.modality=av") for name in ("wlas", "tm_seq2seq")),
+        ("conformer", "model.modality=audio"),
+        ("tm_ctc", "train.loss.intermediate_ctc=0.3"),
+    ],
+)
+def test_overfits_a_few_clips(few, name, change):
+    model = InMemory(load_config(name, "small", [change, "tta.copies=0"]), few / "train")
+    examples = [example for batch in model.data.examples.whole() for example in batch]
+    batch = model.data.load(examples, np.random.default_rng(0))
+    for _ in range(20):
+        for _ in range(12):
+            model.step(batch)
+        best = [model.read(model.features.clip(u))[0] for u in model.features.kept]
+        if (read := [model.tokenizer.decode(result.tokens) for result in best]) == model.texts:
+            break
+    assert read == model.texts
