@@ -89,8 +89,8 @@ train_network() {
 
 run_stages() {
   select_changes .
-  system=(--config "$config" --size "$size" ${selected[@]+"${selected[@]}"})
-  system+=(${modality:+--set "model.modality=$modality"})
+  system=(--config "$config" --size "$size" ${modality:+--set "model.modality=$modality"})
+  system+=(${selected[@]+"${selected[@]}"})
   # A wrong setting must stop the run now, before it is remembered.
   if [[ $given =~ \ (config|set)\  ]]; then lrkit info "${system[@]:1}" >/dev/null; fi
   [[ -e $work/.options ]] || remember "$work/.options" "${data_options[@]}"
@@ -119,6 +119,8 @@ run_stages() {
     local start=$init
     [[ -n $start || -e $exp/pretrain/skipped ]] || start=$exp/pretrain
     train_network train --out "$exp" ${start:+--init "$start"}
+    # Unless it was given, the modality is the config's.
+    [[ -n $modality ]] || modality=$(sed -n 's/^  modality: //p' "$exp/config.yaml" 2>/dev/null || true)
     remember_experiment
   fi
 
@@ -134,7 +136,7 @@ run_stages() {
   fi
 
   if begin_stage 6 decoding; then
-    select_changes '^search[.=]'
+    select_changes '^(search|tta)[.=]'
     local tune=(lrkit tune --model "$exp" ${selected[@]+"${selected[@]}"})
     local lms=(--lm none --lm "$work/lm.arpa" --lm "$exp/lm_lstm") token_lm=$exp/lm_tokens.arpa
     has_subword_tokens && [[ -e $token_lm ]] || token_lm=""

@@ -82,7 +82,7 @@ recall_changes() {
   for change in ${changes[@]+"${changes[@]}"}; do
     keys+="${change%%=*} "
     # Language models and the search come after training, so they may still change.
-    if ! [[ $change =~ ^(lm|search)[.=] ]] && ! grep -qxF -- "$change" "$store"; then
+    if ! [[ $change =~ ^(lm|search|tta)[.=] ]] && ! grep -qxF -- "$change" "$store"; then
       changed="--set $change"
     fi
   done

@@ -68,8 +68,9 @@ def extract(
     from lrkit.experiment.model_dir import ModelDir
     from lrkit.features import extract
 
-    crop = (ModelDir(model).config if model else read_config(str(config), size, changes)).crop
+    system = ModelDir(model).config if model else read_config(str(config), size, changes)
     for directory in directories:
         extract.extract(
-            directory, crop, jobs=jobs, landmark_model=landmark_model, min_kept=min_kept
-        )
+            directory, system.crop, jobs=jobs, landmark_model=landmark_model, min_kept=min_kept,
+            hears="audio" in system.model.senses,
+        )  # fmt: skip

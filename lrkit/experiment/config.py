@@ -50,6 +50,14 @@ class Config(Settings):
                 raise ValueError(f"{key}.augment: {explain(error)}") from None
         return self
 
+    @model_validator(mode="after")
+    def _pixels_fit_the_crop(self) -> Self:
+        pixels = self.model.frontend.pixels
+        colours = 1 if isinstance(pixels, str) else max(len(pixels.mean), len(pixels.deviation))
+        if colours > self.crop.channels:
+            raise ValueError("model.frontend.pixels: three values need crop.colour")
+        return self
+
 
 def load_config(name: str | Path, size: Size = "paper", changes: Sequence[str] = ()) -> Config:
     """Read a shipped system by name, or a YAML file, and apply `key.subkey=value` changes."""

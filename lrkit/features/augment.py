@@ -62,6 +62,8 @@ def pad_clips(clips: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
 
 def jitter(video: Tensor, settings: AugmentSettings, rng: np.random.Generator) -> Tensor:
     """Mirror, shift, roll and zoom each clip of a padded batch, all its frames alike."""
+    if not (settings.mirror or settings.shift or settings.rotate or settings.zoom):
+        return video
     batch, _, _, height, width = video.shape
     zoom = np.exp(rng.uniform(-settings.zoom, settings.zoom, batch))
     angle = np.radians(rng.uniform(-settings.rotate, settings.rotate, batch))

@@ -30,14 +30,18 @@ def extract(
     jobs: int | None = None,
     landmark_model: Path | None = None,
     min_kept: float = 0.5,
+    hears: bool = False,
 ) -> Path:
-    """Extract what is missing or out of date, and return the features' directory."""
+    """Extract what is missing or out of date, and return the features' directory.
+
+    For a model that `hears`, sound without a usable picture counts towards `min_kept`.
+    """
     utterances = read_data_dir(directory)
     crop = resolve_crop(crop, directory)
     features, tracks = feature_dir(directory, crop), directory / "feats" / "tracks"
     with locked(directory), stage_log(directory / "log" / "extract.log"):
         digest = None
-        if crop.mode == "track":
+        if crop.mode == "track" and any(utterance.video for utterance in utterances):
             landmark_model = find_landmark_file(landmark_model)
             digest = file_digest(landmark_model)
         done = _usable(features, utterances, digest)
@@ -63,7 +67,7 @@ def extract(
         remove_unused(tracks, current_records(tracks, utterances).values())
         write_json(features / "settings.json", {"format": FORMAT_VERSION, "crop": crop.plain()})
         _write_tables(directory, features, records)
-        _report(features, records, min_kept)
+        _report(features, records, min_kept, hears)
     return features
 
 
@@ -96,7 +100,7 @@ def _write_tables(directory: Path, features: Path, records: Mapping[str, Record]
         write_table(features / note, noted)
 
 
-def _report(features: Path, records: Mapping[str, Record], min_kept: float) -> None:
+def _report(features: Path, records: Mapping[str, Record], min_kept: float, hears: bool) -> None:
     frames, rejected = _kept_frames(records), _noted(records, "rejected")
     minutes = sum(frames.values()) / FRAME_RATE / 60
     log.info("read %d, kept %d (%.1f minutes), rejected %d",
@@ -114,8 +118,9 @@ def _report(features: Path, records: Mapping[str, Record], min_kept: float) -> N
         log.info("check the crops in %s", features / "contact_sheet.png")
     if rejected:
         causes = f"such as {next(iter(rejected.values()))}; all are in {features / 'rejected'}"
-        if len(frames) < min_kept * len(records):
+        usable = frames | (_noted(records, "sound_frames") if hears else {})
+        if len(usable) < min_kept * len(records):
             raise LrkitError(
-                f"only {len(frames)} of {len(records)} utterances are usable, {causes}"
+                f"only {len(usable)} of {len(records)} utterances are usable, {causes}"
             )
         log.warning("%d rejected, %s", len(rejected), causes)

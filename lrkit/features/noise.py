@@ -56,7 +56,7 @@ class Noise:
     @cached_property
     def _pool(self) -> dict[str, np.ndarray]:
         features = self._features
-        heard = list(filter(features.has_sound, features.kept))
+        heard = features.having("audio")
         voices = {u.id: features.sound(u) for u in heard[:: -(-len(heard) // BABBLE_POOL)]}
         return {name: voice.astype(np.float32) / _level(voice) for name, voice in voices.items()}
 

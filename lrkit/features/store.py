@@ -105,6 +105,9 @@ class FeatureSet:
         has = {"video": "frames" in self._notes(utterance), "audio": self.has_sound(utterance)}
         return [sense for sense in self._senses if has[sense]]
 
+    def having(self, sense: Sense) -> list[Utterance]:
+        return [utterance for utterance in self.kept if sense in self.senses(utterance)]
+
     def frames(self, utterance: Utterance) -> int:
         notes = self._notes(utterance)
         return notes.get("frames") or notes["sound_frames"]

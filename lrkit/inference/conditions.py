@@ -1,6 +1,6 @@
 """Testing under other conditions: with one sense only, in noise, or with the video out of step."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Self
 
 import numpy as np
@@ -9,6 +9,7 @@ from pydantic import Field, model_validator
 from lrkit.core.errors import UsageError
 from lrkit.core.fingerprint import fingerprint
 from lrkit.core.settings import Settings
+from lrkit.data.directory import Utterance
 from lrkit.features.noise import Decibels, Noise, NoiseKind
 from lrkit.features.senses import SENSES, Clip, Modality
 from lrkit.features.store import FeatureSet
@@ -49,10 +50,12 @@ class Conditions(Settings):
             raise UsageError("--av-shift needs a model that is given both video and audio")
         return modality
 
-    def clips(self, features: FeatureSet) -> Iterator[tuple[str, Clip]]:
-        """Every usable utterance, by id. Its noise depends on its id, not on the model."""
+    def clips(
+        self, features: FeatureSet, utterances: Iterable[Utterance]
+    ) -> Iterator[tuple[str, Clip]]:
+        """By id. An utterance's noise depends on its id and its set, not on the model."""
         noise = Noise(features)
-        for utterance in features.kept:
+        for utterance in utterances:
             clip = features.clip(utterance)
             if self.noise and self.snr is not None and "audio" in clip:
                 rng = np.random.default_rng(int(fingerprint(self.seed, utterance.id), 16))

@@ -1,6 +1,6 @@
 """A trained recogniser, run on a clip."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -92,10 +92,15 @@ class TrainedRecognizer:
         return features
 
     def encode_all(
-        self, features: FeatureSet, activity: str, conditions: Conditions = AS_RECORDED
+        self,
+        features: FeatureSet,
+        activity: str,
+        conditions: Conditions = AS_RECORDED,
+        only: Container[str] | None = None,
     ) -> Iterator[tuple[str, Encoding]]:
-        """Each usable utterance, by id."""
-        with progress(activity, len(features.kept)) as advance:
-            for name, clip in conditions.clips(features):
+        """Each usable utterance, or `only` some, by id."""
+        utterances = [u for u in features.kept if only is None or u.id in only]
+        with progress(activity, len(utterances)) as advance:
+            for name, clip in conditions.clips(features, utterances):
                 yield name, self.encode(clip)
                 advance(1)

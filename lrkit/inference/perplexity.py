@@ -6,6 +6,7 @@ from pathlib import Path
 
 import torch
 
+from lrkit.core.errors import LrkitError
 from lrkit.experiment.device import choose_device
 from lrkit.experiment.model_dir import ModelDir
 from lrkit.lm.corpus import read_sentences
@@ -13,7 +14,7 @@ from lrkit.lm.ngram import Ngram
 from lrkit.tasks.language_modelling import LanguageTask
 from lrkit.tasks.transcripts import commonest_words
 from lrkit.text.normalize import TextSettings
-from lrkit.text.tokens import UNKNOWN
+from lrkit.text.tokens import UNKNOWN, WORD_START
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,12 @@ def perplexity(lm: Path, text: Path, ids: bool | None = None, device: str = "aut
 
 def _by_ngram(path: Path, sentences: list[str]) -> tuple[float, int]:
     ngram, total, unknown = Ngram(path), 0.0, 0
-    recase = ngram.matching_case(commonest_words(sentences))
+    common = commonest_words(sentences)
+    if WORD_START in ngram or any(WORD_START + word in ngram for word in common):
+        raise LrkitError(
+            f"{path}: this is an n-gram of tokens, and perplexity is measured per word"
+        )
+    recase = ngram.matching_case(common)
     for sentence in sentences:
         context = ngram.start()
         for word in [*recase(sentence).split(), "</s>"]:

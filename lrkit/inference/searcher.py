@@ -77,19 +77,19 @@ class Searcher:
 
     def search(self, encoding: Encoding, settings: SearchSettings) -> list[Result]:
         """The n-best list. The frame-synchronous searches read an ensemble's first member."""
-        results = self._results(encoding, settings)
-        return sorted(results, key=lambda r: -settings.normalise(r.score, len(r.tokens)))
 
-    def _results(self, encoding: Encoding, settings: SearchSettings) -> list[Result]:
+        def rank(result: Result) -> float:
+            return settings.normalise(result.score, len(result.tokens))
+
         if settings.method == "greedy":
             return greedy_search(encoding.ctc[0])
         weights = self.weights(settings)
         if settings.method == "ctc":
             others = self._panel(weights | {"ctc": 0}, encoding)  # the search itself adds CTC
             if results := prefix_search(encoding.ctc[0], others, settings.beam):
-                return results
+                return sorted(results, key=rank, reverse=True)
             # No prefix in the last beam completed the grammar. A search by labels gets there.
-        return joint_search(self._panel(weights, encoding), settings.beam, encoding.steps)
+        return joint_search(self._panel(weights, encoding), settings.beam, encoding.steps, rank)
 
     def _panel(self, weights: dict[str, float], encoding: Encoding) -> Panel:
         scorers = {name: (w, self._scorer(name, encoding)) for name, w in weights.items() if w}

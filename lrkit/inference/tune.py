@@ -42,11 +42,16 @@ def tune(
     """Tune for each LM with the grammar or, given neither, for the model's stored pair."""
     model = TrainedRecognizer(model_dir, device)
     config = load_config(model_dir / CONFIG, changes=changes)
-    if config.replace(search=model.config.search) != model.config:
-        raise UsageError("--set can change only `search` settings once a model is trained")
+    if config.replace(search=model.config.search, tta=model.tta) != model.config:
+        raise UsageError(
+            "--set can change only `search` and `tta` settings once a model is trained"
+        )
     with locked(model_dir), stage_log(model_dir / "log" / "tune.log"):
         features, stored = model.held_out_data(data, "dev"), StoredSetups(model.files)
         features.require_transcripts()
+        if config.tta != model.tta:
+            model.tta = config.tta
+            model.files.write_config(model.config.replace(tta=config.tta))
         tuned_on = fingerprint(features.fingerprint, config.search.plain(), config.tta.plain())
         encodings = cache(lambda: dict(model.encode_all(features, "encoding")))
         chosen = [Language.of(lm, grammar) for lm in lms or [None]]

@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from lrkit.core.errors import UsageError
 from lrkit.models.probe import show
 
 
@@ -33,6 +34,8 @@ def projection(inputs: int, width: int) -> nn.Module:
 class Attention(nn.Module):
     def __init__(self, width: int, heads: int, shown_as: str | None = None):
         super().__init__()
+        if width % heads:
+            raise UsageError(f"a width of {width} is not a multiple of {heads} `heads`")
         self.heads, self._shown_as = heads, shown_as
         self.query = nn.Linear(width, width)
         self.key_value = nn.Linear(width, 2 * width)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import Self
 
-from pydantic import Field, PositiveInt, model_validator
+from pydantic import Field, model_validator
 from torch import Tensor, nn
 
 from lrkit.core.settings import Settings
@@ -29,7 +29,7 @@ class RecognizerSettings(Settings):
     members: int = Field(1, ge=1, le=32)
     """Train this many recognisers, each on its own draw of the data, and search with them all."""
     modality: Modality = "video"
-    width: PositiveInt = 160
+    width: int = Field(160, ge=2)
     frontend: FrontendSettings = MotionConvSettings()
     audio_frontend: AudioFrontendSettings = SpectralSettings()
     encoder: EncoderSettings = TemporalConvSettings()
@@ -46,11 +46,6 @@ class RecognizerSettings(Settings):
     def _can_decode(self) -> Self:
         if not self.ctc and not self.decoder:
             raise ValueError("a recogniser needs `ctc`, a `decoder` or both")
-        for part in self.encoder, self.fusion and self.fusion.encoder, self.decoder:
-            if self.width % getattr(part, "heads", 1):
-                raise ValueError(
-                    "`width` must be a multiple of the encoder's and decoder's `heads`"
-                )
         return self
 
     @property

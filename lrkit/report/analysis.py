@@ -1,10 +1,9 @@
 """The measurements behind a report."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
-from copy import copy
+from collections.abc import Container, Iterable
 from dataclasses import dataclass
-from typing import get_args
+from functools import cached_property
 
 from lrkit.core.log import log
 from lrkit.features.noise import NoiseKind
@@ -34,43 +33,44 @@ class Analysis:
     features: FeatureSet
     sample_size: int
 
-    @property
-    def sample(self) -> FeatureSet:
-        """Evenly spread over the set."""
-        sample, everyone = copy(self.features), self.features.utterances
-        count = min(self.sample_size, len(everyone))
-        sample.utterances = [everyone[n * len(everyone) // count] for n in range(count)]
-        sample.kept = [u for u in sample.utterances if u.id not in sample.rejected]
-        return sample
+    @cached_property
+    def references(self) -> dict[str, str]:
+        return self.features.references(self.model.config.text)
 
-    def decode(self, features: FeatureSet, conditions: Conditions = AS_RECORDED) -> dict[str, str]:
-        encodings = self.model.encode_all(features, f"decoding{conditions.suffix}", conditions)
-        return {
-            name: self.searcher.best_text(encoded, self.settings) for name, encoded in encodings
-        }
+    @cached_property
+    def sample(self) -> dict[str, str]:
+        """References, evenly spread over the set."""
+        everyone, count = list(self.references.items()), min(self.sample_size, len(self.references))
+        return dict(everyone[n * len(everyone) // count] for n in range(count))
 
-    def score(self, features: FeatureSet, texts: Mapping[str, str]) -> Score:
-        return score(features.references(self.model.config.text), texts)
+    def decode(self, names: Container[str], conditions: Conditions = AS_RECORDED) -> dict[str, str]:
+        encodings = self.model.encode_all(self.features, "decoding", conditions, names)
+        return {name: self.searcher.best_text(heard, self.settings) for name, heard in encodings}
 
     def by_beam(self) -> Curves:
         if self.settings.method == "greedy":
             return {}
         log.info("trying beams of %s", ", ".join(map(str, BEAMS)))
-        sample, texts = self.sample, {beam: dict[str, str]() for beam in BEAMS}
-        for name, encoded in self.model.encode_all(sample, "beams"):
+        texts = {beam: dict[str, str]() for beam in BEAMS}
+        for name, encoded in self.model.encode_all(self.features, "beams", only=self.sample):
             for beam in BEAMS:
-                texts[beam][name] = self.searcher.best_text(
-                    encoded, self.settings.replace(beam=beam)
-                )
-        return {"": {beam: self.score(sample, texts[beam]) for beam in BEAMS}}
+                settings = self.settings.replace(beam=beam)
+                texts[beam][name] = self.searcher.best_text(encoded, settings)
+        return {"": {beam: score(self.sample, texts[beam]) for beam in BEAMS}}
+
+    @property
+    def _noises(self) -> tuple[NoiseKind, ...]:
+        """Those that can be added, the most natural first."""
+        heard = len(self.features.having("audio"))
+        return () if heard == 0 else ("white",) if heard == 1 else ("babble", "white")
 
     def by_snr(self) -> Curves:
-        if "audio" not in self.model.config.model.senses:
+        if not self._noises:
             return {}
         log.info("adding noise at %s dB", ", ".join(map(str, SNRS)))
         return {
             kind: self._curve((snr, Conditions(noise=kind, snr=snr)) for snr in SNRS)
-            for kind in get_args(NoiseKind)
+            for kind in self._noises
         }
 
     def by_shift(self) -> Curves:
@@ -78,15 +78,15 @@ class Analysis:
             return {}
         log.info("shifting the video by %s frames", ", ".join(map(str, SHIFTS)))
         # In clean sound the lips hardly count, so a shift shows mostly in noise.
-        sounds = {"clean": AS_RECORDED, "babble at 0 dB": Conditions(noise="babble", snr=0)}
+        sounds = {"clean": AS_RECORDED}
+        sounds |= {f"{kind} at 0 dB": Conditions(noise=kind, snr=0) for kind in self._noises[:1]}
         return {
             name: self._curve((shift, sound.replace(av_shift=shift)) for shift in SHIFTS)
             for name, sound in sounds.items()
         }
 
     def _curve(self, points: Iterable[tuple[int, Conditions]]) -> dict[int, Score]:
-        sample = self.sample
-        return {x: self.score(sample, self.decode(sample, conditions)) for x, conditions in points}
+        return {x: score(self.sample, self.decode(self.sample, tested)) for x, tested in points}
 
 
 def by_length(result: Score) -> dict[str, Score]:

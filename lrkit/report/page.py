@@ -43,8 +43,8 @@ def write_report(
     with stage_log(model_dir / "log" / "report.log"), pictures.drawing():
         log.info("analysing %s with %s, %s", features.directory, language, settings)
         analysis = Analysis(model, searcher, settings, features, sample)
-        texts = analysis.decode(features)
-        result = analysis.score(features, texts)
+        texts = analysis.decode(analysis.references)
+        result = score(analysis.references, texts)
         content = {
             "name": model_dir.resolve().name,
             "data": features.directory.resolve().name,
@@ -52,9 +52,9 @@ def write_report(
             "settings": settings,
             "language": language,
             "result": result,
-            "characters": score(features.references(model.config.text), texts, "char"),
+            "characters": score(analysis.references, texts, "char"),
             "curves": _curves(model_dir / "history.json"),
-            "sample": len(analysis.sample.utterances),
+            "sample": len(analysis.sample),
         }
         content |= _sweeps(analysis, result) | _words(result) | _utterances(analysis, result, texts)
         templates = jinja2.Environment(

@@ -14,16 +14,14 @@ from lrkit.scoring.score import Score, Unit
 
 RECIPE_CALLS = "log/recipe_calls"
 """In a model's directory: the seconds and the command line of each call of a recipe."""
-SENSES = {"video": "lips", "audio": "audio", "av": "both"}
+MODALITY_NAMES = {"video": "lips", "audio": "audio", "av": "both"}
 
 
 def systems_table(models: Sequence[Path], device: str = "auto") -> str:
-    """Of each model's `decode_test`, which is made if there is none."""
+    """With each model's default set-up. What is not decoded yet is decoded."""
     rows = []
     for path in models:
-        model, decoding = TrainedRecognizer(path, device), path / "decode_test"
-        if not (decoding / HYPOTHESES).exists():
-            decode(path, device=device)
+        model, decoding = TrainedRecognizer(path, device), decode(path, device=device)
         words, characters = _score(decoding), _score(decoding, "char")
         rows.append([
             _literal(path.resolve().name), _with_interval(words), _with_interval(characters),
@@ -48,7 +46,11 @@ def noise_table(models: Sequence[Path], snrs: Sequence[float], device: str = "au
             _score(decode(path, device=device, conditions=conditions)) for conditions in heard
         ]
         rows.append(
-            [_literal(path.resolve().name), SENSES[model.modality], *map(_with_interval, scores)]
+            [
+                _literal(path.resolve().name),
+                MODALITY_NAMES[model.modality],
+                *map(_with_interval, scores),
+            ]
         )
     return _markdown(["Model", "Senses", "Clean", *(f"Babble at {x:g} dB" for x in snrs)], rows)
 

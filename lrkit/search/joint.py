@@ -1,5 +1,8 @@
 """Label-synchronous beam search over weighted scorers (Watanabe et al., 2017)."""
 
+from collections.abc import Callable
+from operator import attrgetter
+
 import numpy as np
 
 from lrkit.search.hypothesis import Panel, Result, best_indices
@@ -7,10 +10,13 @@ from lrkit.text.tokens import END
 
 END_MARGIN = 10.0
 """Scores only fall, but for a length bonus. So a prefix this far behind a result is given up."""
+TOTAL = attrgetter("score")
 
 
-def joint_search(panel: Panel, beam: int, max_length: int) -> list[Result]:
-    """The complete results, best first."""
+def joint_search(
+    panel: Panel, beam: int, max_length: int, rank: Callable[[Result], float] = TOTAL
+) -> list[Result]:
+    """The complete results, best first by `rank`."""
     running, results, best = [panel.start()], [], -np.inf
     for length in range(max_length + 1):
         totals = np.stack([hypothesis.next_scores for hypothesis in running])
@@ -23,4 +29,4 @@ def joint_search(panel: Panel, beam: int, max_length: int) -> list[Result]:
         if len(parents) == 0 or length == max_length:
             break
         running = panel.extend([running[row] for row in parents], tokens.tolist())
-    return sorted(results, key=lambda result: -result.score)[:beam]
+    return sorted(results, key=rank, reverse=True)[:beam]

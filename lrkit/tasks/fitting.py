@@ -1,23 +1,23 @@
 """Fitting a config to the data at hand: what it cannot serve is left out, with a log line."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
 from lrkit.core.log import log
 from lrkit.experiment.config import Config
-from lrkit.experiment.task_settings import RecognitionPhase
 from lrkit.features.store import FeatureSet
 from lrkit.models.frontends.base import PixelStatistics
 from lrkit.tasks.transcripts import Transcript
 
 MEASURED_CLIPS = 1000
-PARTS_OF_SENSES = {"video": ("frontend", "encoder"), "audio": ("audio_frontend", "audio_encoder")}
+SENSE_PARTS = {"video": ("frontend", "encoder"), "audio": ("audio_frontend", "audio_encoder")}
+PARTS = {*SENSE_PARTS["video"], *SENSE_PARTS["audio"], "fusion", "decoder", "ctc_output"}
 
 
 def with_pixel_statistics(config: Config, features: FeatureSet) -> Config:
     """Measure `pixels: corpus`, on clips spread evenly over the set."""
-    seen = [utterance for utterance in features.kept if "video" in features.senses(utterance)]
+    seen = features.having("video")
     if config.model.frontend.pixels != "corpus" or not seen:
         return config
     sums = np.zeros((3, config.crop.channels))
@@ -58,21 +58,18 @@ def without_missing_targets(
     return config.replace(model=model, train=train.replace(loss=loss))
 
 
-def without_pointless_freezing(config: Config, initialised: bool) -> Config:
-    """Parts of a sense that the model lacks are not frozen, nor any part of a new network."""
-    senses = config.model.senses
-    absent = {
-        part for sense, parts in PARTS_OF_SENSES.items() if sense not in senses for part in parts
-    }
-
-    def thawed(name: str, phase: RecognitionPhase) -> RecognitionPhase:
-        parts = [part for part in phase.freeze if part.partition(".")[0] not in absent]
-        if parts and not initialised and config.train.phase_at(1)[0] == name:
-            log.info("without --init there is no trained %s to freeze", " or ".join(parts))
-            parts = []
-        return phase.replace(
-            freeze=parts, stored_features=phase.stored_features and "frontend" in parts
-        )
-
-    phases = {name: thawed(name, phase) for name, phase in (config.train.phases or {}).items()}
-    return config.replace(train=config.train.replace(phases=phases or None))
+def without_pointless_freezing(config: Config, learned: Collection[str]) -> Config:
+    """A part is frozen only if the model has it and it has learned, from --init or in a phase."""
+    train, senses = config.train, config.model.senses
+    absent = {part for sense, parts in SENSE_PARTS.items() if sense not in senses for part in parts}
+    new, phases = PARTS - set(learned), {}
+    for name, phase in (train.phases or {}).items():
+        parts = [part for part in phase.freeze if part.partition(".")[0] not in absent | new]
+        runs = any(train.phase_at(epoch + 1)[0] == name for epoch in range(train.epochs))
+        if runs:
+            new = set()
+            if thawed := [part for part in phase.freeze if part not in parts]:
+                log.info("phase %s has no trained %s to freeze", name, " or ".join(thawed))
+        stored = phase.stored_features and "frontend" in parts
+        phases[name] = phase.replace(freeze=parts, stored_features=stored)
+    return config.replace(train=train.replace(phases=phases or None))

@@ -35,7 +35,7 @@ def train(config: Config, train: Path, dev: Path, run: Run) -> None:
         _require_senses(config, training)
         config = fitting.with_pixel_statistics(config, training)
         config = fitting.without_missing_targets(config, training, transcripts)
-        config = fitting.without_pointless_freezing(config, initialised=bool(run.init))
+        config = fitting.without_pointless_freezing(config, run.inherited_parts())
         texts = [transcript.text for transcript in transcripts]
         if not any(texts):
             raise LrkitError(f"{train / 'text'}: there are no words in it")
@@ -63,7 +63,7 @@ def train(config: Config, train: Path, dev: Path, run: Run) -> None:
 
 def _require_senses(config: Config, features: FeatureSet) -> None:
     for sense in config.model.senses:
-        if not any(sense in features.senses(utterance) for utterance in features.kept):
+        if not features.having(sense):
             raise LrkitError(
                 f"{features.directory}: no utterance has {sense}, "
                 f"and model.modality is {config.model.modality}"

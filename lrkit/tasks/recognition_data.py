@@ -90,7 +90,7 @@ class RecognitionData:
             for sense in self._config.model.senses
             if (found := [clip[sense] for clip in senses if sense in clip])
         }
-        if "video" in clips and not stored and augment is not UNCHANGED:
+        if "video" in clips and not stored:
             clips["video"] = jitter(clips["video"], augment, rng)
         lengths = torch.tensor(list(map(len, times)))
         numbers = np.split(np.arange(int(lengths.sum())), lengths.cumsum(0).tolist()[:-1])

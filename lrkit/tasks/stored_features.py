@@ -26,7 +26,7 @@ def store_features(
         return records
     log.info("storing the front end's features")
     frontend, device = recognizer.frontend.eval(), next(recognizer.parameters()).device
-    seen = [utterance for utterance in features.kept if "video" in features.senses(utterance)]
+    seen = features.having("video")
     with new_shard(directory) as add, progress("storing", len(seen)) as advance:
         for utterance in seen:
             frames, pieces = torch.from_numpy(features.video(utterance)), []

@@ -8,8 +8,10 @@ from lrkit.core.errors import UsageError
 
 
 def find_parts(network: nn.Module, part: str) -> list[nn.Module]:
-    """By the end of their dotted names, as in `frontend` or `encoder.blocks.0`."""
-    return [module for name, module in network.named_modules() if f".{name}".endswith(f".{part}")]
+    """The outermost modules whose dotted names end so, as in `frontend` or `encoder.blocks.0`."""
+    found = {name: m for name, m in network.named_modules() if f".{name}".endswith(f".{part}")}
+    depth = min((name.count(".") for name in found), default=0)
+    return [module for name, module in found.items() if name.count(".") == depth]
 
 
 def check_parts(network: nn.Module, parts: Collection[str]) -> None:
@@ -27,3 +29,6 @@ def train_all_but(network: nn.Module, parts: Collection[str]) -> None:
     for part in parts:
         for module in find_parts(network, part):
             module.eval().requires_grad_(False)
+    for module in network.modules():
+        if isinstance(module, nn.RNNBase):
+            module.train()  # in evaluation mode, cuDNN passes no gradient to the layers below

@@ -1,7 +1,6 @@
 """A training run in a model directory: starting it, resuming it, or finding it done."""
 
 import os
-import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +17,7 @@ from lrkit.experiment.model_dir import Card, Kind, ModelDir, build_network
 from lrkit.experiment.training_settings import TrainingSettings
 from lrkit.text.tokens import Tokenizer
 from lrkit.training.freezing import check_parts
+from lrkit.training.initialise import initialise, parts_of
 from lrkit.training.task import Task
 from lrkit.training.trainer import Trainer
 
@@ -27,8 +27,6 @@ SECTIONS: dict[Kind, set[str]] = {
     "word_classifier": {"seed", "crop", "text", "model", "augment", "pretrain"},
     "language_model": {"seed", "text", "tokens", "lm"},
 }
-TOKEN_LAYERS = ("output.", "embedding.")
-MEMBER = re.compile(r"^members\.\d+\.")
 
 
 @dataclass(frozen=True)
@@ -64,7 +62,7 @@ class Run:
             torch.manual_seed(config.seed)
             network = build_network(card.kind, config, tokenizer)
             if start:
-                _initialise(network, config, tokenizer, start)
+                initialise(network, config, tokenizer, start)
             task = make_task(network)
             for phase in (settings.phases or {}).values():
                 check_parts(task.network, phase.freeze)
@@ -74,6 +72,9 @@ class Run:
             size = sum(parameter.numel() for parameter in network.parameters())
             log.info("training %s parameters on %s", f"{size:,}", device)
             model.finish(network, Trainer(task, settings, self.out, device, config.seed).run())
+
+    def inherited_parts(self) -> list[str]:
+        return parts_of(ModelDir(self.init).weights()) if self.init else []
 
     def places(self, **directories: Path) -> dict[str, str]:
         """Relative to the model, so that a work directory can be moved whole."""
@@ -101,27 +102,3 @@ class Run:
 def _changed_inputs(old: Mapping[str, str | None], new: Mapping[str, str | None]) -> list[str]:
     names = {"train": "the training data", "dev": "the dev data", "init": "--init"}
     return [f"{names.get(key, key)} changed" for key in new if old.get(key) != new[key]]
-
-
-def _initialise(network: nn.Module, config: Config, tokenizer: Tokenizer, start: ModelDir) -> None:
-    """Take every layer that both have. Layers that depend on the tokens need the same tokens."""
-    geometry = {"width", "height", "colour", "span", "drop"}
-    old, new = (c.crop.model_dump(include=geometry) for c in (start.config, config))
-    both_see = all("video" in c.model.senses for c in (start.config, config))
-    if both_see and (changed := differences(old, new, "crop")):
-        raise LrkitError(f"{start.path}: it was trained on other crops ({some(changed)})")
-    own, same_tokens = network.state_dict(), start.tokenizer.tokens == tokenizer.tokens
-    weights, taken = start.weights(), {}
-    # A member that `start` lacks takes its layers from the first that it has.
-    layers = {MEMBER.sub("", name): tensor for name, tensor in reversed(weights.items())}
-    for name in own:
-        tensor = weights.get(name, layers.get(MEMBER.sub("", name)))
-        if tensor is not None and (same_tokens or not any(part in name for part in TOKEN_LAYERS)):
-            taken[name] = tensor
-    if misfits := [name for name in taken if taken[name].shape != own[name].shape]:
-        raise LrkitError(f"{start.path}: its layers have other sizes ({some(misfits)})")
-    if not taken:
-        raise LrkitError(f"{start.path}: it has no layer in common with this system")
-    network.load_state_dict(taken, strict=False)
-    parts = dict.fromkeys(MEMBER.sub("", name).partition(".")[0] for name in taken)
-    log.info("starting from the %s of %s", ", ".join(parts), start.path)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from itertools import groupby
 
 from lrkit.experiment.training_settings import Patience, Phase, TrainingSettings
 from lrkit.training.monitor import History
@@ -14,7 +15,7 @@ class Schedule:
         self._settings, self._epoch = settings, epoch
         self.name, self.epochs = settings.phase_at(epoch)
         self.phase = settings.phases[self.name] if settings.phases else Phase()
-        self._cuts = sum(self._out_of_patience(settings.optimizer.plateau, history))
+        self._cuts = sum(self._waits(settings.optimizer.plateau, history))
 
     def rate(self, done: float) -> float:
         """When the share `done` of this epoch is over."""
@@ -37,23 +38,20 @@ class Schedule:
 
     def next_epoch(self, history: History) -> int:
         """`history` ends with this epoch."""
-        stop = self._settings.stop
-        return (
-            self.epochs.stop
-            if stop and any(self._out_of_patience(stop, history))
-            else self._epoch + 1
-        )
+        stop, this_phase = self._settings.stop, [r for r in history if r["epoch"] in self.epochs]
+        return self.epochs.stop if stop and any(self._waits(stop, this_phase)) else self._epoch + 1
 
-    def _out_of_patience(self, patience: Patience, history: History) -> Iterator[bool]:
-        """For each comparable epoch of this phase, whether the wait ran out with it."""
-        best, waited = math.inf, 0.0
-        for row in history:
-            if row["epoch"] >= max(self.epochs.start, self._settings.settled_epoch):
+    def _waits(self, patience: Patience, history: History) -> Iterator[int]:
+        """How often the patience ran out in each epoch. Only losses of one phase are compared."""
+        settings = self._settings
+        settled = (row for row in history if row["epoch"] >= settings.settled_epoch)
+        for _, rows in groupby(settled, lambda row: settings.phase_at(int(row["epoch"]))):
+            best, waited = math.inf, 0
+            for row in rows:
                 parts = (value for name, value in row.items() if name.startswith("train/"))
                 loss = row["dev/loss"] if patience.watch == "dev" else sum(parts)
-                waited += row["steps"] if patience.unit == "steps" else 1
+                waited += int(row["steps"]) if patience.unit == "steps" else 1
                 if loss < best:
                     best, waited = loss, 0
-                yield waited >= patience.after
-                if waited >= patience.after:
-                    waited = 0
+                times, waited = divmod(waited, patience.after)
+                yield times

@@ -26,7 +26,7 @@ def test_small_and_set_change_only_what_they_name():
         ("model.encoder.layer=2", "model.encoder: unknown key 'layer'; did you mean 'layers'"),
         ("train.phases.a.augment.miror=1", "train.phases.a.augment: unknown key 'miror'"),
         ("train.phases.a.stored_features=true", "needs `freeze"),
-        ("model.width=161", "multiple of"),
+        ("model.frontend.pixels={mean: [0, 0, 0], deviation: [1]}", "need crop.colour"),
     ],
 )
 def test_a_wrong_change_names_the_key(change, cause):

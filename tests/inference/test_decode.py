@@ -11,7 +11,9 @@ from support import lrkit, tiny_options
 import lrkit as package
 from lrkit.data.directory import read_data_dir, write_data_dir
 from lrkit.data.tables import read_table
+from lrkit.experiment.model_dir import ModelDir
 from lrkit.inference.perplexity import perplexity
+from lrkit.lm.ngram import Ngram, NgramScorer
 
 MODEL = "--model", "exp/lite"
 TEXT = Path("exp/lite/decode_test/text")
@@ -179,3 +181,20 @@ def test_clips_that_the_starting_model_learned_are_noticed(work):
     lrkit("data", "subset", "data/train", "old", "--count", 2)
     lrkit("extract", "old", "--model", "next")
     assert "too good" in lrkit("decode", "--model", "next", "--data", "old").err
+
+
+def test_an_ngram_of_characters_scores_each_one_as_kenlm_does(work):
+    data = "--train", "data/train", "--dev", "data/dev"
+    lrkit("train", *tiny_options("tokens.unit=char", "train.epochs=1"), *data, "--out", "chars")
+    lrkit("lm", "ngram", "data/train", "--order", 5, "--model", "chars", "--out", "chars.arpa")
+    tokenizer, text = ModelDir(work / "chars").tokenizer, read_data_dir(work / "data/dev")[0].text
+    scorer = NgramScorer(Ngram(work / "chars.arpa"), tokenizer, [])
+    state, total = scorer.start(), 0
+    for token in tokenizer.encode(text):
+        total, (state,) = total + state.scores[token], scorer.extend([state], [token])
+    expected = kenlm.Model("chars.arpa").score(" ".join(text.replace(" ", "▁")))
+    assert total + state.scores[0] == pytest.approx(expected * math.log(10), abs=1e-3)
+    assert "of tokens" in lrkit("lm", "ppl", "data/dev", "--lm", "chars.arpa", status=1).err
+    assert (
+        "LM of words" in lrkit("decode", "--model", "exp/lite", "--lm", "chars.arpa", status=1).err
+    )

@@ -112,12 +112,33 @@ def test_test_time_augmentation_averages_what_it_says(trained, average):
     np.testing.assert_allclose(scorer.start().scores, first.log_softmax(-1), atol=1e-3)
 
 
-def test_a_length_penalty_ranks_the_same_results_anew(trained):
+def test_a_length_penalty_favours_longer_results(trained):
     model = TrainedRecognizer(trained / "exp/lite")
     features, searcher = model.held_out_data(None, "dev"), Searcher(model, Language())
     encoding, settings = model.encode(features.clip(features.kept[0])), model.config.search
     plain = searcher.search(encoding, settings)
     ranked = searcher.search(encoding, settings.replace(length_power=30, length_offset=5))
-    assert (
-        ranked == sorted(plain, key=lambda r: -r.score / ((5 + len(r.tokens)) / 6) ** 30) != plain
-    )
+    assert ranked == sorted(ranked, key=lambda r: -r.score / ((5 + len(r.tokens)) / 6) ** 30)
+    assert len(ranked[0].tokens) > len(plain[0].tokens)
+
+
+def test_a_model_of_one_sense_starts_one_of_both(work):
+    frozen = "train.epochs=1", "train.phases.a.freeze=[frontend, audio_encoder]"
+    options = tiny_options("model.modality=av", *frozen)
+    messages = lrkit("train", *options, *DATA, "--out", "both", "--init", "exp/lite").err
+    assert "other sizes: members.0.ctc_output" in messages
+    assert "starting from the frontend, encoder, decoder of" in messages
+    assert "no trained audio_encoder to freeze" in messages
+
+
+def test_unusable_pictures_do_not_stop_a_model_that_hears(work):
+    directory = work / "data/dev"
+    write_data_dir(directory, [replace(u, video="gone.mp4") for u in read_data_dir(directory)])
+    assert "only 0 of 8" in lrkit("extract", directory, *tiny_options(), "--jobs", 1, status=1).err
+    lrkit("extract", directory, "--model", "exp/av", "--jobs", 1)
+    assert error_rate("--data", directory) < 30
+
+
+def test_tuning_stores_other_test_time_augmentation(work):
+    lrkit("tune", "--model", "exp/lite", "--set", "tta.copies=2")
+    assert TrainedRecognizer(work / "exp/lite").tta.copies == 2

@@ -116,3 +116,11 @@ def test_brightness_and_contrast_do_not_matter_to_lite():
 @pytest.mark.parametrize(("name", "count"), [("lipnet", 4_574_460), ("conformer", 250_383_410)])
 def test_has_the_published_number_of_parameters(name, count):
     assert json.loads(lrkit("info", name, "--json").out)["parameters"] == count
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "cause"),
+    [("lite", "model.width=161", "not a multiple"), ("lipnet", "crop.height=8", "too small")],
+)
+def test_sizes_that_do_not_fit_are_refused(name, change, cause):
+    assert cause in lrkit("info", name, "--set", change, status=2).err

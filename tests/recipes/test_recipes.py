@@ -33,6 +33,8 @@ def test_the_demo_learns_and_a_second_run_has_nothing_to_do(tmp_path):
         json.loads((work / "exp/lite/decode_test/score/result.json").read_text())["error_rate"] < 15
     )
     assert recipe("demo", work, "--stop_stage", 5).count("is up to date") == 8
+    assert "%WER" in recipe("demo", work, "--stage", 7, "--modality", "video")
+    assert len((work / "exp/lite/log/recipe_calls").read_text().splitlines()) == 3
 
 
 def test_grid_runs_from_real_video_to_a_score(real_clips, finder, tmp_path):
@@ -94,3 +96,12 @@ def test_an_option_that_would_have_no_effect_is_refused(calls):
 def test_a_mistyped_setting_stops_at_once_and_is_not_remembered(tmp_path):
     assert "did you mean 'epochs'" in recipe("demo", tmp_path, "--set", "train.epoch=1", status=2)
     assert not list(tmp_path.iterdir())
+
+
+def test_the_modality_reaches_every_stage_and_is_remembered(calls):
+    assert calls("--stop-stage", 4, "--modality", "av").count("[--set][model.modality=av]") == 3
+    assert "[model.modality=av]" in calls("--stage", 4, "--stop-stage", 4)
+    assert "differs from what trained" in calls("--stage", 6, "--modality", "audio", status=2)
+    assert "[--set][tta.copies=0]" in calls(
+        "--stage", 6, "--stop-stage", 6, "--set", "tta.copies=0"
+    )

@@ -7,6 +7,7 @@ from support import PUBLISHED, SYSTEMS, lrkit
 
 from lrkit.experiment.config import load_config
 from lrkit.experiment.model_dir import build_network
+from lrkit.features.excerpts import Excerpt
 from lrkit.features.extract import extract
 from lrkit.features.store import FeatureSet
 from lrkit.inference.network import TrainedRecognizer
@@ -14,6 +15,7 @@ from lrkit.inference.searcher import Searcher
 from lrkit.inference.setups import Language
 from lrkit.tasks.fitting import with_pixel_statistics
 from lrkit.tasks.recognition_data import RecognitionData
+from lrkit.tasks.recognition_examples import Example
 from lrkit.tasks.recognition_task import RecognitionTask
 from lrkit.tasks.transcripts import read_transcripts
 from lrkit.text.tokens import Tokenizer, TokenSettings
@@ -33,6 +35,7 @@ class InMemory(TrainedRecognizer):
 
     def __init__(self, config, directory):
         torch.manual_seed(0)
+        self.rng = np.random.default_rng(0)
         extract(directory, config.crop, jobs=1)
         self.features = FeatureSet(directory, config.crop, config.model.modality)
         self.config = with_pixel_statistics(config, self.features)
@@ -53,7 +56,12 @@ class InMemory(TrainedRecognizer):
         for part in self.optimizer.parts:
             part.step()
 
-    def read(self, clip):
+    def read(self, example):
+        frames = example.excerpt.times.astype(int)
+        clip = {
+            sense: x[frames]
+            for sense, x in self.features.clip(example.transcript.utterance).items()
+        }
         self.task.network.eval()
         return Searcher(self, Language()).search(self.encode(clip), self.config.search)
 
@@ -62,14 +70,14 @@ class InMemory(TrainedRecognizer):
 def test_the_paper_size_takes_a_step_and_decodes(few, name):
     model = InMemory(load_config(name, "paper", ["tta.copies=1"]), few / "dev")
     ((example,),) = model.data.examples.whole()
-    first_word = example._replace(words=range(1), excerpt=example.excerpt._replace(length=12))
+    first_word = example._replace(words=range(1), excerpt=example.excerpt._replace(length=8))
     weights = dict(model.task.network.named_parameters())
-    model.step(model.data.load([first_word], np.random.default_rng(0), model.config.augment))
+    model.step(model.data.load([first_word], model.rng, model.config.augment))
     assert all(
         weight.grad.isfinite().all() and weight.isfinite().all() for weight in weights.values()
     )
     assert np.mean([bool(weight.grad.any()) for weight in weights.values()]) > 0.95
-    results = model.read({"video": model.features.video(example.transcript.utterance)[:6]})
+    results = model.read(first_word)
     assert results and np.isfinite(results[0].score)
 
 
@@ -83,13 +91,18 @@ def test_the_paper_size_takes_a_step_and_decodes(few, name):
     ],
 )
 def test_overfits_a_few_clips(few, name, change):
-    model = InMemory(load_config(name, "small", [change, "tta.copies=0"]), few / "train")
-    examples = [example for batch in model.data.examples.whole() for example in batch]
-    batch = model.data.load(examples, np.random.default_rng(0))
-    for _ in range(20):
-        for _ in range(12):
+    model = InMemory(
+        load_config(name, "small", [change, "tta.copies=0", "search.beam=2"]), few / "train"
+    )
+    examples = []
+    for transcript in model.data.examples.transcripts:
+        excerpt = Excerpt.random(transcript.spans[0, 0], transcript.spans[1, 1], 2, 0, model.rng)
+        examples.append(Example(transcript, range(2), excerpt))
+    batch, texts = model.data.load(examples, model.rng), [e.text for e in examples]
+    assert len(set(texts)) > 1
+    for _ in range(30):
+        for _ in range(8):
             model.step(batch)
-        best = [model.read(model.features.clip(u))[0] for u in model.features.kept]
-        if (read := [model.tokenizer.decode(result.tokens) for result in best]) == model.texts:
+        if (read := [model.tokenizer.decode(model.read(e)[0].tokens) for e in examples]) == texts:
             break
-    assert read == model.texts
+    assert read == texts

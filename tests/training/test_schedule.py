@@ -18,18 +18,18 @@ def rates(losses, **settings):
     return [Schedule(settings, n + 1, rows[:n]).rate(0.5) for n in range(len(rows))]
 
 
-@pytest.mark.parametrize("wait", [{"after": 3}, {"after": 250, "unit": "steps"}])
+@pytest.mark.parametrize("wait", [{"after": 3}, {"after": 300, "unit": "steps"}])
 def test_plateaus_cut_the_rate_as_torch_does(wait):
     losses = (np.random.default_rng(0).random(60) + np.linspace(2, 0, 60) ** 2).tolist()
     reference = torch.optim.SGD([torch.zeros(1)], lr=1)
-    cutter = torch.optim.lr_scheduler.ReduceLROnPlateau(reference, "min", 0.5, 2, 0, min_lr=0.01)
+    cutter = torch.optim.lr_scheduler.ReduceLROnPlateau(reference, "min", 0.5, 2, 0, min_lr=0.02)
     expected = []
     for loss in losses:
         expected.append(reference.param_groups[0]["lr"])
         cutter.step(loss)
     optimizer = {"learning_rate": 1, "warmup": 0, "schedule": "plateau"}
-    assert rates(losses, optimizer=optimizer | {"plateau": wait | {"floor": 0.01}}) == expected
-    assert expected[-1] == 0.01
+    assert rates(losses, optimizer=optimizer | {"plateau": wait | {"floor": 0.02}}) == expected
+    assert expected[-1] == 0.02
     assert set(rates(losses, optimizer=optimizer | {"plateau": {"watch": "train"}})) == {1}
 
 

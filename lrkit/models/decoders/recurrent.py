@@ -81,8 +81,7 @@ class RecurrentDecoder(nn.Module):
         readouts: list[Tensor] = []
         for tokens in inputs.unbind(1):
             if sampling and readouts:
-                with torch.no_grad():
-                    tokens = mix_in_guesses(tokens, self.logits(readouts[-1]), sampling)
+                tokens = mix_in_guesses(tokens, self.logits(readouts[-1]), sampling)
             readout, memory = self.step(tokens, memory, sources)
             readouts.append(readout)
         return self.logits(torch.stack(readouts, 1))

@@ -83,8 +83,7 @@ class TransformerDecoder(nn.Module):
     def forward(self, inputs: Tensor, streams: Sequence[Stream], sampling: float = 0) -> Tensor:
         """Teacher forcing: (batch, length) tokens to (batch, length, tokens) logits."""
         if sampling:  # in two passes, which keeps the steps parallel (Mihaylova and Martins, 2019)
-            with torch.no_grad():
-                guessed = mix_in_guesses(inputs[:, 1:], self(inputs, streams)[:, :-1], sampling)
+            guessed = mix_in_guesses(inputs[:, 1:], self(inputs, streams)[:, :-1], sampling)
             inputs = torch.cat([inputs[:, :1], guessed], 1)
         batch, length = inputs.shape
         positions = torch.arange(length, device=inputs.device)
