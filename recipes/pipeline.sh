@@ -120,7 +120,9 @@ run_stages() {
     [[ -n $start || -e $exp/pretrain/skipped ]] || start=$exp/pretrain
     train_network train --out "$exp" ${start:+--init "$start"}
     # Unless it was given, the modality is the config's.
-    [[ -n $modality ]] || modality=$(sed -n 's/^  modality: //p' "$exp/config.yaml" 2>/dev/null || true)
+    if [[ -z $modality && -e $exp/config.yaml ]]; then
+      modality=$(sed -n 's/^  modality: //p' "$exp/config.yaml")
+    fi
     remember_experiment
   fi
 
@@ -146,7 +148,9 @@ run_stages() {
     lrkit decode --model "$exp" --lm none --out "$exp/decode_test_nolm"
     lrkit decode --model "$exp" --lm "$work/lm.arpa" --out "$exp/decode_test_ngram"
     lrkit decode --model "$exp" --lm "$exp/lm_lstm" --out "$exp/decode_test_lstm"
-    [[ -z $token_lm ]] || lrkit decode --model "$exp" --lm "$token_lm" --out "$exp/decode_test_tokens"
+    if [[ -n $token_lm ]]; then
+      lrkit decode --model "$exp" --lm "$token_lm" --out "$exp/decode_test_tokens"
+    fi
     lrkit decode --model "$exp"
   fi
 

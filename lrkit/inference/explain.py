@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from lrkit.features.senses import Clip
@@ -21,7 +20,7 @@ class Explanation:
     alignments: dict[str, np.ndarray]
     """(tokens, steps) by title: the decoder's attention to each stream, and CTC's posteriors."""
     saliency: np.ndarray | None
-    """(time, height, width): how fast the text's log probability changes with each pixel."""
+    """(time, height, width): how fast the logits of what was read change with each pixel."""
     time_weights: np.ndarray | None
     """(time, branches), of a front end with visual attention."""
     channel_weights: np.ndarray | None
@@ -33,23 +32,23 @@ def explain(model: TrainedRecognizer, clip: Clip, text: str) -> Explanation:
     inputs, mask = model.inputs(clip)
     video = inputs["video"].requires_grad_() if "video" in inputs else None
     before, targets = (part.to(model.device) for part in shifted_pairs([tokens]))
-    alignments, losses = {}, []
+    alignments, evidence = {}, []
     # cuDNN's recurrent layers have no gradient in evaluation mode.
     with watch() as seen, torch.enable_grad(), torch.backends.cudnn.flags(enabled=False):
         streams = member.encode(member.perceive(inputs, mask), mask)
         if member.decoder:
             logits = member.decoder(before, streams)
-            losses.append(F.cross_entropy(logits[0], targets[0], reduction="sum"))
+            evidence.append(_evidence(logits[0], targets[0]))
             names = member.senses if len(streams) == len(member.senses) else ["both senses"]
             for number, name in enumerate(names):
                 weights = _mean_attention(seen[f"attention {number}"], len(tokens) + 1)
                 alignments[f"Attention to {name}"] = weights[:-1]
         if member.ctc_output:
             steps = member.ctc_output(side_by_side(streams).hidden[0]).log_softmax(-1)
-            sizes = torch.tensor(len(steps)), torch.tensor(len(tokens))
-            losses.append(F.ctc_loss(steps, targets[0, :-1], *sizes, BLANK, "sum", True))
+            spoken = steps.argmax(-1) != BLANK
+            evidence.append(_evidence(steps[spoken], steps[spoken].argmax(-1)))
             alignments["CTC posteriors"] = _array(steps[:, tokens].exp().T)
-        gradient = None if video is None else torch.autograd.grad(losses, video)[0]
+        gradient = None if video is None else torch.autograd.grad(evidence, video)[0]
     return Explanation(
         [model.tokenizer.tokens[token] for token in tokens],
         alignments,
@@ -57,6 +56,11 @@ def explain(model: TrainedRecognizer, clip: Clip, text: str) -> Explanation:
         _array(seen["times"][0]) if "times" in seen else None,
         _array(seen["channels"][0][0]) if "channels" in seen else None,
     )
+
+
+def _evidence(logits: Tensor, tokens: Tensor) -> Tensor:
+    """Not log probabilities, whose gradient vanishes wherever the model is sure."""
+    return (logits.gather(1, tokens[:, None]) - logits.mean(1, keepdim=True)).sum()
 
 
 def _mean_attention(shown: list[Tensor], tokens: int) -> np.ndarray:

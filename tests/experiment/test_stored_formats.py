@@ -1,0 +1,30 @@
+"""What earlier releases stored must keep opening."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from lrkit.experiment.config import load_config
+from lrkit.features.store import feature_dir
+from lrkit.inference.network import TrainedRecognizer
+from lrkit.inference.searcher import Searcher
+from lrkit.inference.setups import StoredSetups
+
+FORMAT_1 = Path(__file__).with_name("format1")
+"""A tiny `lite` that lrkit 0.1.0 trained on synthetic clips."""
+
+
+def test_a_format_1_model_gives_the_scores_that_it_gave_then():
+    model = TrainedRecognizer(FORMAT_1, "cpu")
+    language, settings = StoredSetups(model.files).choose(None, None)
+    crops = (np.arange(20 * 12 * 16) ** 2 % 251).astype(np.uint8).reshape(20, 12, 16, 1)
+    best = Searcher(model, language).search(model.encode({"video": crops}), settings)[0]
+    expected = {"ctc": -0.95943, "attention": -1.93899, "word_states": -0.95473}
+    assert best.tokens == (3,) and best.shares == pytest.approx(expected, abs=1e-4)
+
+
+def test_format_1_features_are_looked_for_where_they_were_stored():
+    assert (
+        feature_dir(Path(), load_config(FORMAT_1 / "config.yaml").crop).name == "896eeca709d2039d"
+    )
