@@ -31,7 +31,12 @@ train:
   epochs: 75
   batch_frames: 1600
   average: 10
-  optimizer: {learning_rate: 0.001, weight_decay: 0.03, betas: [0.9, 0.98], warmup: 0.067, schedule: cosine}
+  optimizer:
+    learning_rate: 0.001
+    weight_decay: 0.03
+    betas: [0.9, 0.98]
+    warmup: 0.067
+    schedule: cosine
   loss: {ctc: 0.1, attention: 0.9, label_smoothing: 0.1}
 
 search: {beam: 40, ctc_weight: 0.1}
@@ -50,12 +55,21 @@ small:
     epochs: 2
     batch_frames: 400
     average: 1
-    optimizer: &optimizer {kind: muon, learning_rate: 0.005, weight_decay: 0.05, warmup: 0.05, schedule: linear}
+    optimizer: &optimizer
+      kind: muon
+      learning_rate: 0.005
+      weight_decay: 0.05
+      warmup: 0.05
+      schedule: linear
   train:
     epochs: 16
     batch_frames: 600
     average: 3
     optimizer: *optimizer
     loss: {word_states: 1, sound: 6}
-  lm: {network: {width: 128, layers: 1}, epochs: 4, batch_frames: 600, average: 1, optimizer: {learning_rate: 0.01}}
+  lm:
+    network: {width: 128, layers: 1}
+    epochs: 4
+    batch_frames: 600
+    optimizer: {learning_rate: 0.01}
   search: {beam: 8}

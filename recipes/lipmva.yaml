@@ -48,6 +48,16 @@ small:
     epochs: 14
     batch_frames: 600
     average: 3
-    optimizer: {kind: muon, recurrent: true, learning_rate: 0.005, weight_decay: 0.05, warmup: 0.05, schedule: linear}
+    optimizer:
+      kind: muon
+      recurrent: true
+      learning_rate: 0.005
+      weight_decay: 0.05
+      warmup: 0.05
+      schedule: linear
     loss: {word_states: 1, sound: 6}
-  lm: {network: {width: 128, layers: 1}, epochs: 4, batch_frames: 600, average: 1, optimizer: {learning_rate: 0.01}}
+  lm:
+    network: {width: 128, layers: 1}
+    epochs: 4
+    batch_frames: 600
+    optimizer: {learning_rate: 0.01}

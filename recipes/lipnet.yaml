@@ -22,7 +22,11 @@ pretrain: {epochs: 0}
 train:
   epochs: 200  # ours
   batch_frames: 3750  # 50 GRID clips
-  optimizer: {learning_rate: 1.0e-4, weight_decay: 0, warmup: 0, schedule: constant}
+  optimizer:
+    learning_rate: 1.0e-4
+    weight_decay: 0
+    warmup: 0
+    schedule: constant
   word_samples: 0.925
   loss: {ctc: 1, label_smoothing: 0}
 
@@ -36,11 +40,21 @@ small:
     encoder: {dropout: 0.15}
     word_states: 3
   train:
-    epochs: 14
+    epochs: 20
     batch_frames: 600
     average: 3
-    optimizer: {kind: muon, recurrent: true, learning_rate: 0.005, weight_decay: 0.05, warmup: 0.05, schedule: linear}
-    word_samples: 0.5
+    optimizer:
+      kind: muon
+      recurrent: true
+      learning_rate: 0.004
+      weight_decay: 0.05
+      warmup: 0.05
+      schedule: linear
+    word_samples: 0.6
     loss: {word_states: 1, sound: 6}
-  lm: {network: {width: 128, layers: 1}, epochs: 4, batch_frames: 600, average: 1, optimizer: {learning_rate: 0.01}}
+  lm:
+    network: {width: 128, layers: 1}
+    epochs: 4
+    batch_frames: 600
+    optimizer: {learning_rate: 0.01}
   search: {beam: 16}

@@ -7,3 +7,4 @@ model:
 small:
   model:
     encoder: {dense_width: 192}
+  train: {epochs: 26}

@@ -48,20 +48,25 @@ tta: {copies: 9, mirror: 0.5, shift: 0.045, average: features}
 small:
   crop: {width: 32, height: 32, span: 1.1, drop: 0.08}
   model:
-    width: 96
+    width: 128
     frontend: {channels: [16, 32, 64, 96], blocks: 1}
-    encoder: &small_encoder {layers: 2, heads: 4, feed_forward: 192}
+    encoder: &small_encoder {layers: 2, heads: 4, feed_forward: 256}
     fusion: {encoder: *small_encoder}
     word_states: 3
   pretrain:
-    epochs: 3
+    epochs: 2
     batch_frames: 400
     context: 0.08
     average: 1
-    optimizer: &optimizer {kind: muon, learning_rate: 0.005, weight_decay: 0.05, warmup: 0.05, schedule: linear}
+    optimizer: &optimizer
+      kind: muon
+      learning_rate: 0.005
+      weight_decay: 0.05
+      warmup: 0.05
+      schedule: linear
   train:
-    epochs: 20
-    batch_frames: 600
+    epochs: 22
+    batch_frames: 400
     average: 3
     optimizer: *optimizer
     curriculum: {share: 0.15, words: [1, 2, 3]}
@@ -69,7 +74,11 @@ small:
       frozen: {share: 0.25}
       end_to_end: {share: 0.6, rate: 1}
       noisy: {share: 0.15, rate: 1}
-    loss: {word_states: 1, sound: 6}
-  lm: {network: {width: 128, layers: 1}, epochs: 4, batch_frames: 600, average: 1, optimizer: {learning_rate: 0.01}}
+    loss: {word_states: 1, sound: 6, intermediate_ctc: 0.3}
+  lm:
+    network: {width: 128, layers: 1}
+    epochs: 4
+    batch_frames: 600
+    optimizer: {learning_rate: 0.01}
   search: {beam: 16}
   tta: {copies: 3}

@@ -13,6 +13,7 @@ small:
   model:
     encoder: {layers: 3}
     fusion: null
-    decoder: {layers: 1, heads: 4, feed_forward: 192}
+    decoder: {layers: 1, heads: 4, feed_forward: 256}
+  train: {epochs: 20}
   search: {beam: 6}
   tta: {copies: 1}

@@ -60,7 +60,13 @@ small:
     epochs: 2
     batch_frames: 400
     average: 1
-    optimizer: &optimizer {kind: muon, recurrent: true, learning_rate: 0.005, weight_decay: 0.05, warmup: 0.05, schedule: linear}
+    optimizer: &optimizer
+      kind: muon
+      recurrent: true
+      learning_rate: 0.005
+      weight_decay: 0.05
+      warmup: 0.05
+      schedule: linear
   train:
     epochs: 16
     batch_frames: 600
@@ -68,4 +74,8 @@ small:
     optimizer: *optimizer
     curriculum: {words: [1, 2, 3]}
     loss: {word_states: 1, sound: 6}
-  lm: {network: {width: 128, layers: 1}, epochs: 4, batch_frames: 600, average: 1, optimizer: {learning_rate: 0.01}}
+  lm:
+    network: {width: 128, layers: 1}
+    epochs: 4
+    batch_frames: 600
+    optimizer: {learning_rate: 0.01}

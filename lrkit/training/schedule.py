@@ -19,20 +19,14 @@ class Schedule:
 
     def rate(self, done: float) -> float:
         """When the share `done` of this epoch is over."""
-        optimizer, progress = (
-            self._settings.optimizer,
-            (self._epoch - 1 + done) / self._settings.epochs,
-        )
-        peak, left = (
-            optimizer.learning_rate * self.phase.rate,
-            (1 - progress) / (1 - optimizer.warmup),
-        )
+        optimizer, plateau = self._settings.optimizer, self._settings.optimizer.plateau
+        progress = (self._epoch - 1 + done) / self._settings.epochs
+        peak = optimizer.learning_rate * self.phase.rate
         if progress < optimizer.warmup:
             return progress / optimizer.warmup * peak
         if optimizer.schedule == "plateau":
-            return max(
-                peak * optimizer.plateau.factor**self._cuts, min(optimizer.plateau.floor, peak)
-            )
+            return max(peak * plateau.factor**self._cuts, min(plateau.floor, peak))
+        left = (1 - progress) / (1 - optimizer.warmup)
         shares = {"linear": left, "cosine": (1 - math.cos(math.pi * left)) / 2, "constant": 1}
         return shares[optimizer.schedule] * peak
 

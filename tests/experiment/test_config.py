@@ -59,7 +59,12 @@ MAY_SHRINK = re.compile(
     rf"crop\.|lm\.|.*({SIZES}|dropout|beam|copies)$"
     r"|.*\.(optimizer\..*|epochs|batch_frames|average|share|rate|words|word_samples|context)$"
 )
-AUXILIARY = "model.word_states", "train.loss.word_states", "train.loss.sound"
+AUXILIARY = (
+    "model.word_states",
+    "train.loss.word_states",
+    "train.loss.sound",
+    "train.loss.intermediate_ctc",
+)
 
 
 @pytest.mark.parametrize("name", PUBLISHED)

@@ -87,7 +87,7 @@ def test_the_paper_size_takes_a_step_and_decodes(few, name):
         *((name, "model.modality=video") for name in SYSTEMS),
         *((name, "model.modality=av") for name in ("wlas", "tm_seq2seq")),
         ("conformer", "model.modality=audio"),
-        ("tm_ctc", "train.loss.intermediate_ctc=0.3"),
+        ("lipnet_v1", "train.loss.intermediate_ctc=0.3"),
     ],
 )
 def test_overfits_a_few_clips(few, name, change):
