@@ -77,6 +77,7 @@ has_subword_tokens() { grep -qs ▁ "$exp/tokens.txt"; }
 record_call() {
   [[ -d $exp/log || -d $exp/pretrain ]] || return 0
   mkdir -p "$exp/log"
+  [[ -z $overwrite ]] || ((stage > 4)) || rm -f "$exp/log/recipe_calls"
   printf '%d\t%s\n' $SECONDS "$call" >>"$exp/log/recipe_calls"
 }
 

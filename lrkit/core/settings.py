@@ -1,6 +1,6 @@
 """The base of every settings class: typed, frozen and strict about unknown keys."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, Self, get_args
@@ -62,15 +62,16 @@ def explain(error: ValidationError) -> str:
     return f"{key}: {cause}" if key else cause
 
 
-def merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    """Nested mappings are merged too, but a part of another `kind` starts from its own defaults."""
+def merge(
+    base: Mapping[str, Any], changes: Mapping[str, Any], parts: Container[str] = ()
+) -> dict[str, Any]:
+    """Nested mappings are merged too, but one of `parts` starts anew when its `kind` changes."""
     merged = dict(base)
     for key, value in changes.items():
-        old = merged.get(key)
-        nested = isinstance(value, dict) and isinstance(old, dict)
-        if nested and key.endswith(("frontend", "coder", "backend")):
+        nested = isinstance(value, dict) and isinstance(merged.get(key), dict)
+        if nested and key in parts:
             nested = value.get("kind") in (None, merged[key].get("kind"))
-        merged[key] = merge(merged[key], value) if nested else value
+        merged[key] = merge(merged[key], value, parts) if nested else value
     return merged
 
 

@@ -1,6 +1,7 @@
 """A system's config: one YAML file that names parts, composed of each part's own settings."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -25,6 +26,7 @@ _PACKAGE = Path(__file__).parents[1]
 RECIPES = next(
     path for path in (_PACKAGE / "recipes", _PACKAGE.parent / "recipes") if path.is_dir()
 )
+_merge = partial(merge, parts={"frontend", "audio_frontend", "encoder", "decoder", "backend"})
 
 
 class Config(Settings):
@@ -63,7 +65,7 @@ def load_config(name: str | Path, size: Size = "paper", changes: Sequence[str] =
     """Read a shipped system by name, or a YAML file, and apply `key.subkey=value` changes."""
     path = _find(str(name))
     values, small = _read_sections(path, ())
-    config = Config.parse(merge(values, small) if size == "small" else values, path)
+    config = Config.parse(_merge(values, small) if size == "small" else values, path)
     if not changes:
         return config
     values = config.plain()
@@ -74,7 +76,7 @@ def load_config(name: str | Path, size: Size = "paper", changes: Sequence[str] =
         value = _parse_yaml(text, f"--set {change}")
         for part in reversed(key.strip().split(".")):
             value = {part: value}
-        values = merge(values, value)
+        values = _merge(values, value)
     return Config.parse(values, "--set")
 
 
@@ -100,7 +102,7 @@ def _read_sections(path: Path, heirs: Sequence[Path]) -> tuple[dict[str, Any], d
     if (base := values.pop("base", None)) is None:
         return values, small
     inherited = _read_sections(_find(str(base), path.parent), [*heirs, path.resolve()])
-    return merge(inherited[0], values), merge(inherited[1], small)
+    return _merge(inherited[0], values), _merge(inherited[1], small)
 
 
 def _find(name: str, folder: Path = Path()) -> Path:

@@ -7,6 +7,7 @@ import numpy as np
 
 from lrkit.core.errors import LrkitError, some
 from lrkit.core.fingerprint import file_version, fingerprint
+from lrkit.core.log import log
 from lrkit.data.directory import FACE_POSITION, Utterance, read_data_dir
 from lrkit.features.senses import SENSES, Clip, Modality, Sense
 from lrkit.features.shards import Record, read_records
@@ -81,6 +82,8 @@ class FeatureSet:
             )
         self.rejected = {u.id: self._lack(u) for u in self.utterances if not self.senses(u)}
         self.kept = [u for u in self.utterances if u.id not in self.rejected]
+        if partial := [u.id for u in self.kept if len(self.senses(u)) < len(self._senses)]:
+            log.info("%s: only one of the two senses for %s", directory, some(partial))
 
     @property
     def fingerprint(self) -> str:
@@ -117,12 +120,8 @@ class FeatureSet:
         return "sound_frames" in notes or ("frames" in notes and "no_sound" not in notes)
 
     def clip(self, utterance: Utterance) -> Clip:
-        return {
-            sense: self.video(utterance)
-            if sense == "video"
-            else self.sound(utterance).reshape(-1, SAMPLES_PER_FRAME)
-            for sense in self.senses(utterance)
-        }
+        readers = {"video": self.video, "audio": self.sound_by_frame}
+        return {sense: readers[sense](utterance) for sense in self.senses(utterance)}
 
     def video(self, utterance: Utterance) -> np.ndarray:
         """(time, height, width, channels) uint8."""
@@ -131,6 +130,9 @@ class FeatureSet:
     def sound(self, utterance: Utterance) -> np.ndarray:
         """int16 at 16 kHz, 640 samples a frame."""
         return self._records[utterance.id].arrays(2)[1]
+
+    def sound_by_frame(self, utterance: Utterance) -> np.ndarray:
+        return self.sound(utterance).reshape(-1, SAMPLES_PER_FRAME)
 
     def _notes(self, utterance: Utterance) -> dict:
         return self._records[utterance.id].notes

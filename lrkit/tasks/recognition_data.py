@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
+from lrkit.data.directory import Utterance
 from lrkit.experiment.config import Config
 from lrkit.features.augment import AugmentSettings, jitter, pad_clips, swap_words
 from lrkit.features.excerpts import drop_and_double, mask_time, sample, sample_sound
@@ -16,7 +17,6 @@ from lrkit.features.senses import Sense
 from lrkit.features.shards import Record
 from lrkit.features.spectra import SPECTRUM_SIZE, log_mel
 from lrkit.features.store import FeatureSet
-from lrkit.media.audio import SAMPLES_PER_FRAME
 from lrkit.models.word_states import SILENCE, state_of
 from lrkit.tasks.recognition_examples import Example, Examples
 from lrkit.tasks.teacher_forcing import NO_TARGET, shifted_pairs
@@ -76,15 +76,11 @@ class RecognitionData:
         stored: Mapping[str, Record] | None = None,
     ) -> Batch:
         """With `stored` features of the visual front end, those take the pictures' place."""
-        times = [
-            drop_and_double(
-                e.excerpt.times, max(self.examples.frames_needed(e.text), 2), augment, rng
-            )
-            for e in examples
-        ]
-        senses = [
-            self._clip(*pair, rng, augment, stored) for pair in zip(examples, times, strict=True)
-        ]
+        needed = [max(self.examples.frames_needed(example.text), 2) for example in examples]
+        pairs = zip(examples, needed, strict=True)
+        times = [drop_and_double(e.excerpt.times, least, augment, rng) for e, least in pairs]
+        timed = zip(examples, times, strict=True)
+        senses = [self._clip(e.transcript.utterance, t, rng, augment, stored) for e, t in timed]
         clips = {
             sense: pad_clips(found)[0]
             for sense in self._config.model.senses
@@ -109,32 +105,27 @@ class RecognitionData:
 
     def _clip(
         self,
-        example: Example,
+        utterance: Utterance,
         times: np.ndarray,
         rng: np.random.Generator,
         augment: AugmentSettings,
         stored: Mapping[str, Record] | None,
     ) -> dict[Sense, Tensor]:
-        utterance, noise, clip = example.transcript.utterance, augment.noise, {}
-        senses, shift = self.features.senses(utterance), 0
+        features, noise = self.features, augment.noise
+        senses, shift = features.senses(utterance), 0
         if len(senses) > 1:
             shift = int(rng.integers(-augment.av_shift, augment.av_shift + 1))
             if rng.random() < augment.modality_dropout:
-                senses = [senses[rng.integers(len(senses))]]
-        for sense in senses:
-            if sense == "video":
-                video = (
-                    stored[utterance.id].arrays(1)[0] if stored else self.features.video(utterance)
-                )
-                sampled = sample(video, times - shift * (len(senses) > 1))
-            else:
-                sound = self.features.sound(utterance).reshape(-1, SAMPLES_PER_FRAME)
-                if rng.random() < noise.chance:
-                    sound = self._noise.add(
-                        sound, utterance.id, noise.kind, rng.choice(noise.snr), rng
-                    )
-                sampled = sample_sound(sound, times)
-            clip[sense] = mask_time(sampled, augment, rng)
+                senses, shift = [senses[rng.integers(len(senses))]], 0
+        clip: dict[Sense, Tensor] = {}
+        if "video" in senses:
+            video = stored[utterance.id].arrays(1)[0] if stored else features.video(utterance)
+            clip["video"] = mask_time(sample(video, times - shift), augment, rng)
+        if "audio" in senses:
+            sound = features.sound_by_frame(utterance)
+            if rng.random() < noise.chance:
+                sound = self._noise.add(sound, utterance.id, noise.kind, rng.choice(noise.snr), rng)
+            clip["audio"] = mask_time(sample_sound(sound, times), augment, rng)
         return clip
 
     def _recombined(

@@ -112,16 +112,6 @@ def test_test_time_augmentation_averages_what_it_says(trained, average):
     np.testing.assert_allclose(scorer.start().scores, first.log_softmax(-1), atol=1e-3)
 
 
-def test_a_length_penalty_favours_longer_results(trained):
-    model = TrainedRecognizer(trained / "exp/lite")
-    features, searcher = model.held_out_data(None, "dev"), Searcher(model, Language())
-    encoding, settings = model.encode(features.clip(features.kept[0])), model.config.search
-    plain = searcher.search(encoding, settings)
-    ranked = searcher.search(encoding, settings.replace(length_power=30, length_offset=5))
-    assert ranked == sorted(ranked, key=lambda r: -r.score / ((5 + len(r.tokens)) / 6) ** 30)
-    assert len(ranked[0].tokens) > len(plain[0].tokens)
-
-
 def test_a_model_of_one_sense_starts_one_of_both(work):
     frozen = "train.epochs=1", "train.phases.a.freeze=[frontend, audio_encoder]"
     options = tiny_options("model.modality=av", *frozen)

@@ -15,6 +15,7 @@ from lrkit.search.ctc import greedy_search, prefix_search
 from lrkit.search.hypothesis import Panel
 from lrkit.search.joint import joint_search
 from lrkit.search.prefix_scorers import CtcPrefixScorer, WordStateScorer
+from lrkit.search.settings import SearchSettings
 from lrkit.tasks.teacher_forcing import shifted_pairs
 from lrkit.text.tokens import END
 
@@ -128,3 +129,17 @@ def test_an_ensemble_scores_the_mean_of_its_members(rng):
     panel = Panel({"ctc": (1, MeanScorer([CtcPrefixScorer(m) for m in members]))}, TOKENS)
     for result in joint_search(panel, WIDE, FRAMES):
         assert result.score == pytest.approx(np.mean([total[result.tokens] for total in totals]))
+
+
+def test_a_length_penalty_ranks_every_finished_result(rng):
+    frames = random_log_posteriors(rng, FRAMES, TOKENS)
+    settings, scores = (
+        SearchSettings(length_power=3, length_offset=5),
+        enumerate_paths(frames, collapse),
+    )
+    expected = sorted(scores, key=lambda y: -scores[y] / ((5 + max(len(y), 1)) / 6) ** 3)
+    panel = Panel({"ctc": (1, CtcPrefixScorer(frames))}, TOKENS)
+    results = joint_search(
+        panel, WIDE, FRAMES, lambda r: settings.normalise(r.score, len(r.tokens))
+    )
+    assert [result.tokens for result in results[:5]] == expected[:5]
