@@ -77,7 +77,6 @@ class Analysis:
         if self.model.config.model.modality != "av":
             return {}
         log.info("shifting the video by %s frames", ", ".join(map(str, SHIFTS)))
-        # In clean sound the lips hardly count, so a shift shows mostly in noise.
         sounds = {"clean": AS_RECORDED}
         sounds |= {f"{kind} at 0 dB": Conditions(noise=kind, snr=0) for kind in self._noises[:1]}
         return {
