@@ -99,8 +99,10 @@ def _read_sections(path: Path, heirs: Sequence[Path]) -> tuple[dict[str, Any], d
     small = (values.pop("small", None) or {}) if isinstance(values, dict) else None
     if not isinstance(small, dict):
         raise LrkitError(f"{path}: a config is a mapping of keys to settings")
-    if (base := values.pop("base", None)) is None:
+    if "base" not in values:
         return values, small
+    if not (base := values.pop("base")):
+        raise LrkitError(f"{path}: `base` is empty; name a system or a file")
     inherited = _read_sections(_find(str(base), path.parent), [*heirs, path.resolve()])
     return _merge(inherited[0], values), _merge(inherited[1], small)
 

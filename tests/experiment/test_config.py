@@ -39,6 +39,7 @@ def test_a_wrong_change_names_the_key(change, cause):
     [
         ("seed: !!python/object/apply:os.getpid []", "mine.yaml:1: not valid YAML"),
         ("train: {epochs: 1}\ntrain: {average: 1}", "mine.yaml:2: .* 'train' is repeated"),
+        ("base:", "`base` is empty"),
         ("- a list", "a mapping"),
     ],
 )
