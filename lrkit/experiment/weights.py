@@ -11,6 +11,10 @@ from lrkit.core.errors import LrkitError
 from lrkit.core.files import write_bytes
 
 
+def count_parameters(network: nn.Module) -> int:
+    return sum(parameter.numel() for parameter in network.parameters())
+
+
 def write_tensors(
     path: Path, tensors: Mapping[str, Tensor], notes: dict[str, str] | None = None
 ) -> None:

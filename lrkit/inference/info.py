@@ -10,6 +10,7 @@ from torch import nn
 from lrkit.core.errors import UsageError
 from lrkit.experiment.config import Size, load_config
 from lrkit.experiment.model_dir import ModelDir
+from lrkit.experiment.weights import count_parameters
 from lrkit.models.recognizer import Ensemble
 
 
@@ -25,5 +26,5 @@ def describe(name: str, size: Size = "paper", changes: Sequence[str] = ()) -> di
         kind, tokens = "recognizer", config.tokens.published or config.tokens.size
         with torch.device("meta"):
             network = Ensemble(config.model, config.crop, tokens, config.tokens.unit == "word")
-    parameters = sum(parameter.numel() for parameter in network.parameters())
+    parameters = count_parameters(network)
     return {"kind": kind, "parameters": parameters, "tokens": tokens, "config": config.plain()}

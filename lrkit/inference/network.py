@@ -12,6 +12,7 @@ from lrkit.core.errors import LrkitError, some
 from lrkit.core.log import log, progress
 from lrkit.experiment.device import choose_device
 from lrkit.experiment.model_dir import ModelDir
+from lrkit.experiment.weights import count_parameters
 from lrkit.features.augment import AugmentSettings, jitter, pad_clips
 from lrkit.features.senses import Clip, Sense
 from lrkit.features.store import FeatureSet
@@ -42,7 +43,7 @@ class TrainedRecognizer:
         network = self.files.load("recognizer").to(self.device)
         assert isinstance(network, Ensemble)
         self.members = network.recognizers
-        self.parameters = sum(parameter.numel() for parameter in network.parameters())
+        self.parameters = count_parameters(network)
         self.config, self.tokenizer = self.files.config, self.files.tokenizer
         self.tta = self.config.tta.replace(copies=tta)
 

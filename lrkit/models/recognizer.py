@@ -81,7 +81,8 @@ class Recognizer(nn.Module):
         self.width = streams * outputs
         """Of the streams side by side, which is what a head reads."""
         self.ctc_output = nn.Linear(self.width, tokens) if settings.ctc else None
-        self.decoder = settings.decoder and settings.decoder.build(streams, outputs, tokens)
+        decoder = settings.decoder
+        self.decoder = decoder.build(streams, outputs, tokens) if decoder else None
         self.state_output = None
         if settings.word_states and word_tokens:
             self.state_output = nn.Linear(self.width, state_count(tokens, settings.word_states))

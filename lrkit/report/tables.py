@@ -6,6 +6,7 @@ from pathlib import Path
 
 from lrkit.core.files import read_lines
 from lrkit.experiment.config import Config
+from lrkit.experiment.model_dir import ModelDir
 from lrkit.inference.conditions import AS_RECORDED, Conditions
 from lrkit.inference.decode import decode
 from lrkit.inference.network import TrainedRecognizer
@@ -40,18 +41,14 @@ def noise_table(models: Sequence[Path], snrs: Sequence[float], device: str = "au
     ]
     rows = []
     for path in models:
-        model = TrainedRecognizer(path, device).config.model
+        model = ModelDir(path).config.model
         heard = columns if "audio" in model.senses else [AS_RECORDED] * len(columns)
-        scores = [
-            _score(decode(path, device=device, conditions=conditions)) for conditions in heard
-        ]
-        rows.append(
-            [
-                _literal(path.resolve().name),
-                MODALITY_NAMES[model.modality],
-                *map(_with_interval, scores),
-            ]
-        )
+        cells = {
+            conditions: _with_interval(_score(decode(path, device=device, conditions=conditions)))
+            for conditions in dict.fromkeys(heard)
+        }
+        names = _literal(path.resolve().name), MODALITY_NAMES[model.modality]
+        rows.append([*names, *(cells[conditions] for conditions in heard)])
     return _markdown(["Model", "Senses", "Clean", *(f"Babble at {x:g} dB" for x in snrs)], rows)
 
 

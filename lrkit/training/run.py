@@ -15,6 +15,7 @@ from lrkit.experiment.config import Config, differences
 from lrkit.experiment.device import choose_device
 from lrkit.experiment.model_dir import Card, Kind, ModelDir, build_network
 from lrkit.experiment.training_settings import TrainingSettings
+from lrkit.experiment.weights import count_parameters
 from lrkit.text.tokens import Tokenizer
 from lrkit.training.freezing import check_parts
 from lrkit.training.initialise import initialise, parts_of
@@ -69,7 +70,7 @@ class Run:
             if not resuming:
                 inherited = start.training_clips() if start else ()
                 model.begin(card, config, tokenizer, {*clips, *inherited})
-            size = sum(parameter.numel() for parameter in network.parameters())
+            size = count_parameters(network)
             log.info("training %s parameters on %s", f"{size:,}", device)
             model.finish(network, Trainer(task, settings, self.out, device, config.seed).run())
 
