@@ -3,12 +3,18 @@
 #   default_config   the system to train unless --config names another
 #   data_options     the names of its corpus's options, each a variable that holds its default
 #   prepare_data     a function that writes the data directories under its first argument
-# and, where they apply: download_corpus (a function), grammar (a file) and size.
+# and, where they apply:
+#   download_corpus  a function for stage 0
+#   choose_settings  a function that fills `overrides` with what the corpus changes in a system
+#   task             sentences (the default) or words; see stages.sh
+#   grammar, lm_order, size
 
 set -euo pipefail
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 # shellcheck source=utils/options.sh
 source "$root/utils/options.sh"
+# shellcheck source=recipes/stages.sh
+source "$root/recipes/stages.sh"
 
 usage() {
   cat <<END
@@ -21,6 +27,8 @@ usage: $0 [--option value]...
   --tag TAG                   name the experiment exp/<config>_<tag>
   --size paper|small          --modality video|audio|av
   --init EXP                  --set KEY=VALUE (repeatable)
+  --store lossless|compact    how features are kept; compact is lossy and far smaller
+  --lm-text FILE              more sentences for the language models, one on each line
   --jobs N                    --overwrite: replace a model that has other data or settings
 
 Options of this corpus: $(printf -- '--%s ' "${data_options[@]//_/-}")
@@ -29,25 +37,34 @@ END
 
 read_options() {
   stage=0 stop_stage=7 work=$(dirname "$0") config=${default_config:?} tag="" jobs="" overwrite=""
-  size=${size:-paper} modality="" init="" changes=()
+  size=${size:-paper} modality="" init="" store="" lm_text="" changes=() overrides=()
+  task=${task:-sentences}
   experiment_options=(size modality init)
-  parse_options "stage stop_stage work config tag jobs ${experiment_options[*]} ${data_options[*]:?}" "$@"
+  local common="stage stop_stage work config tag jobs store lm_text"
+  parse_options "$common ${experiment_options[*]} ${data_options[*]:?}" "$@"
   [[ $stage$stop_stage == [0-7][0-7] ]] || die "--stage and --stop-stage are numbers from 0 to 7"
   ((stage <= stop_stage)) || die "--stage $stage is after --stop-stage $stop_stage"
   [[ $tag != */* ]] || die "--tag cannot have a / in it"
   [[ $size == paper || $size == small ]] || die "--size is paper or small"
   [[ $modality =~ ^(video|audio|av|)$ ]] || die "--modality is video, audio or av"
-  make_absolute corpus test_list init
+  [[ $store =~ ^(lossless|compact|)$ ]] || die "--store is lossless or compact"
+  [[ $task == sentences || -z $lm_text ]] || die "--lm-text: single words need no language model"
+  make_absolute corpus test_list dev_list lm_text init
 
   data=$work/data
   exp=$work/exp/$(basename "${config%.y*ml}")${tag:+_$tag}
   recall "$work/.options" "${data_options[@]}"
   [[ -z $changed || $stage -le 1 ]] || die "$changed differs from what made $data; run from --stage 1"
+  recall "$work/.options" store
+  [[ -z $changed || $stage -le 2 ]] || die "--store differs from before; run from --stage 2"
+  recall "$work/.options" lm_text
+  [[ -z $changed || $stage -le 5 ]] || die "--lm-text differs from before; run from --stage 5"
   recall "$exp/.options" "${experiment_options[@]}"
   recall_changes "$exp/.options"
   if [[ -n $changed && $stage -ge 5 ]]; then
     die "$changed differs from what trained $exp; run from --stage 2, with a new --tag"
   fi
+  if [[ $(type -t choose_settings) ]]; then choose_settings; fi
 }
 
 # Remembered at once for a new experiment, so that an interrupted run resumes without repeats.
@@ -57,11 +74,11 @@ remember_experiment() {
   remember_changes "$exp/.options"
 }
 
-# Sets `selected` to a --set for each change whose key matches the pattern.
+# select_changes PATTERN CHANGE...: sets `selected` to a --set for each whose key matches.
 select_changes() {
   selected=()
   local change
-  for change in ${changes[@]+"${changes[@]}"}; do
+  for change in "${@:2}"; do
     if [[ $change =~ $1 ]]; then selected+=(--set "$change"); fi
   done
 }
@@ -71,7 +88,21 @@ begin_stage() {
   printf '\n== Stage %s: %s (at %d:%02d)\n' "$1" "$2" $((SECONDS / 60)) $((SECONDS % 60)) >&2
 }
 
-has_subword_tokens() { grep -qs ▁ "$exp/tokens.txt"; }
+has_output() {
+  case $1 in
+    0) true ;; # `lrkit prep` knows best what is missing
+    1) [[ -e $data/train/utt2spk ]] ;;
+    2) [[ -d $data/train/feats ]] ;;
+    *) "${task}_has" "$1" ;;
+  esac
+}
+
+require_earlier_stages() {
+  local first=$stage
+  while ((first > 0)) && ! has_output $((first - 1)); do first=$((first - 1)); done
+  ((first == stage)) ||
+    die "stage $stage needs what stage $first writes in $work; run from --stage $first" 1
+}
 
 # For `lrkit results`.
 record_call() {
@@ -81,98 +112,42 @@ record_call() {
   printf '%d\t%s\n' $SECONDS "$call" >>"$exp/log/recipe_calls"
 }
 
-train_network() {
-  local command=$1
-  shift
-  lrkit "$command" "${system[@]}" --train "$data/train" --dev "$data/dev" \
-    ${overwrite:+--overwrite} "$@"
-}
-
 run_stages() {
-  select_changes .
+  select_changes . ${overrides[@]+"${overrides[@]}"} ${changes[@]+"${changes[@]}"}
   system=(--config "$config" --size "$size" ${modality:+--set "model.modality=$modality"})
   system+=(${selected[@]+"${selected[@]}"})
   # A wrong setting must stop the run now, before it is remembered.
   if [[ $given =~ \ (config|set)\  ]]; then lrkit info "${system[@]:1}" >/dev/null; fi
-  [[ -e $work/.options ]] || remember "$work/.options" "${data_options[@]}"
+  require_earlier_stages
+  has_output 1 || remember "$work/.options" "${data_options[@]}"
+  remember "$work/.options" store lm_text
   if [[ -n $overwrite || ! (-e $exp/model.json || -e $exp/pretrain/model.json) ]]; then
     remember_experiment
   fi
 
-  if [[ -z ${corpus:-} && $(type -t download_corpus) ]] && begin_stage 0 download; then
-    download_corpus "$work/downloads"
-  fi
+  if [[ $(type -t download_corpus) ]] && begin_stage 0 download; then download_corpus; fi
 
   if begin_stage 1 "data preparation"; then
-    prepare_data "$data" "${corpus:-$work/downloads}"
+    prepare_data "$data"
     remember "$work/.options" "${data_options[@]}"
   fi
 
+  train_sets=("$data/train")
+  if grep -qs '"splits": ".*pretrain' "$data/prep.json"; then train_sets+=("$data/pretrain"); fi
+
   if begin_stage 2 features; then
-    lrkit extract "$data"/{train,dev,test} "${system[@]}" ${jobs:+--jobs "$jobs"}
+    lrkit extract "${train_sets[@]}" "$data"/{dev,test} "${system[@]}" ${jobs:+--jobs "$jobs"} \
+      ${store:+--store "$store"}
   fi
 
-  if [[ -z $init ]] && begin_stage 3 "front-end pretraining"; then
-    train_network pretrain --out "$exp/pretrain"
-  fi
-
-  if begin_stage 4 training; then
-    local start=$init
-    [[ -n $start || -e $exp/pretrain/skipped ]] || start=$exp/pretrain
-    train_network train --out "$exp" ${start:+--init "$start"}
-    # Unless it was given, the modality is the config's.
-    if [[ -z $modality && -e $exp/config.yaml ]]; then
-      modality=$(sed -n 's/^  modality: //p' "$exp/config.yaml")
-    fi
-    remember_experiment
-  fi
-
-  if begin_stage 5 "language models"; then
-    lrkit lm ngram "$data/train" --order 3 --out "$work/lm.arpa"
-    if has_subword_tokens; then
-      lrkit lm ngram "$data/train" --order 5 --model "$exp" --out "$exp/lm_tokens.arpa"
-    fi
-    select_changes '^lm[.=]'
-    lrkit lm lstm "$data/train" --model "$exp" --out "$exp/lm_lstm" ${overwrite:+--overwrite} \
-      ${selected[@]+"${selected[@]}"}
-    remember_experiment
-  fi
-
-  if begin_stage 6 decoding; then
-    select_changes '^(search|tta)[.=]'
-    local tune=(lrkit tune --model "$exp" ${selected[@]+"${selected[@]}"})
-    local lms=(--lm none --lm "$work/lm.arpa" --lm "$exp/lm_lstm") token_lm=$exp/lm_tokens.arpa
-    has_subword_tokens && [[ -e $token_lm ]] || token_lm=""
-    "${tune[@]}" "${lms[@]}" ${token_lm:+--lm "$token_lm"} ${grammar:+--no-default}
-    if [[ -n ${grammar:-} ]]; then "${tune[@]}" --grammar "$grammar"; fi
-    remember_experiment
-    lrkit decode --model "$exp" --lm none --out "$exp/decode_test_nolm"
-    lrkit decode --model "$exp" --lm "$work/lm.arpa" --out "$exp/decode_test_ngram"
-    lrkit decode --model "$exp" --lm "$exp/lm_lstm" --out "$exp/decode_test_lstm"
-    if [[ -n $token_lm ]]; then
-      lrkit decode --model "$exp" --lm "$token_lm" --out "$exp/decode_test_tokens"
-    fi
-    lrkit decode --model "$exp"
-  fi
-
-  if begin_stage 7 scoring; then
-    [[ -e $exp/decode_test/text ]] || die "$exp has no decoding; run --stage 6" 1
-    local decoding
-    for decoding in "$exp"/decode_test_{nolm,ngram,lstm,tokens}; do
-      if [[ -e $decoding/text ]]; then lrkit score "$decoding" >/dev/null; fi
-    done
-    lrkit score "$exp/decode_test"
-    echo
-    (cd "$exp" && grep -H WER decode_test{_nolm,_ngram,_lstm,_tokens,}/score/result.txt 2>/dev/null || true) |
-      awk -F'/score/result.txt:' '{ printf "%-18s %s\n", $1, $2 }'
-  fi
+  "${task}_stages"
 }
 
 read_options "$@"
 call=bash$(printf ' %q' "$0" "$@")
 # shellcheck source=utils/path.sh
 source "$root/utils/path.sh"
-show_options work config tag "${experiment_options[@]}" "${data_options[@]}"
+show_options work config tag "${experiment_options[@]}" "${data_options[@]}" store lm_text
 trap record_call EXIT
 run_stages
 printf '\nDone in %d:%02d.\n' $((SECONDS / 60)) $((SECONDS % 60)) >&2

@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2034 # variables are passed by name
+# shellcheck shell=bash disable=SC2034,SC2154 # variables are passed by name
 # Parsing and remembering a recipe's options. Each option is a variable; nothing is evaluated.
 
 die() {
@@ -97,5 +97,6 @@ show_options() {
   for name; do
     if [[ -n ${!name} ]]; then printf '%-14s %s\n' "--${name//_/-}" "${!name}"; fi
   done
+  for change in ${overrides[@]+"${overrides[@]}"}; do printf '%-14s %s\n' "(recipe)" "$change"; done
   for change in ${changes[@]+"${changes[@]}"}; do printf '%-14s %s\n' --set "$change"; done
 } >&2

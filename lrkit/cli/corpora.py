@@ -1,5 +1,6 @@
-"""`lrkit download` and `lrkit prep`."""
+"""`lrkit download`, `lrkit unpack` and `lrkit prep`."""
 
+from importlib import import_module
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -11,6 +12,9 @@ download = command_group("Stage 0: fetch a corpus.")
 prep = command_group("Stage 1: write a corpus as train, dev and test data directories.")
 
 Data = Annotated[Path, Argument(help="Where train, dev and test are written.")]
+Source = Annotated[Path, Argument(help="The unpacked corpus. Nothing is written there.")]
+Pretrain = Annotated[bool, Option(help="Write the pretrain set too, cut into segments.")]
+MaxSeconds = Annotated[float, Option(min=1, max=600, help="Of a pretrain segment.")]
 SPEAKERS_HELP = "Talkers, such as 1,2,20-22, or all."
 
 
@@ -27,6 +31,17 @@ def download_grid(
 
     talkers = grid.parse_talkers(speakers)
     grid_download.download_grid(out, talkers, record_url or grid_download.RECORD_URL)
+
+
+def unpack(
+    corpus: Literal["lrs2", "lrs3", "lrw", "cmlr"],
+    source: Annotated[Path, Argument(help="The folder of downloaded archives and lists.")],
+    out: Annotated[Path, Argument(help="Where the corpus is unpacked.")],
+) -> None:
+    """Stage 0: unpack a licensed corpus, or say where to apply for it."""
+    from lrkit.corpora import archives
+
+    archives.unpack(import_module(f"lrkit.corpora.{corpus}").SHIPMENT, source, out)
 
 
 @prep.command("grid")
@@ -54,6 +69,50 @@ def prep_grid(
         dev_fraction=dev_fraction,
         seed=seed,
     )
+
+
+@prep.command("lrs2")
+def prep_lrs2(
+    source: Source, data: Data, pretrain: Pretrain = True, max_seconds: MaxSeconds = 15
+) -> None:
+    """LRS2, with the test set's NF and MV subsets."""
+    from lrkit.corpora import lrs2
+
+    lrs2.prepare(source, data, pretrain=pretrain, max_seconds=max_seconds)
+
+
+@prep.command("lrs3")
+def prep_lrs3(
+    source: Source,
+    data: Data,
+    pretrain: Pretrain = True,
+    max_seconds: MaxSeconds = 15,
+    dev_fraction: Annotated[float, Option(min=0, max=0.9, help="Of trainval's talks.")] = 0.04,
+    dev_list: Annotated[Path | None, Option(help="Take these trainval clips instead.")] = None,
+) -> None:
+    """LRS3, with a dev set of whole talks."""
+    from lrkit.corpora import lrs3
+
+    lrs3.prepare(
+        source, data, pretrain=pretrain, max_seconds=max_seconds, dev_fraction=dev_fraction,
+        dev_list=dev_list,
+    )  # fmt: skip
+
+
+@prep.command("lrw")
+def prep_lrw(source: Source, data: Data) -> None:
+    """LRW's word clips, with their word boundaries."""
+    from lrkit.corpora import lrw
+
+    lrw.prepare(source, data)
+
+
+@prep.command("cmlr")
+def prep_cmlr(source: Source, data: Data) -> None:
+    """CMLR's Mandarin sentences."""
+    from lrkit.corpora import cmlr
+
+    cmlr.prepare(source, data)
 
 
 @prep.command("demo")

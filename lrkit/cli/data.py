@@ -1,7 +1,7 @@
 """`lrkit data` and `lrkit extract`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, Option
 
@@ -61,6 +61,13 @@ def extract(
     jobs: Jobs = None,
     landmark_model: LandmarkModel = None,
     min_kept: Annotated[float, Option(min=0, max=1, help="Fail if less is usable.")] = 0.5,
+    store: Annotated[
+        Literal["lossless", "compact"] | None,
+        Option(help="compact is lossy and far smaller.", show_default="as stored, or lossless"),
+    ] = None,
+    allow_pipes: Annotated[
+        bool, Option("--allow-pipes", help="Run the shell commands in wav.scp and video.scp.")
+    ] = False,
 ) -> None:
     """Stage 2: track faces, and store mouth crops and sound."""
     if (config is None) == (model is None) or (model and changes):
@@ -72,5 +79,5 @@ def extract(
     for directory in directories:
         extract.extract(
             directory, system.crop, jobs=jobs, landmark_model=landmark_model, min_kept=min_kept,
-            hears="audio" in system.model.senses,
+            modality=system.model.modality, form=store, allow_pipes=allow_pipes,
         )  # fmt: skip

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from typer import Argument, Exit, Option
 
 from lrkit.cli.options import Changes, Device, Grammar, LandmarkModel, Lm, Model, TestData
-from lrkit.core.errors import MediaError
+from lrkit.core.errors import MediaError, UsageError
 from lrkit.core.log import log
 
 TUNED = "as tuned"
@@ -57,10 +57,14 @@ def decode(
     snr: Annotated[float | None, Option(help="Of the noise, in dB.")] = None,
     av_shift: Annotated[int, Option(help="Delay the video by so many frames.")] = 0,
     seed: Annotated[int, Option(min=0, help="For the noise.")] = 0,
+    boundaries: Annotated[
+        bool | None, Option(help="Tell a word classifier which frames show the word.")
+    ] = None,
     device: Device = "auto",
 ) -> None:
     """Stage 6: transcribe a data directory. --lm or --grammar replaces the model's stored pair."""
-    from lrkit.inference import decode
+    from lrkit.experiment.model_dir import ModelDir
+    from lrkit.inference import classify, decode
     from lrkit.inference.conditions import Conditions
 
     changes = {
@@ -72,6 +76,14 @@ def decode(
         "length_bonus": length_bonus,
     }
     given = {"modality": modality, "noise": noise, "snr": snr, "av_shift": av_shift, "seed": seed}
+    if ModelDir(model).card.kind == "word_classifier":
+        searching = (lm, grammar, tta, modality, noise, snr, av_shift or None, *changes.values())
+        if any(option is not None for option in searching):
+            raise UsageError(f"{model} is a word classifier, which has no search, LM or sound")
+        classify.classify(model, data=data, out=out, device=device, boundaries=boundaries)
+        return
+    if boundaries is not None:
+        raise UsageError(f"--boundaries is for a word classifier, and {model} is not one")
     decode.decode(
         model, data=data, out=out, lm=lm, grammar=grammar, device=device, changes=changes,
         conditions=Conditions.parse(given, "options"), tta=tta,

@@ -13,12 +13,14 @@ from lrkit.core.log import ConsoleHandler, log
 
 app = command_group("Lip reading, from raw video to a scored transcript.")
 app.add_typer(corpora.download, name="download", rich_help_panel="Data")
+app.command(rich_help_panel="Data")(corpora.unpack)
 app.add_typer(corpora.prep, name="prep", rich_help_panel="Data")
 app.add_typer(data.app, name="data", rich_help_panel="Data")
 app.command(rich_help_panel="Data")(data.extract)
 app.command(rich_help_panel="Training")(training.pretrain)
 app.command(rich_help_panel="Training")(training.train)
 app.add_typer(training.lm, name="lm", rich_help_panel="Training")
+app.command(rich_help_panel="Training")(training.estimate)
 app.command(rich_help_panel="Training")(training.info)
 for command in (decoding.tune, decoding.decode, scoring.score, decoding.transcribe):
     app.command(rich_help_panel="Reading lips")(command)

@@ -14,7 +14,10 @@ def score(
         Path | None, Argument(metavar="[REF]", help="A Kaldi text file, or alone, a decoding.")
     ] = None,
     hypotheses: Annotated[Path | None, Argument(metavar="[HYP]", help="A Kaldi text file.")] = None,
-    unit: Literal["word", "char"] = "word",
+    unit: Annotated[
+        Literal["word", "char"] | None,
+        Option(show_default="char for Chinese and Japanese, else word"),
+    ] = None,
     out: Annotated[
         Path | None, Option(help="Where reports go.", show_default="in the decoding")
     ] = None,
@@ -27,13 +30,11 @@ def score(
     if reference is None or hypotheses is None:
         decoding = files.find_decoding(reference)
         reference, hypotheses = decoding / files.REFERENCE, decoding / files.HYPOTHESES
-        out = out or decoding / files.REPORTS / ("" if unit == "word" else unit)
+        out = out or decoding / files.REPORTS / ("char" if unit == "char" else "")
     result = files.score_files(reference, hypotheses, unit)
     if out:
         files.write_reports(result, str(hypotheses), out, seed)
     if as_json:
         print(json.dumps(files.figures(result, seed)))
     else:
-        print(
-            *reports.summary(result, str(hypotheses)), "", reports.headline(result, seed), sep="\n"
-        )
+        print(*reports.overview(result, str(hypotheses), seed), sep="\n")

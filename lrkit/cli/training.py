@@ -22,7 +22,7 @@ from lrkit.core.errors import UsageError
 
 lm = command_group("Stage 5: language models.")
 
-Train = Annotated[Path, Option(help="The training data directory.")]
+Train = Annotated[list[Path], Option(help="A training data directory; repeatable.")]
 Dev = Annotated[Path, Option(help="Held-out data, on which epochs are chosen.")]
 Out = Annotated[Path, Option(help="The model directory to write, or to resume.")]
 Init = Annotated[Path | None, Option(help="Start from this model's layers.")]
@@ -60,8 +60,31 @@ def _training_command(task: Literal["pretrain", "train"], summary: str) -> Calla
     return command
 
 
-pretrain = _training_command("pretrain", "Stage 3: pretrain the visual front end on word clips.")
+pretrain = _training_command("pretrain", "Stage 3: train a word classifier, for its front end.")
 train = _training_command("train", "Stage 4: train a recogniser.")
+
+
+def estimate(
+    config: ConfigName,
+    train: Train,
+    init: Init = None,
+    size: Size = "paper",
+    changes: Changes = None,
+    only_words: Annotated[bool, Option("--only-words", help="Count `pretrain` alone.")] = False,
+) -> None:
+    """Say roughly how long stages 3 and 4 would take without a GPU. With one, say nothing."""
+    import torch
+
+    from lrkit.tasks.estimate import estimate, roughly
+
+    if not torch.cuda.is_available():
+        words, sentences = estimate(
+            read_config(config, size, changes), train, init is not None and not only_words
+        )
+        print(
+            f"There is no GPU. With {torch.get_num_threads()} CPU threads, the {size} size would "
+            f"train for roughly {roughly(words if only_words else words + sentences)}."
+        )
 
 
 def info(

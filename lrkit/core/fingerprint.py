@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,10 +21,10 @@ def file_digest(path: Path, algorithm: str = "sha256") -> str:
         return hashlib.file_digest(file, algorithm).hexdigest()
 
 
-def file_version(path: Path) -> str | None:
+def file_version(path: str | Path) -> str | None:
     """Size and modification time, for files too many to hash. None if there is no such file."""
     try:
-        status = path.stat()
+        status = os.stat(path)  # noqa: PTH116 - making a Path costs more than the call
     except OSError:
         return None
     return f"{status.st_size}-{status.st_mtime_ns}"

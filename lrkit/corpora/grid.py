@@ -11,6 +11,7 @@ from lrkit.core.errors import LrkitError, UsageError, some
 from lrkit.core.files import locked, read_lines
 from lrkit.core.fingerprint import file_digest
 from lrkit.core.log import log, progress, stage_log
+from lrkit.corpora.layout import contents, require_outside
 from lrkit.corpora.splits import write_splits
 from lrkit.data.directory import TimedWord, Utterance
 from lrkit.data.splits import hold_out
@@ -66,8 +67,7 @@ def prepare(
     """Write `out`/train, dev and test. Without `talkers`, take all that `source` has."""
     if not source.is_dir():
         raise LrkitError(f"{source}: no such folder; `lrkit download grid` (stage 0) fetches GRID")
-    if out.resolve().is_relative_to(source.resolve()):
-        raise UsageError(f"{out} is inside the corpus; choose a folder outside it")
+    require_outside(out, source)
     if test_list and protocol == "unseen":
         raise UsageError(
             "the unseen protocol has its own test set; drop --test-list (in a recipe: '')"
@@ -102,7 +102,7 @@ def _read_corpus(
 ) -> tuple[list[Utterance], dict[str, str]]:
     videos, alignments, rejected = _find_files(source)
     if not videos:
-        found = some(sorted(path.name for path in source.iterdir()), 6) or "nothing"
+        found = contents(source)
         raise LrkitError(f"{source}: expected GRID clips such as s1/bbaf2n.mpg; found {found}")
     if missing := sorted(set(talkers or ()) - {talker for talker, _ in videos}):
         raise LrkitError(f"{source}: no video of talker {some([str(n) for n in missing])}")

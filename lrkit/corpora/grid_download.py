@@ -1,15 +1,13 @@
 """Fetching GRID from its Zenodo record, which gives each archive's checksum."""
 
-import os
-import zipfile
-import zlib
 from collections.abc import Iterable
 from pathlib import Path
 
 from lrkit.core.download import download, fetch_json
 from lrkit.core.errors import LrkitError, some
 from lrkit.core.files import locked, read_lines, write_lines
-from lrkit.core.log import log, progress, stage_log
+from lrkit.core.log import log, stage_log
+from lrkit.core.unpacking import unpack_archive
 
 RECORD_URL = "https://zenodo.org/api/records/3625687"
 
@@ -53,15 +51,5 @@ def _is_unpacked(out: Path, archive: str) -> bool:
 def _unpack(archive: Path) -> None:
     out = archive.parent
     _manifest(out, archive.name).unlink(missing_ok=True)
-    try:
-        with zipfile.ZipFile(archive) as packed:
-            names = [name for name in packed.namelist() if not name.startswith("__MACOSX")]
-            unpacked = []
-            with progress(f"unpacking {archive.name}", len(names)) as advance:
-                for name in names:
-                    unpacked.append(os.path.relpath(packed.extract(name, out), out))
-                    advance(1)
-    except (zipfile.BadZipFile, zlib.error) as error:
-        raise LrkitError(f"{archive}: {error}") from None
-    write_lines(_manifest(out, archive.name), unpacked)
+    write_lines(_manifest(out, archive.name), unpack_archive([archive], out))
     archive.unlink()

@@ -24,7 +24,7 @@ def write_splits(
     if empty := [name for name, utterances in splits.items() if not utterances]:
         raise LrkitError(f"{out}: the corpus and options leave nothing for {some(empty)}")
     for held in ("dev", "test"):
-        if leaked := shared_footage(splits["train"], splits[held]):
+        if leaked := shared_footage(splits["train"], splits[held], follow_links=False):
             raise LrkitError(f"{out}: train and {held} would share {some(leaked)}")
     sizes = {name: len(utterances) for name, utterances in splits.items()}
     summary = ", ".join(f"{name} {size}" for name, size in sizes.items())
@@ -43,7 +43,10 @@ def write_splits(
         else:
             (out / name / FACE_POSITION).unlink(missing_ok=True)
     write_table(out / "rejected", rejected)
-    write_json(record, {**settings, "utterances": sizes, "rejected": len(rejected)})
+    write_json(
+        record,
+        {**settings, "splits": " ".join(splits), "utterances": sizes, "rejected": len(rejected)},
+    )
     stamp.record()
     log.info("%s: %s, rejected %d", out, summary, len(rejected))
     if rejected:

@@ -1,16 +1,19 @@
 """A data directory in memory: a list of utterances, read from and written to Kaldi tables."""
 
+import sys
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
 from lrkit.core.errors import LrkitError, some
 from lrkit.core.files import read_lines, write_lines
+from lrkit.data.carried import carry
 from lrkit.data.tables import parse_time, read_table, write_table
 
-FACE_POSITION = "face_position.json"
+TABLES = ("utt2spk", "text", "video.scp", "wav.scp", "segments", "utt2subset", "feats.scp")
+FACE_POSITION, FRAME_SHIFT = "face_position.json", "frame_shift"
 # Present while the tables are being replaced, when they may disagree with each other.
 UNFINISHED = ".unfinished"
 
@@ -38,10 +41,16 @@ class Utterance:
     words: tuple[TimedWord, ...] = ()
     """Word times, in seconds from the start of the utterance."""
     subset: str | None = None
+    matrix: str | None = field(default=None, repr=False)  # `prep`'s stamp hashes the repr
+    """Its entry in a feats.scp from Kaldi."""
 
     @property
     def recording(self) -> str:
         return self.segment.recording if self.segment else self.id
+
+
+def is_command(entry: str | None) -> bool:
+    return entry is not None and entry.endswith("|")
 
 
 def read_data_dir(directory: Path) -> list[Utterance]:
@@ -67,9 +76,8 @@ def read_complete_utterances(directory: Path) -> tuple[list[Utterance], dict[str
         )
     if (directory / UNFINISHED).exists():
         raise LrkitError(f"{directory}: writing it was interrupted; run that command again")
-    speakers, texts, videos, audios, segments, subsets = (
-        read_table(directory / name) if (directory / name).exists() else {}
-        for name in ("utt2spk", "text", "video.scp", "wav.scp", "segments", "utt2subset")
+    speakers, texts, videos, audios, segments, subsets, matrices = (
+        read_table(directory / name) if (directory / name).exists() else {} for name in TABLES
     )
     words = _read_word_times(directory / "words.ctm")
     utterances, problems = [], {}
@@ -77,25 +85,26 @@ def read_complete_utterances(directory: Path) -> tuple[list[Utterance], dict[str
         segment = _parse_segment(directory, name, segments[name]) if name in segments else None
         recording = segment.recording if segment else name
         video, audio = videos.get(recording) or None, audios.get(recording) or None
+        matrix = matrices.get(name) or None
         if len(speakers.get(name, "").split()) != 1:
             problems[name] = "needs one speaker in utt2spk"
         elif texts and name not in texts:
             problems[name] = "is missing from text"
         elif segments and not segment:
             problems[name] = "is missing from segments"
-        elif not video and not audio:
-            problems[name] = "has no recording in video.scp or wav.scp"
+        elif not (video or audio or matrix):
+            problems[name] = "has no recording in video.scp or wav.scp, nor a line in feats.scp"
         else:
-            text = " ".join(texts[name].split()) if texts else None
+            text = sys.intern(" ".join(texts[name].split())) if texts else None
             times, subset = words.get(name, ()), subsets.get(name)
             utterances.append(
-                Utterance(name, speakers[name], text, video, audio, segment, times, subset)
+                Utterance(name, speakers[name], text, video, audio, segment, times, subset, matrix)
             )
     return utterances, problems
 
 
 def _parse_segment(directory: Path, name: str, value: str) -> Segment:
-    where, fields = f"{directory / 'segments'}: {name}", value.split()
+    where, fields = f"{directory}/segments: {name}", value.split()
     if len(fields) != 3:
         raise LrkitError(f"{where}: expected a recording, a start and an end, found '{value}'")
     segment = Segment(fields[0], parse_time(fields[1], where), parse_time(fields[2], where))
@@ -105,15 +114,16 @@ def _parse_segment(directory: Path, name: str, value: str) -> Segment:
 
 
 def _read_word_times(path: Path) -> dict[str, tuple[TimedWord, ...]]:
-    words = defaultdict(list)
+    words, file = defaultdict(list), str(path)
     for number, line in read_lines(path) if path.exists() else ():
-        where, fields = f"{path}:{number}", line.split()
+        where, fields = f"{file}:{number}", line.split()
         if line.startswith(";;"):
             continue
         if len(fields) not in (5, 6):
             raise LrkitError(f"{where}: expected utterance, channel, start, duration and word")
         start, duration = parse_time(fields[2], where), parse_time(fields[3], where)
-        words[fields[0]].append(TimedWord(fields[4], start, round(start + duration, 6)))
+        timed = TimedWord(sys.intern(fields[4]), start, round(start + duration, 6))
+        words[sys.intern(fields[0])].append(timed)
     return {name: tuple(sorted(spans, key=lambda w: w.start)) for name, spans in words.items()}
 
 
@@ -125,34 +135,36 @@ def speaker_table(utterances: Iterable[Utterance]) -> dict[str, str]:
     return {speaker: " ".join(sorted(names)) for speaker, names in spoken.items()}
 
 
-def write_data_dir(directory: Path, utterances: Sequence[Utterance]) -> None:
-    """Replace the tables of `directory`. Features and other files stay."""
-    tables = {
-        "utt2spk": {u.id: u.speaker for u in utterances},
-        "spk2utt": speaker_table(utterances),
-        "text": {u.id: u.text for u in utterances if u.text is not None},
-        "video.scp": {u.recording: u.video for u in utterances if u.video},
-        "wav.scp": {u.recording: u.audio for u in utterances if u.audio},
-        "segments": {u.id: " ".join(map(str, u.segment)) for u in utterances if u.segment},
-        "utt2subset": {u.id: u.subset for u in utterances if u.subset},
-    }
-    word_times = [
-        f"{u.id} 1 {start:.3f} {end - start:.3f} {word}"
-        for u in sorted(utterances, key=lambda u: u.id)
-        for word, start, end in u.words
-    ]
+def write_data_dir(
+    directory: Path, utterances: Sequence[Utterance], sources: Sequence[Path] = ()
+) -> None:
+    """Replace the tables of `directory`. Kaldi's others come from `sources`, or else stay."""
     directory.mkdir(parents=True, exist_ok=True)
     (directory / UNFINISHED).touch()
-    for name, table in tables.items():
+    for name, table in _tables(utterances):
         if table or name == "utt2spk":
             write_table(directory / name, table)
         else:
             (directory / name).unlink(missing_ok=True)
-    if word_times:
+    if any(utterance.words for utterance in utterances):
+        word_times = (
+            f"{u.id} 1 {start:.3f} {end - start:.3f} {word}"
+            for u in sorted(utterances, key=lambda u: u.id)
+            for word, start, end in u.words
+        )
         write_lines(directory / "words.ctm", word_times)
     else:
         (directory / "words.ctm").unlink(missing_ok=True)
-    if (frames := directory / "utt2num_frames").exists():
-        known = read_table(frames)
-        write_table(frames, {u.id: known[u.id] for u in utterances if u.id in known})
+    carry(sources or [directory], directory, utterances)
     (directory / UNFINISHED).unlink()
+
+
+def _tables(utterances: Sequence[Utterance]) -> Iterator[tuple[str, dict[str, str]]]:
+    yield "utt2spk", {u.id: u.speaker for u in utterances}
+    yield "spk2utt", speaker_table(utterances)
+    yield "text", {u.id: u.text for u in utterances if u.text is not None}
+    yield "video.scp", {u.recording: u.video for u in utterances if u.video}
+    yield "wav.scp", {u.recording: u.audio for u in utterances if u.audio}
+    yield "segments", {u.id: " ".join(map(str, u.segment)) for u in utterances if u.segment}
+    yield "utt2subset", {u.id: u.subset for u in utterances if u.subset}
+    yield "feats.scp", {u.id: u.matrix for u in utterances if u.matrix}

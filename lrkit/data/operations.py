@@ -9,6 +9,7 @@ from lrkit.core.files import copy_file, locked, read_text, write_text
 from lrkit.core.log import log
 from lrkit.data.directory import (
     FACE_POSITION,
+    FRAME_SHIFT,
     UNFINISHED,
     Utterance,
     read_complete_utterances,
@@ -17,7 +18,7 @@ from lrkit.data.directory import (
 )
 from lrkit.data.splits import shuffled
 from lrkit.data.tables import read_rows, write_table
-from lrkit.data.validate import TABLES
+from lrkit.data.validate import KEYED_FILES
 
 
 def fix(directory: Path) -> None:
@@ -45,7 +46,7 @@ def fix(directory: Path) -> None:
 
 
 def _copy_tables(source: Path, target: Path) -> None:
-    for name in (*TABLES, "words.ctm"):
+    for name in (*KEYED_FILES, "words.ctm"):
         if (source / name).exists():
             copy_file(source / name, target / name)
 
@@ -93,6 +94,7 @@ def combine(target: Path, sources: Sequence[Path]) -> None:
     for table, having in (
         ("text", {u.text is None for u in joined}),
         (FACE_POSITION, {(source / FACE_POSITION).exists() for source in sources}),
+        ("feats.scp", {u.matrix is None for u in joined}),
         ("segments", {u.segment is None for u in joined}),
     ):
         if len(having) > 1:
@@ -103,16 +105,22 @@ def combine(target: Path, sources: Sequence[Path]) -> None:
 def _write_derived(target: Path, utterances: list[Utterance], sources: Sequence[Path]) -> None:
     if target.resolve() in {source.resolve() for source in sources}:
         raise UsageError(f"{target} is also a source; write to a new directory")
-    positions = {read_text(p): p for s in sources if (p := s / FACE_POSITION).exists()}
-    if len(positions) > 1:
-        raise LrkitError(f"{some([str(p) for p in positions.values()])} differ")
+    shared = [path for name in (FACE_POSITION, FRAME_SHIFT) if (path := _the_same(name, sources))]
     with locked(target):
         if (target / "utt2spk").exists() and not _can_replace(target, utterances):
             raise LrkitError(f"{target} already holds other data; remove it or choose another name")
-        for position in positions.values():
-            copy_file(position, target / FACE_POSITION)
-        write_data_dir(target, utterances)
+        for path in shared:
+            copy_file(path, target / path.name)
+        write_data_dir(target, utterances, sources)
     log.info("%s: %d utterances", target, len(utterances))
+
+
+def _the_same(name: str, sources: Sequence[Path]) -> Path | None:
+    """A file of this name, if all that there are agree."""
+    files = {read_text(path): path for source in sources if (path := source / name).exists()}
+    if len(files) > 1:
+        raise LrkitError(f"{some([str(path) for path in files.values()])} differ")
+    return next(iter(files.values()), None)
 
 
 def _can_replace(target: Path, utterances: list[Utterance]) -> bool:

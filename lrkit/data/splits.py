@@ -1,8 +1,9 @@
 """Splits that are the same on every machine, and the check that they do not overlap."""
 
+import os
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from pathlib import Path
+from functools import cache
 
 from lrkit.core.fingerprint import fingerprint
 from lrkit.data.directory import Utterance
@@ -28,20 +29,27 @@ def hold_out(
     return rest, held
 
 
-def shared_footage(training: Sequence[Utterance], held: Sequence[Utterance]) -> list[str]:
+def shared_footage(
+    training: Sequence[Utterance], held: Sequence[Utterance], follow_links: bool = True
+) -> list[str]:
     """The ids in `held` that show the same stretch of the same file as a training utterance."""
-    spans = defaultdict(list)
-    for utterance in training:
-        spans[_file(utterance)].append(utterance.segment)
-    return [
-        u.id
-        for u in held
-        if any(
-            not (seen and u.segment) or (seen.start < u.segment.end and u.segment.start < seen.end)
-            for seen in spans.get(_file(u), ())
-        )
-    ]
+    real_folder = cache(os.path.realpath)
+
+    def file(utterance: Utterance) -> str:
+        path = utterance.video or utterance.audio or utterance.matrix or ""
+        if not follow_links:
+            return path
+        folder, name = os.path.split(path)
+        linked = os.path.islink(path)  # noqa: PTH114 - pathlib takes ten times as long
+        return os.path.realpath(path) if linked else f"{real_folder(folder)}/{name}"
+
+    by_file = defaultdict(list)
+    for utterance in held:
+        by_file[file(utterance)].append(utterance)
+    shared = {u.id for seen in training for u in by_file.get(file(seen), ()) if _overlap(seen, u)}
+    return sorted(shared)
 
 
-def _file(utterance: Utterance) -> Path:
-    return Path(utterance.video or utterance.audio or "").resolve()
+def _overlap(first: Utterance, second: Utterance) -> bool:
+    one, other = first.segment, second.segment
+    return not (one and other) or (one.start < other.end and other.start < one.end)

@@ -1,20 +1,23 @@
 """Kaldi tables: one key and its value on each line."""
 
 import math
-from collections.abc import Mapping
+import re
+import sys
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from lrkit.core.errors import LrkitError
 from lrkit.core.files import read_lines, write_lines
 
+PLACE_IN_ARK = re.compile(r"(:\d+)?(\[[\d:,]+\])?$")
 
-def read_rows(path: Path) -> list[tuple[int, str, str]]:
+
+def read_rows(path: Path) -> Iterator[tuple[int, str, str]]:
     """The line number, key and value of every row, in the file's order."""
-    rows = []
     for number, line in read_lines(path):
         key, *value = line.split(maxsplit=1)
-        rows.append((number, key, value[0] if value else ""))
-    return rows
+        # Tables repeat each other's keys and paths, which at LRW's size is half their memory.
+        yield number, sys.intern(key), sys.intern(value[0]) if value else ""
 
 
 def read_table(path: Path) -> dict[str, str]:
@@ -39,3 +42,13 @@ def parse_time(field: str, where: object) -> float:
     if not 0 <= time < math.inf:
         raise LrkitError(f"{where}: '{field}' is not a time, such as 1.25")
     return time
+
+
+def split_entry(entry: str) -> tuple[str, str]:
+    """An entry of feats.scp as its file, and any byte offset and range in it.
+
+    >>> split_entry("exp/a:b.ark:14[0:9]")
+    ('exp/a:b.ark', ':14[0:9]')
+    """
+    file = PLACE_IN_ARK.sub("", entry, 1)
+    return file, entry[len(file) :]

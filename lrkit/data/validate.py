@@ -1,17 +1,22 @@
 """Checking a data directory against Kaldi's rules and ours. Nothing is changed."""
 
+import os
 from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
 
 from lrkit.core.errors import LrkitError, some
-from lrkit.data.directory import Utterance, read_complete_utterances, speaker_table
-from lrkit.data.tables import read_rows, read_table
+from lrkit.data.carried import CARRIED
+from lrkit.data.directory import (
+    TABLES,
+    Utterance,
+    is_command,
+    read_complete_utterances,
+    speaker_table,
+)
+from lrkit.data.tables import read_rows, read_table, split_entry
 
-TABLES = (
-    "utt2spk", "spk2utt", "text", "video.scp", "wav.scp", "segments", "utt2subset",
-    "utt2num_frames",
-)  # fmt: skip
+KEYED_FILES = (*TABLES, "spk2utt", *CARRIED)
 RESERVED_WORDS = frozenset({"<s>", "</s>", "#0"})
 
 
@@ -19,6 +24,8 @@ def validate(directory: Path) -> int:
     """Return the number of utterances, or raise an error that lists every problem."""
     utterances, incomplete = read_complete_utterances(directory)
     problems = [*_table_problems(directory), *_content_problems(utterances)]
+    if not incomplete:
+        problems += _other_keys(directory, utterances)
     for cause in dict.fromkeys(incomplete.values()):
         problems.append(
             f"{some([name for name in incomplete if incomplete[name] == cause])} {cause}"
@@ -26,8 +33,10 @@ def validate(directory: Path) -> int:
     if not (directory / "spk2utt").exists():
         problems.append("spk2utt is missing")
     elif not incomplete:
-        listed = read_table(directory / "spk2utt")
-        if {key: " ".join(listed[key].split()) for key in listed} != speaker_table(utterances):
+        wanted, listed = speaker_table(utterances), read_table(directory / "spk2utt")
+        if len(wanted) != len(listed) or any(
+            listed.get(speaker, "").split() != names.split() for speaker, names in wanted.items()
+        ):
             problems.append("spk2utt is not the inverse of utt2spk")
     if problems:
         listing = "".join(f"\n  {problem}" for problem in problems)
@@ -38,14 +47,22 @@ def validate(directory: Path) -> int:
     return len(utterances)
 
 
-def missing_media(utterance: Utterance) -> str | None:
-    """The first of the utterance's files that does not exist."""
-    files = dict.fromkeys(filter(None, (utterance.video, utterance.audio)))
-    return next((f for f in files if not f.endswith("|") and not Path(f).is_file()), None)
+def _missing_files(utterances: list[Utterance]) -> list[str]:
+    files = {entry for u in utterances for entry in (u.video, u.audio) if entry}
+    files |= {split_entry(u.matrix)[0] for u in utterances if u.matrix}
+    return sorted(f for f in files if not is_command(f) and not os.path.isfile(f))  # noqa: PTH113
+
+
+def _other_keys(directory: Path, utterances: list[Utterance]) -> Iterator[str]:
+    for name, attribute in (CARRIED | {"feats.scp": "id"}).items():
+        if (directory / name).exists():
+            keys = {key for _, key, _ in read_rows(directory / name)}
+            if odd := keys.symmetric_difference(getattr(u, attribute) for u in utterances):
+                yield f"{name} and utt2spk disagree about {some(sorted(odd))}"
 
 
 def _table_problems(directory: Path) -> Iterator[str]:
-    for name in TABLES:
+    for name in KEYED_FILES:
         if not (directory / name).exists():
             continue
         for (_, before, _), (number, key, _) in pairwise(read_rows(directory / name)):
@@ -65,8 +82,9 @@ def _content_problems(utterances: list[Utterance]) -> Iterator[str]:
                 "start each id with its speaker and a hyphen"
             )
             break
+    missing = _missing_files(utterances)
     faults = {
-        "files do not exist": [path for u in utterances if (path := missing_media(u))],
+        "files do not exist": missing,
         "text uses <s>, </s> or #0": [
             u.id for u in utterances if RESERVED_WORDS.intersection((u.text or "").split())
         ],
@@ -77,3 +95,5 @@ def _content_problems(utterances: list[Utterance]) -> Iterator[str]:
         ],
     }
     yield from (f"{fault}: {some(names)}" for fault, names in faults.items() if names)
+    if not all(Path(file).is_absolute() for file in missing[:1]):
+        yield f"as in Kaldi, relative paths start at the current directory, {Path.cwd()}"

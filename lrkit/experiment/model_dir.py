@@ -49,9 +49,8 @@ def build_network(kind: Kind, config: Config, tokenizer: Tokenizer) -> nn.Module
     if kind == "recognizer":
         return Ensemble(model, config.crop, size, word_tokens=tokenizer.unit == "word")
     if kind == "word_classifier":
-        return WordClassifier(
-            model.frontend, config.pretrain.backend, config.crop, model.width, size
-        )
+        backend, boundaries = config.pretrain.backend, config.pretrain.boundaries > 0
+        return WordClassifier(model.frontend, backend, config.crop, model.width, size, boundaries)
     return LanguageModel(config.lm.network, size)
 
 

@@ -20,6 +20,8 @@ class PretrainSettings(TrainingSettings):
     """Seconds kept on either side of a word."""
     offset: NonNegativeInt = 0
     """The most frames by which a word's clip starts early or late."""
+    boundaries: float = Field(0.0, ge=0, le=1)
+    """The chance that the network is told which frames show the word."""
     augment: dict[str, Any] = {}
     """Changes to the config's `augment`."""
     backend: EncoderSettings = TemporalConvSettings(layers=2)

@@ -62,7 +62,8 @@ def pad_clips(clips: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
 
 def jitter(video: Tensor, settings: AugmentSettings, rng: np.random.Generator) -> Tensor:
     """Mirror, shift, roll and zoom each clip of a padded batch, all its frames alike."""
-    if not (settings.mirror or settings.shift or settings.rotate or settings.zoom):
+    changes = settings.mirror or settings.shift or settings.rotate or settings.zoom
+    if not changes or video.ndim == 3:  # stored or imported features are no pictures
         return video
     batch, _, _, height, width = video.shape
     zoom = np.exp(rng.uniform(-settings.zoom, settings.zoom, batch))

@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from lrkit.core.files import write_bytes
+from lrkit.features.records import read_video
 from lrkit.features.shards import Record
 
 ROWS, COLUMNS, TILE_HEIGHT, LABEL_WIDTH = 24, 12, 48, 200
@@ -18,7 +19,7 @@ def write_contact_sheet(path: Path, records: Mapping[str, Record]) -> None:
     gaps = {key: gap for key in keys if (gap := records[key].notes.get("bridged_frames"))}
     hardest = sorted(gaps, key=lambda key: -gaps[key])[: ROWS // 4]
     spread = [keys[n] for n in np.linspace(0, len(keys) - 1, ROWS - len(hardest), dtype=int)]
-    rows = [_row(key, records[key].arrays(1)[0]) for key in dict.fromkeys(hardest + spread)]
+    rows = [_row(key, read_video(records[key])) for key in dict.fromkeys(hardest + spread)]
     write_bytes(path, cv2.imencode(".png", np.vstack(rows))[1].tobytes())
 
 

@@ -7,7 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from lrkit.data.directory import Utterance
 from lrkit.features.augment import AugmentSettings
+from lrkit.features.store import FeatureSet
 from lrkit.media.video import FRAME_RATE
 
 
@@ -44,6 +46,13 @@ def sample(sequence: np.ndarray, times: np.ndarray) -> Tensor:
     values, before = torch.from_numpy(sequence), inside.long()
     weights = (inside - before).float().reshape(-1, *[1] * (sequence.ndim - 1))
     return values[before].float().lerp_(values[inside.ceil().long()].float(), weights)
+
+
+def sample_video(features: FeatureSet, utterance: Utterance, times: np.ndarray) -> Tensor:
+    """`sample` of an utterance's crops, of which only those that are needed are read."""
+    inside = times.clip(0, features.frames(utterance) - 1)
+    first, last = math.floor(inside.min()), math.ceil(inside.max())
+    return sample(features.video(utterance, slice(first, last + 1)), inside - first)
 
 
 def sample_sound(sound: np.ndarray, times: np.ndarray) -> Tensor:

@@ -1,22 +1,24 @@
 """Stage 2: mouth crops and sound for every utterance of a data directory."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from lrkit.core.errors import LrkitError, some
-from lrkit.core.files import locked, write_json
-from lrkit.core.fingerprint import file_digest
+from lrkit.core.files import locked, read_json, write_json
+from lrkit.core.fingerprint import file_digest, file_version
 from lrkit.core.jobs import chunks, run_jobs
 from lrkit.core.log import log, progress, stage_log
-from lrkit.data.directory import Utterance, read_data_dir
-from lrkit.data.tables import write_table
-from lrkit.features.contact_sheet import write_contact_sheet
-from lrkit.features.extract_job import ExtractJob
+from lrkit.data.directory import Utterance, is_command
+from lrkit.data.tables import split_entry
+from lrkit.features.extract_job import Extraction, Job
+from lrkit.features.extract_report import report, write_tables
+from lrkit.features.imported import rows_per_frame
+from lrkit.features.records import Form, current_records, form_of
+from lrkit.features.senses import Modality
 from lrkit.features.shards import Record, remove_unused
-from lrkit.features.store import FORMAT_VERSION, current_records, feature_dir, resolve_crop
+from lrkit.features.store import FORMAT_VERSION, feature_dir, read_utterances, resolve_crop
 from lrkit.media.crop import CropSettings
 from lrkit.media.landmark_file import find_landmark_file
-from lrkit.media.video import FRAME_RATE
 
 SHARDS = 32
 SHARD_SIZES = (16, 1000)
@@ -27,36 +29,38 @@ def extract(
     directory: Path,
     crop: CropSettings,
     *,
+    modality: Modality = "video",
+    form: Form | None = None,
+    allow_pipes: bool = False,
     jobs: int | None = None,
     landmark_model: Path | None = None,
     min_kept: float = 0.5,
-    hears: bool = False,
 ) -> Path:
     """Extract what is missing or out of date, and return the features' directory.
 
-    For a model that `hears`, sound without a usable picture counts towards `min_kept`.
+    Without a `form`, they keep the one that they have. For a `modality` that hears, sound without
+    a usable picture counts towards `min_kept`.
     """
-    utterances = read_data_dir(directory)
-    crop = resolve_crop(crop, directory)
+    crop = resolve_crop(crop, directory, modality)
+    utterances, imported = read_utterances(directory, crop), crop.mode == "imported"
     features, tracks = feature_dir(directory, crop), directory / "feats" / "tracks"
     with locked(directory), stage_log(directory / "log" / "extract.log"):
         digest = None
         if crop.mode == "track" and any(utterance.video for utterance in utterances):
             landmark_model = find_landmark_file(landmark_model)
             digest = file_digest(landmark_model)
-        done = _usable(features, utterances, digest)
-        if wanted := [u for u in utterances if u.id not in done]:
-            log.info("%s: cropping %d utterances (%s)", directory, len(wanted), crop.mode)
-            known = _usable(tracks, wanted, digest)
-            size = min(max(len(wanted) // SHARDS, SHARD_SIZES[0]), SHARD_SIZES[1])
-            work = []
-            for shard in chunks(wanted, size):
-                cached = {u.id: known[u.id] for u in shard if u.id in known}
-                work.append(
-                    ExtractJob(shard, crop, features, tracks, cached, landmark_model, digest)
-                )
-            with progress("extracting", len(utterances), len(done)) as advance:
-                for count in run_jobs(ExtractJob.run, work, jobs):
+        form = "lossless" if imported else form or _stored_form(features)
+        rows = rows_per_frame(directory) if imported else 1
+        plan = Extraction(crop, features, tracks, form, allow_pipes, landmark_model, digest, rows)
+        if wanted := _not_done(plan, utterances):
+            if not allow_pipes:
+                _check_commands(directory, wanted, modality)
+            settings = {"format": FORMAT_VERSION, "crop": crop.plain(), "store": form}
+            write_json(features / "settings.json", settings)
+            verb = "importing" if imported else "cropping"
+            log.info("%s: %s %d utterances (%s, %s)", directory, verb, len(wanted), crop.mode, form)
+            with progress("extracting", len(utterances), len(utterances) - len(wanted)) as advance:
+                for count in run_jobs(plan.run, _jobs(plan, wanted), jobs):
                     advance(count)
         else:
             log.info("%s is up to date", features)
@@ -64,11 +68,16 @@ def extract(
         if changing := [u.id for u in utterances if u.id not in records]:
             raise LrkitError(f"{directory}: the files of {some(changing)} changed while being read")
         remove_unused(features, records.values())
-        remove_unused(tracks, current_records(tracks, utterances).values())
-        write_json(features / "settings.json", {"format": FORMAT_VERSION, "crop": crop.plain()})
-        _write_tables(directory, features, records)
-        _report(features, records, min_kept, hears)
+        if not imported:
+            remove_unused(tracks, current_records(tracks, utterances).values())
+        write_tables(directory, features, records)
+        report(features, records, min_kept, hears=modality != "video")
     return features
+
+
+def _stored_form(features: Path) -> Form:
+    path = features / "settings.json"
+    return read_json(path).get("store", "lossless") if path.exists() else "lossless"
 
 
 def _usable(store: Path, utterances: Sequence[Utterance], digest: str | None) -> dict[str, Record]:
@@ -80,47 +89,53 @@ def _usable(store: Path, utterances: Sequence[Utterance], digest: str | None) ->
     }
 
 
-def _noted(records: Mapping[str, Record], note: str) -> dict:
-    return {key: records[key].notes[note] for key in sorted(records) if note in records[key].notes}
-
-
-def _kept_frames(records: Mapping[str, Record]) -> dict[str, int]:
-    frames = _noted(records, "frames") | _noted(records, "sound_frames")
-    return {key: count for key, count in frames.items() if "rejected" not in records[key].notes}
-
-
-def _write_tables(directory: Path, features: Path, records: Mapping[str, Record]) -> None:
-    frames = _kept_frames(records)
-    places = {key: f"{records[key].shard.name}:{records[key].offset}" for key in frames}
-    write_table(features / "feats.scp", places)
-    # A rejected utterance has 0 frames, so that this table has the same ids as the others.
-    write_table(directory / "utt2num_frames", dict.fromkeys(records, 0) | frames)
-    for note in ("rejected", "no_picture", "no_sound", "bridged_frames", "other_faces"):
-        noted = {key: value for key, value in _noted(records, note).items() if value}
-        write_table(features / note, noted)
-
-
-def _report(features: Path, records: Mapping[str, Record], min_kept: float, hears: bool) -> None:
-    frames, rejected = _kept_frames(records), _noted(records, "rejected")
-    minutes = sum(frames.values()) / FRAME_RATE / 60
-    log.info("read %d, kept %d (%.1f minutes), rejected %d",
-             len(records), len(frames), minutes, len(rejected))  # fmt: skip
-    for note, meaning in (
-        ("bridged_frames", "lost the face for a moment"),
-        ("other_faces", "show other faces too"),
-        ("no_picture", "have no usable picture"),
-        ("no_sound", "have no usable sound"),
-    ):
-        if count := sum(map(bool, _noted(records, note).values())):
-            log.info("%d %s: see %s", count, meaning, features / note)
-    if seen := _noted(records, "frames"):
-        write_contact_sheet(features / "contact_sheet.png", {key: records[key] for key in seen})
-        log.info("check the crops in %s", features / "contact_sheet.png")
-    if rejected:
-        causes = f"such as {next(iter(rejected.values()))}; all are in {features / 'rejected'}"
-        usable = frames | (_noted(records, "sound_frames") if hears else {})
-        if len(usable) < min_kept * len(records):
-            raise LrkitError(
-                f"only {len(usable)} of {len(records)} utterances are usable, {causes}"
+def _not_done(plan: Extraction, utterances: Sequence[Utterance]) -> list[Utterance]:
+    records = _usable(plan.features, utterances, plan.landmark_digest)
+    wanted, stuck = list[Utterance](), list[Utterance]()
+    for utterance in utterances:
+        if not (record := records.get(utterance.id)):
+            wanted.append(utterance)
+            continue
+        unheard = plan.allow_pipes and is_command(utterance.audio) and "no_sound" in record.notes
+        rate = record.notes.get("rows_per_frame", plan.rows_per_frame)
+        if unheard or rate != plan.rows_per_frame or form_of(record) != plan.form:
+            # What cannot be read again must not be replaced by a rejection.
+            readable = (
+                plan.allow_pipes if is_command(entry) else file_version(entry)
+                for entry in _entries_read(utterance, record)
             )
-        log.warning("%d rejected, %s", len(rejected), causes)
+            (wanted if all(readable) else stuck).append(utterance)
+    if stuck:
+        log.warning("the features of %s stay as they are, since their files cannot be read again",
+                    some([utterance.id for utterance in stuck]))  # fmt: skip
+    return wanted
+
+
+def _entries_read(utterance: Utterance, record: Record) -> Iterator[str]:
+    if utterance.video:
+        yield split_entry(utterance.video)[0] if "columns" in record.notes else utterance.video
+    if utterance.audio and "no_sound" not in record.notes:
+        yield utterance.audio
+
+
+def _check_commands(directory: Path, utterances: Sequence[Utterance], modality: Modality) -> None:
+    """Lips alone can do without the sound."""
+    heard = [u.audio for u in utterances if is_command(u.audio)]
+    needed = [u.video for u in utterances if is_command(u.video)] + heard * (modality != "video")
+    if needed or (heard and not any(utterance.video for utterance in utterances)):
+        raise LrkitError(
+            f"{directory}: expected files, and found commands such as `{(needed or heard)[0]}`. "
+            "If you trust this directory, run them with --allow-pipes"
+        )
+    if heard:
+        log.warning("%s: going on without the sound of %d commands; --allow-pipes runs them",
+                    directory / "wav.scp", len(heard))  # fmt: skip
+
+
+def _jobs(plan: Extraction, wanted: Sequence[Utterance]) -> list[Job]:
+    known = _usable(plan.tracks, wanted, plan.landmark_digest)
+    size = min(max(len(wanted) // SHARDS, SHARD_SIZES[0]), SHARD_SIZES[1])
+    return [
+        (shard, {u.id: known[u.id] for u in shard if u.id in known})
+        for shard in chunks(wanted, size)
+    ]

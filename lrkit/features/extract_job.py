@@ -11,95 +11,139 @@ import cv2
 import numpy as np
 
 from lrkit.core.errors import MediaError
-from lrkit.data.directory import Utterance
+from lrkit.data.directory import Utterance, is_command
+from lrkit.features.compact import pack_sound, pack_video
+from lrkit.features.imported import read_matrix
+from lrkit.features.records import Form, source_of
 from lrkit.features.shards import Adder, Record, new_shard
-from lrkit.features.store import source_of
 from lrkit.media.audio import SAMPLES_PER_FRAME, read_sound, read_sound_alone
 from lrkit.media.crop import CropSettings, crop_mouth
 from lrkit.media.faces import load_face_finder
 from lrkit.media.landmark_file import find_landmark_file
+from lrkit.media.pipes import Pipes, open_pipes
 from lrkit.media.tracking import Track, track_face
 from lrkit.media.video import Video
 
+Notes = dict[str, Any]
+Job = tuple[Sequence[Utterance], Mapping[str, Record]]
+"""Some utterances, and those of their face tracks that are known."""
+
 
 @dataclass(frozen=True)
-class ExtractJob:
-    utterances: Sequence[Utterance]
+class Extraction:
+    """What the jobs of one data directory have in common."""
+
     crop: CropSettings
     features: Path
     tracks: Path
-    known_tracks: Mapping[str, Record]
+    form: Form
+    allow_pipes: bool
     landmark_model: Path | None
     landmark_digest: str | None
+    rows_per_frame: float
+    """Of imported features."""
 
-    def run(self) -> int:
+    def run(self, job: Job) -> int:
         cv2.setNumThreads(1)
-        with new_shard(self.features) as add_features, new_shard(self.tracks) as add_track:
-            for utterance in self.utterances:
-                notes = {
+        utterances, known_tracks = job
+        with (
+            new_shard(self.features) as add_features,
+            new_shard(self.tracks) as add_track,
+            open_pipes() as pipes,
+        ):
+            reader = _Reader(self, known_tracks, add_track, pipes)
+            for utterance in utterances:
+                notes: Notes = {
                     "source": source_of(utterance),
                     "landmarks": self.landmark_digest,
                     "time": time.time(),
                 }
-                try:
-                    arrays = self._extract(utterance, notes, add_track)
-                except MediaError as error:
-                    notes["no_picture"] = str(error)
-                    arrays = _sound_alone(utterance, notes)
-                    if utterance.video or not arrays:
-                        notes["rejected"] = notes["no_picture" if utterance.video else "no_sound"]
+                arrays = reader.read(utterance, notes)
+                if self.form == "compact" and arrays:
+                    notes["compact"] = arrays[0].shape
+                    crops = pack_video(arrays[0]) if arrays[0].size else arrays[0]
+                    arrays = [crops, *map(pack_sound, arrays[1:])]
                 add_features(utterance.id, notes, arrays)
-        return len(self.utterances)
+        return len(utterances)
 
-    def _extract(
-        self, utterance: Utterance, notes: dict[str, Any], add_track: Adder
-    ) -> list[np.ndarray]:
+
+@dataclass(frozen=True)
+class _Reader:
+    plan: Extraction
+    known_tracks: Mapping[str, Record]
+    add_track: Adder
+    pipes: Pipes
+
+    def read(self, utterance: Utterance, notes: Notes) -> list[np.ndarray]:
         """The crops, and the sound if there is any. What is learned on the way goes in `notes`."""
-        if not utterance.video:
-            raise MediaError("it has no picture in video.scp")
-        segment = utterance.segment
-        video = Video(Path(utterance.video), *(segment[1:] if segment else ()))
-        track = None
-        if self.crop.needs_track(video):
-            track = self._track(utterance.id, video, notes, add_track)
-            notes["other_faces"] = track.other_faces
-        crops, notes["bridged_frames"] = crop_mouth(video, self.crop, track)
-        arrays = [crops]
         try:
-            origin = video.origin if utterance.audio == utterance.video else None
-            sound_file, frames = _sound_file(utterance), len(crops)
-            arrays.append(read_sound(sound_file, frames, video.start, origin, whole=not segment))
+            picture, origin = self._picture(utterance, notes)
         except MediaError as error:
-            notes["no_sound"] = str(error)
-        notes |= {"frames": len(crops), "digests": [_digest(array) for array in arrays]}
+            notes["no_picture"] = self.pipes.explain(error)
+            arrays = self._sound_alone(utterance, notes)
+            if utterance.video or not arrays:
+                notes["rejected"] = notes["no_picture" if utterance.video else "no_sound"]
+            return arrays
+        arrays, segment = [picture], utterance.segment
+        try:
+            file, start = self._sound_file(utterance), segment.start if segment else 0.0
+            origin = origin if utterance.audio == utterance.video else None
+            arrays.append(read_sound(file, len(picture), start, origin, whole=not segment))
+        except MediaError as error:
+            notes["no_sound"] = self.pipes.explain(error)
+        notes |= {"frames": len(picture), "digests": [_digest(array) for array in arrays]}
         return arrays
 
-    def _track(self, key: str, video: Video, notes: Mapping[str, Any], add_track: Adder) -> Track:
+    def _picture(self, utterance: Utterance, notes: Notes) -> tuple[np.ndarray, float | None]:
+        """The crops or imported features, and the timestamp of the video's first frame."""
+        crop, segment = self.plan.crop, utterance.segment
+        if not utterance.video:
+            raise MediaError(
+                f"it has no picture in {'feats' if crop.mode == 'imported' else 'video'}.scp"
+            )
+        file = self._file(utterance.video)
+        if crop.mode == "imported":
+            entry = str(file) if is_command(utterance.video) else utterance.video
+            matrix = read_matrix(entry, self.plan.rows_per_frame)
+            notes |= {"columns": matrix.shape[1], "rows_per_frame": self.plan.rows_per_frame}
+            return matrix, None
+        video, track = Video(file, *(segment[1:] if segment else ())), None
+        if crop.needs_track(video):
+            track = self._track(utterance.id, video, notes)
+            notes["other_faces"] = track.other_faces
+        crops, notes["bridged_frames"] = crop_mouth(video, crop, track)
+        return crops, video.origin
+
+    def _track(self, key: str, video: Video, notes: Notes) -> Track:
         if known := self.known_tracks.get(key):
-            fitted, landmarks = known.arrays(2)
-            return Track(fitted, landmarks, *known.notes["counts"])
-        track = track_face(video, load_face_finder(find_landmark_file(self.landmark_model)))
+            return Track(known.array(0), known.array(1), *known.notes["counts"])
+        track = track_face(video, load_face_finder(find_landmark_file(self.plan.landmark_model)))
         counts = track.frames, track.bridged_frames, track.other_faces
-        add_track(key, {**notes, "counts": counts}, [track.fitted, track.landmarks])
+        self.add_track(key, {**notes, "counts": counts}, [track.fitted, track.landmarks])
         return track
 
+    def _sound_alone(self, utterance: Utterance, notes: Notes) -> list[np.ndarray]:
+        """No crops and the sound, for the models that hear; or nothing."""
+        try:
+            span = utterance.segment[1:] if utterance.segment else ()
+            sound = read_sound_alone(self._sound_file(utterance), *span)
+        except MediaError as error:
+            notes["no_sound"] = self.pipes.explain(error)
+            return []
+        notes |= {"sound_frames": len(sound) // SAMPLES_PER_FRAME, "sound_digest": _digest(sound)}
+        return [np.zeros(0, np.uint8), sound]
 
-def _sound_file(utterance: Utterance) -> Path:
-    if not utterance.audio:
-        raise MediaError("it has no sound in wav.scp")
-    return Path(utterance.audio)
+    def _sound_file(self, utterance: Utterance) -> Path:
+        if not utterance.audio:
+            raise MediaError("it has no sound in wav.scp")
+        return self._file(utterance.audio)
 
-
-def _sound_alone(utterance: Utterance, notes: dict[str, Any]) -> list[np.ndarray]:
-    """No crops and the sound, for the models that hear; or nothing."""
-    try:
-        span = utterance.segment[1:] if utterance.segment else ()
-        sound = read_sound_alone(_sound_file(utterance), *span)
-    except MediaError as error:
-        notes["no_sound"] = str(error)
-        return []
-    notes |= {"sound_frames": len(sound) // SAMPLES_PER_FRAME, "sound_digest": _digest(sound)}
-    return [np.zeros(0, np.uint8), sound]
+    def _file(self, entry: str) -> Path:
+        if not is_command(entry):
+            return Path(entry)
+        if not self.plan.allow_pipes:
+            raise MediaError(f"`{entry}` is a command, which runs only with --allow-pipes")
+        return self.pipes.output(entry)
 
 
 def _digest(array: np.ndarray) -> str:

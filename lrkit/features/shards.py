@@ -3,10 +3,12 @@
 A shard counts once its index exists, so a job that is killed leaves nothing that is read.
 """
 
+import math
 import secrets
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +16,7 @@ import numpy as np
 from lrkit.core.errors import LrkitError
 from lrkit.core.files import atomic, read_json, write_json
 
+ALL = slice(None)
 Adder = Callable[[str, Mapping[str, Any], Sequence[np.ndarray]], None]
 
 
@@ -22,14 +25,27 @@ class Record(NamedTuple):
     offset: int
     notes: dict[str, Any]
 
-    def arrays(self, count: int) -> list[np.ndarray]:
-        """The first `count` arrays that were stored."""
+    def array(self, number: int, rows: slice = ALL) -> np.ndarray:
+        """Some or all `rows` of one of the arrays that were stored. No others are read."""
         with self.shard.open("rb") as file:
-            file.seek(self.offset)
             try:
-                return [np.lib.format.read_array(file, allow_pickle=False) for _ in range(count)]
-            except ValueError:
-                raise LrkitError(f"{self.shard}: damaged; delete it and extract again") from None
+                start = self.offset
+                for _ in range(number + 1):
+                    file.seek(start)
+                    np.lib.format.read_magic(file)
+                    shape, _, kind = np.lib.format.read_array_header_1_0(file)
+                    start = file.tell() + math.prod(shape) * kind.itemsize
+                first, stop, _ = rows.indices(shape[0])
+                row = math.prod(shape[1:])
+                values = np.fromfile(
+                    file, kind, (stop - first) * row, "", first * row * kind.itemsize
+                )
+                return values.reshape(stop - first, *shape[1:])
+            except (ValueError, SyntaxError, TokenError):
+                raise self.damage() from None
+
+    def damage(self) -> LrkitError:
+        return LrkitError(f"{self.shard}: damaged; delete it and extract again")
 
 
 @contextmanager
@@ -41,7 +57,7 @@ def new_shard(directory: Path) -> Iterator[Adder]:
         def add(key: str, notes: Mapping[str, Any], arrays: Sequence[np.ndarray]) -> None:
             index[key] = {"offset": file.tell(), **notes}
             for array in arrays:
-                np.lib.format.write_array(file, array, allow_pickle=False)
+                np.lib.format.write_array(file, np.ascontiguousarray(array), allow_pickle=False)
 
         yield add
     write_json(shard.with_suffix(".index"), {"bytes": shard.stat().st_size, "records": index})

@@ -1,16 +1,17 @@
 """The features of a data directory: where they are, and whether they are current."""
 
-from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from lrkit.core.errors import LrkitError, some
-from lrkit.core.fingerprint import file_version, fingerprint
+from lrkit.core.fingerprint import fingerprint
 from lrkit.core.log import log
 from lrkit.data.directory import FACE_POSITION, Utterance, read_data_dir
+from lrkit.features.records import current_records, read_samples, read_video
 from lrkit.features.senses import SENSES, Clip, Modality, Sense
-from lrkit.features.shards import Record, read_records
+from lrkit.features.shards import ALL
 from lrkit.media.audio import SAMPLES_PER_FRAME
 from lrkit.media.crop import CropSettings, FacePosition
 from lrkit.text.normalize import TextSettings
@@ -18,8 +19,11 @@ from lrkit.text.normalize import TextSettings
 FORMAT_VERSION = 1
 
 
-def resolve_crop(crop: CropSettings, directory: Path) -> CropSettings:
+def resolve_crop(crop: CropSettings, directory: Path, modality: Modality = "video") -> CropSettings:
     """Settle the mode `auto` for a data directory."""
+    only_features = (directory / "feats.scp").exists() and not (directory / "video.scp").exists()
+    if crop.mode == "imported" or (crop.mode == "auto" and only_features and modality != "audio"):
+        return CropSettings(mode="imported")
     if crop.mode != "auto":
         return crop
     face, path = crop.face, directory / FACE_POSITION
@@ -28,39 +32,20 @@ def resolve_crop(crop: CropSettings, directory: Path) -> CropSettings:
     return crop.replace(mode="fixed" if face else "track", face=face)
 
 
+def read_utterances(directory: Path, crop: CropSettings) -> list[Utterance]:
+    """Imported features take the video's place."""
+    utterances = read_data_dir(directory)
+    if crop.mode != "imported":
+        return utterances
+    if not (directory / "feats.scp").exists():
+        raise LrkitError(f"{directory}: it has no feats.scp, and crop.mode is imported")
+    return [replace(utterance, video=utterance.matrix) for utterance in utterances]
+
+
 def feature_dir(directory: Path, crop: CropSettings) -> Path:
     # Defaults are left out, so that a setting added later does not rename stored features.
     settings = crop.model_dump(mode="json", exclude_defaults=True)
     return directory / "feats" / fingerprint(FORMAT_VERSION, settings)
-
-
-def source_of(utterance: Utterance) -> dict[str, object]:
-    """What a record must have been made from, to be this utterance's."""
-    files = [utterance.video, utterance.audio]
-    return {
-        "files": files,
-        "span": list(utterance.segment[1:]) if utterance.segment else None,
-        "versions": [file_version(Path(file)) if file else None for file in files],
-    }
-
-
-def is_from(record: Record, source: dict) -> bool:
-    """Features outlive their videos, so a file that is gone does not make them stale."""
-    made_from = record.notes["source"]
-    return (made_from["files"], made_from["span"]) == (source["files"], source["span"]) and all(
-        now in (then, None)
-        for then, now in zip(made_from["versions"], source["versions"], strict=True)
-    )
-
-
-def current_records(directory: Path, utterances: Sequence[Utterance]) -> dict[str, Record]:
-    sources = {utterance.id: source_of(utterance) for utterance in utterances}
-    records: dict[str, Record] = {}
-    for key, record in read_records(directory):
-        if key in sources and is_from(record, sources[key]):
-            newest = records.get(key, record)
-            records[key] = max(newest, record, key=lambda r: r.notes["time"])
-    return records
 
 
 class FeatureSet:
@@ -71,24 +56,57 @@ class FeatureSet:
 
     def __init__(self, directory: Path, crop: CropSettings, modality: Modality = "video"):
         self.directory, self._senses = directory, SENSES[modality]
-        self.crop = resolve_crop(crop, directory)
-        self.utterances = read_data_dir(directory)
+        self.name = str(directory)
+        self.crop = resolve_crop(crop, directory, modality)
+        self.utterances = read_utterances(directory, self.crop)
         self._records = current_records(feature_dir(directory, self.crop), self.utterances)
         if missing := [u.id for u in self.utterances if u.id not in self._records]:
+            what = "features" if self.imported else f"{crop.width}x{crop.height} crops"
             raise LrkitError(
-                f"{directory}: the {crop.width}x{crop.height} crops of {some(missing)} are "
-                f"missing, damaged or out of date; run `lrkit extract {directory}` (stage 2) with "
-                "this system's --config or --model"
+                f"{directory}: the {what} of {some(missing)} are missing, damaged or out of date; "
+                f"run `lrkit extract {directory}` (stage 2) with this system's --config or --model"
             )
-        self.rejected = {u.id: self._lack(u) for u in self.utterances if not self.senses(u)}
-        self.kept = [u for u in self.utterances if u.id not in self.rejected]
-        if partial := [u.id for u in self.kept if len(self.senses(u)) < len(self._senses)]:
+        counts = [(utterance, len(self.senses(utterance))) for utterance in self.utterances]
+        self.rejected = {u.id: self._lack(u) for u, senses in counts if not senses}
+        self.kept = [utterance for utterance, senses in counts if senses]
+        if partial := [u.id for u, senses in counts if 0 < senses < len(self._senses)]:
             log.info("%s: only one of the two senses for %s", directory, some(partial))
+
+    def add(self, other: "FeatureSet") -> None:
+        """Take in the utterances of another directory."""
+        if shared := sorted(self._records.keys() & other._records.keys()):
+            raise LrkitError(f"{self.name} and {other.name} both have {some(shared)}")
+        self.require_like(other)
+        self.name += f" + {other.name}"
+        self.utterances, self.kept = self.utterances + other.utterances, self.kept + other.kept
+        self._records |= other._records
+        self.rejected |= other.rejected
+
+    def require_like(self, other: "FeatureSet") -> None:
+        if self.columns != other.columns:
+            kinds = [f"{f.columns} columns" if f.columns else "crops" for f in (self, other)]
+            raise LrkitError(f"{self.name} has {kinds[0]} a frame, and {other.name} {kinds[1]}")
+
+    @property
+    def imported(self) -> bool:
+        return self.crop.mode == "imported"
+
+    @property
+    def columns(self) -> int | None:
+        """Of a frame of imported features. None for crops."""
+        if not self.imported:
+            return None
+        found = {record.notes.get("columns") for record in self._records.values()} - {None}
+        if len(found) > 1:
+            raise LrkitError(f"{self.name}: the matrices of feats.scp differ in their columns")
+        return next(iter(found), None)
 
     @property
     def fingerprint(self) -> str:
         """Follows the content, so moving or re-extracting the same clips does not change it."""
-        return fingerprint([(u.id, u.text, u.words, self._digests(u)) for u in self.utterances])
+        content = [(u.id, u.text, u.words, self._digests(u)) for u in self.utterances]
+        compact = [key for key, record in self._records.items() if "compact" in record.notes]
+        return fingerprint(content, sorted(compact)) if compact else fingerprint(content)
 
     @property
     def clip_digests(self) -> dict[str, str]:
@@ -123,13 +141,13 @@ class FeatureSet:
         readers = {"video": self.video, "audio": self.sound_by_frame}
         return {sense: readers[sense](utterance) for sense in self.senses(utterance)}
 
-    def video(self, utterance: Utterance) -> np.ndarray:
-        """(time, height, width, channels) uint8."""
-        return self._records[utterance.id].arrays(1)[0]
+    def video(self, utterance: Utterance, frames: slice = ALL) -> np.ndarray:
+        """(time, height, width, channels) uint8 or, if imported, (time, columns) floats."""
+        return read_video(self._records[utterance.id], frames)
 
     def sound(self, utterance: Utterance) -> np.ndarray:
         """int16 at 16 kHz, 640 samples a frame."""
-        return self._records[utterance.id].arrays(2)[1]
+        return read_samples(self._records[utterance.id])
 
     def sound_by_frame(self, utterance: Utterance) -> np.ndarray:
         return self.sound(utterance).reshape(-1, SAMPLES_PER_FRAME)

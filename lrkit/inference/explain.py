@@ -30,7 +30,8 @@ def explain(model: TrainedRecognizer, clip: Clip, text: str) -> Explanation:
     """Of an ensemble's first member, without test-time augmentation."""
     member, tokens = model.members[0], model.tokenizer.encode(text)
     inputs, mask = model.inputs(clip)
-    video = inputs["video"].requires_grad_() if "video" in inputs else None
+    pictured = "video" in inputs and model.config.crop.mode != "imported"
+    video = inputs["video"].requires_grad_() if pictured else None
     before, targets = (part.to(model.device) for part in shifted_pairs([tokens]))
     alignments, evidence = {}, []
     # cuDNN's recurrent layers have no gradient in evaluation mode.

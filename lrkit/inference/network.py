@@ -8,8 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lrkit.core.errors import LrkitError, some
-from lrkit.core.log import log, progress
+from lrkit.core.log import progress
 from lrkit.experiment.device import choose_device
 from lrkit.experiment.model_dir import ModelDir
 from lrkit.experiment.weights import count_parameters
@@ -17,6 +16,7 @@ from lrkit.features.augment import AugmentSettings, jitter, pad_clips
 from lrkit.features.senses import Clip, Sense
 from lrkit.features.store import FeatureSet
 from lrkit.inference.conditions import AS_RECORDED, Conditions
+from lrkit.inference.held_out import held_out_data
 from lrkit.models.recognizer import Ensemble
 from lrkit.models.stream import Stream, side_by_side
 
@@ -82,15 +82,8 @@ class TrainedRecognizer:
     def held_out_data(
         self, given: Path | None, split: str, conditions: Conditions = AS_RECORDED
     ) -> FeatureSet:
-        """The given data or else the model's own `split`, checked against the training clips."""
         modality = conditions.modality_for(self.config.model.modality)
-        features = FeatureSet(given or self.files.data_dir(split), self.config.crop, modality)
-        if seen := self.files.seen_in_training(features.clip_digests):
-            leak = f"{features.directory}: {self.files.path} was trained on {some(seen)}"
-            if not given:
-                raise LrkitError(f"{leak}; train it again, or use this data anyway with --data")
-            log.warning("%s, so its results there are too good", leak)
-        return features
+        return held_out_data(self.files, given, split, modality)
 
     def encode_all(
         self,

@@ -1,6 +1,7 @@
 """How well an LM predicts a text."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from lrkit.tasks.language_modelling import LanguageTask
 from lrkit.tasks.transcripts import commonest_words
 from lrkit.text.normalize import TextSettings
 from lrkit.text.tokens import UNKNOWN, WORD_START
+from lrkit.text.words import is_unsegmented, spaced
 
 
 @dataclass(frozen=True)
@@ -38,14 +40,22 @@ def perplexity(lm: Path, text: Path, ids: bool | None = None, device: str = "aut
     """Per word for every kind of LM, so that they can be compared. Unknown words are counted."""
     rule = ModelDir(lm).config.text if lm.is_dir() else TextSettings()
     sentences = read_sentences(text, rule, ids)
-    total, unknown = _by_lstm(lm, sentences, device) if lm.is_dir() else _by_ngram(lm, sentences)
-    return Perplexity(total, sum(len(sentence.split()) + 1 for sentence in sentences), unknown)
+    if not lm.is_dir():
+        return _by_ngram(lm, sentences)
+    total, unknown = _by_lstm(lm, sentences, device)
+    words = map(spaced, sentences) if is_unsegmented(sentences) else sentences
+    return Perplexity(total, _count_words(words), unknown)
 
 
-def _by_ngram(path: Path, sentences: list[str]) -> tuple[float, int]:
+def _count_words(sentences: Iterable[str]) -> int:
+    return sum(len(sentence.split()) + 1 for sentence in sentences)
+
+
+def _by_ngram(path: Path, sentences: list[str]) -> Perplexity:
     ngram, total, unknown = Ngram(path), 0.0, 0
+    sentences = list(map(ngram.matching_spaces(commonest_words(sentences)), sentences))
     common = commonest_words(sentences)
-    if WORD_START in ngram or any(WORD_START + word in ngram for word in common):
+    if ngram.counts_tokens(WORD_START + word for word in ["", *common]):
         raise LrkitError(
             f"{path}: this is an n-gram of tokens, and perplexity is measured per word"
         )
@@ -55,7 +65,7 @@ def _by_ngram(path: Path, sentences: list[str]) -> tuple[float, int]:
         for word in [*recase(sentence).split(), "</s>"]:
             score, context = ngram.score(context, word)
             total, unknown = total + score, unknown + (word not in ngram)
-    return total, unknown
+    return Perplexity(total, _count_words(sentences), unknown)
 
 
 def _by_lstm(path: Path, sentences: list[str], device: str) -> tuple[float, int]:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from lrkit.core.errors import MediaError
+from lrkit.core.errors import LrkitError, MediaError
 from lrkit.core.log import log
 from lrkit.features.senses import Clip
 from lrkit.inference.network import TrainedRecognizer
@@ -45,6 +45,8 @@ class LipReader:
         landmark_model: str | PathLike[str] | None = None,
     ):
         self._model = TrainedRecognizer(Path(directory), device)
+        if self._model.config.crop.mode == "imported":
+            raise LrkitError(f"{directory}: it reads another toolkit's features, and not video")
         language, self._settings = StoredSetups(self._model.files).choose(lm, grammar)
         self._searcher = Searcher(self._model, language)
         self._searcher.check(self._settings)

@@ -65,7 +65,7 @@ def tune(
                 best, counts = tuner.improve(start)
                 tuned = Tuned(search=best, dev_error=counts.error_rate, tuned_on=tuned_on)
             results[language.key] = tuned
-            log.info("%s: WER %.2f%% on %s with %s",
+            log.info("%s: %.2f%% errors on %s with %s",
                      language, tuned.dev_error, features.directory, tuned.search)  # fmt: skip
         winner = min(languages, key=lambda language: results[language.key].dev_error)
         stored.store(results, winner if make_default else None)

@@ -11,6 +11,7 @@ from lrkit.lm.corpus import read_sentences, text_file
 from lrkit.lm.kneser_ney import estimate
 from lrkit.text.normalize import TextSettings
 from lrkit.text.tokens import Tokenizer
+from lrkit.text.words import is_unsegmented, spaced
 
 
 def build_arpa(
@@ -31,6 +32,9 @@ def build_arpa(
         if tokenizer:
             encoded = map(tokenizer.encode, sentences)
             sentences = [" ".join(tokenizer.tokens[n] for n in numbers) for numbers in encoded]
+        elif is_unsegmented(sentences):
+            log.info("the text has no spaces between its words, so characters are counted")
+            sentences = list(map(spaced, sentences))
         stamp = Stamp(out.with_name(f".{out.name}.stamp"), fingerprint(order, sentences), [out])
         if stamp.is_current():
             log.info("%s is up to date", out)

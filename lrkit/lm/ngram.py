@@ -1,7 +1,7 @@
 """An n-gram of words or of tokens as a scorer, through KenLM, for any kind of token."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ import numpy as np
 from lrkit.core.errors import LrkitError, some
 from lrkit.models.scorer import CACHED_SCORES, State
 from lrkit.text.tokens import END, SPECIAL_TOKENS, WORD_START, Tokenizer
+from lrkit.text.words import spaced
 
 MIN_COVERAGE = 0.2
 """An LM must know this share of a model's commonest words to be of the same language and units."""
@@ -50,6 +51,15 @@ class Ngram:
         after = self._new_context()
         return self._model.BaseScore(context, word, after) * math.log(10), after
 
+    def counts_tokens(self, tokens: Iterable[str]) -> bool:
+        """Whether it is an n-gram of such characters or subwords, and not of words."""
+        return any(WORD_START in token and token in self for token in tokens)
+
+    def matching_spaces(self, words: Sequence[str]) -> Callable[[str], str]:
+        """Puts spaces round Chinese characters, unless the LM knows longer words of them."""
+        longer = (word for word in words if len(spaced(word).split()) > 1)
+        return str if any(word in self for word in longer) else spaced
+
     def matching_case(self, words: Sequence[str]) -> Callable[[str], str]:
         """The change of letter case under which the LM knows most of `words`."""
         changes: list[Callable[[str], str]] = [str, str.lower, str.upper]
@@ -66,13 +76,16 @@ class NgramScorer:
     """Scores each word as it is completed. Its memory is KenLM's context and the word so far."""
 
     def __init__(self, ngram: Ngram, tokenizer: Tokenizer, common_words: Sequence[str]):
-        if any(WORD_START in token and token in ngram for token in tokenizer.tokens):
-            # An n-gram of the model's tokens, to which each of them is a word.
+        space: Callable[[str], str] = str
+        if ngram.counts_tokens(tokenizer.tokens):  # each token is then a word to it
             common_words = tokenizer.tokens[len(SPECIAL_TOKENS) :]
             tokenizer = Tokenizer("word", tokenizer.tokens)
-        self._ngram, self._tokenizer = ngram, tokenizer
-        self._recase = ngram.matching_case(common_words)
-        self._starts_word = np.array([text.startswith(" ") for text in tokenizer.spellings])
+        else:
+            space = ngram.matching_spaces(common_words)
+        self._ngram, self._spellings = ngram, list(map(space, tokenizer.spellings))
+        self._recase = ngram.matching_case(space(" ".join(common_words)).split())
+        self._starts_word = np.array([text.startswith(" ") for text in self._spellings])
+        self._ending_words = [n for n, text in enumerate(self._spellings) if " " in text.lstrip()]
         # An unknown word pays for its letters too, or running words together would be cheap.
         letters = len(set("".join(tokenizer.spellings)))
         self._letter_cost = 0.0 if tokenizer.unit == "word" else math.log(letters)
@@ -83,7 +96,7 @@ class NgramScorer:
 
     def extend(self, states: Sequence[State], tokens: Sequence[int]) -> list[State]:
         return [
-            self._state(*self._spell(context, partial, self._tokenizer.spellings[token])[1:])
+            self._state(*self._spell(context, partial, self._spellings[token])[1:])
             for (_, (context, partial)), token in zip(states, tokens, strict=True)
         ]
 
@@ -98,9 +111,9 @@ class NgramScorer:
 
     def _make_state(self, context: Any, partial: str) -> State:
         closing, closed, _ = self._spell(context, partial, " ")
-        if self._tokenizer.unit == "word":
-            scores = np.array([self._spell(context, "", t)[0] for t in self._tokenizer.spellings])
-        else:
-            scores = self._starts_word * closing
+        scores = self._starts_word * closing
+        scores[self._ending_words] = [
+            self._spell(context, partial, self._spellings[token])[0] for token in self._ending_words
+        ]
         scores[END] = closing + self._ngram.score(closed, "</s>")[0]
         return State(scores, (context, partial))

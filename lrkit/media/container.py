@@ -15,14 +15,18 @@ from lrkit.core.errors import MediaError
 LENIENT_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__[:3] == "18." else {}
 
 
-@contextmanager
-def open_media(path: Path) -> Iterator[InputContainer]:
-    if str(path).endswith("|"):
-        raise MediaError(f"{path}: this is a command, and lrkit reads only files")
+def require_file(path: Path) -> None:
     if not path.is_file():
-        raise MediaError(f"{path}: {'a folder, not a file' if path.is_dir() else 'no such file'}")
+        here = "" if path.is_absolute() else f" in the current directory, {Path.cwd()}"
+        cause = "a folder, not a file" if path.is_dir() else f"no such file{here}"
+        raise MediaError(f"{path}: {cause}")
     if path.stat().st_size == 0:
         raise MediaError(f"{path}: the file is empty")
+
+
+@contextmanager
+def open_media(path: Path) -> Iterator[InputContainer]:
+    require_file(path)
     try:
         # The protocol is fixed so that no file name or playlist can make FFmpeg go online.
         options = {"protocol_whitelist": "file"}

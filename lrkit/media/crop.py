@@ -30,8 +30,8 @@ class FacePosition(Settings):
 
 
 class CropSettings(Settings):
-    mode: Literal["auto", "track", "fixed", "cropped"] = "auto"
-    """`auto` is `fixed` if the data directory has a face position, and otherwise `track`."""
+    mode: Literal["auto", "track", "fixed", "cropped", "imported"] = "auto"
+    """The data directory settles `auto`. With `imported`, its feats.scp takes the crops' place."""
     width: int = Field(96, ge=8, le=512)
     height: int = Field(96, ge=8, le=512)
     colour: bool = False

@@ -96,7 +96,7 @@ def _utterances(analysis: Analysis, result: Score, texts: dict[str, str]) -> dic
 
     def card(sentence: Sentence) -> dict[str, Any]:
         utterance, strip = utterances[sentence.id], None
-        if "video" in features.senses(utterance):
+        if "video" in features.senses(utterance) and not features.imported:
             strip = pictures.mouth_strip(features.video(utterance), utterance)
         return {"sentence": sentence, "strip": strip, "cause": features.rejected.get(sentence.id)}
 

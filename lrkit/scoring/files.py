@@ -1,5 +1,6 @@
 """Scoring transcript files, and writing the reports."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from lrkit.core.errors import LrkitError, UsageError
@@ -7,9 +8,11 @@ from lrkit.core.files import locked, write_json, write_lines
 from lrkit.core.log import log, stage_log
 from lrkit.data.tables import read_table
 from lrkit.scoring import reports
-from lrkit.scoring.score import Score, Unit, score
+from lrkit.scoring.score import RANKED, Score, Unit, percent, score
+from lrkit.text.words import is_mostly_unspaced
 
 REFERENCE, HYPOTHESES, REPORTS = "ref", "text", "score"
+SPEAKERS, SUBSETS, CANDIDATES = "utt2spk", "utt2subset", "top5"
 """The names in a decoding's directory."""
 
 
@@ -29,12 +32,17 @@ def find_decoding(given: Path | None, experiments: Path = Path("exp")) -> Path:
     return newest
 
 
-def score_files(reference: Path, hypotheses: Path, unit: Unit = "word") -> Score:
-    """Score two Kaldi `text` files. An utt2spk beside the reference names the speakers."""
-    speakers = reference.with_name("utt2spk")
+def score_files(reference: Path, hypotheses: Path, unit: Unit | None = None) -> Score:
+    """Score two Kaldi `text` files: by word or, if they are Chinese or Japanese, by character.
+
+    Tables beside the reference name the speakers and subsets.
+    """
     said, heard = read_table(reference), read_table(hypotheses)
+    unit = unit or ("char" if is_mostly_unspaced(said.values()) else "word")
+    speakers, subsets = (_table_beside(reference, name) for name in (SPEAKERS, SUBSETS))
+    candidates = _table_beside(hypotheses, CANDIDATES) if hypotheses.name == HYPOTHESES else None
     try:
-        result = score(said, heard, unit, read_table(speakers) if speakers.exists() else None)
+        result = score(said, heard, unit, speakers)
     except LrkitError as error:
         raise LrkitError(f"{hypotheses} against {reference}: {error}") from None
     if not result.total.words:
@@ -44,10 +52,16 @@ def score_files(reference: Path, hypotheses: Path, unit: Unit = "word") -> Score
             "%s: %d of %d utterances have no hypothesis and count as deletions",
             hypotheses, len(result.missing), len(said),
         )  # fmt: skip
-    return result
+    return replace(result, subsets=subsets or {}, candidates=candidates)
+
+
+def _table_beside(path: Path, name: str) -> dict[str, str] | None:
+    return read_table(table) if (table := path.with_name(name)).exists() else None
 
 
 def figures(result: Score, seed: int = 0) -> dict[str, object]:
+    tops = () if result.candidates is None else (1, RANKED)
+    subsets = {name: figures(subset, seed) for name, subset in result.by_subset.items()}
     return {
         "unit": result.unit,
         **result.total._asdict(),
@@ -55,6 +69,8 @@ def figures(result: Score, seed: int = 0) -> dict[str, object]:
         "interval": result.interval(seed),
         "bleu": result.bleu,
         "missing": len(result.missing),
+        **{f"top{top}": percent(result.among_best(top), len(result.sentences)) for top in tops},
+        **({"subsets": subsets} if subsets else {}),
     }
 
 
@@ -65,5 +81,13 @@ def write_reports(result: Score, system: str, out: Path, seed: int = 0) -> None:
         write_lines(out / "result.pra", reports.alignments(result, system))
         write_lines(out / "result.dtl", reports.details(result, system))
         write_lines(out / "result.txt", [reports.headline(result, seed)])
+        for name, lines in (
+            ("result.subsets", reports.subset_lines(result, seed)),
+            ("result.accuracy", reports.accuracy_lines(result)),
+        ):
+            if lines:
+                write_lines(out / name, lines)
+            else:
+                (out / name).unlink(missing_ok=True)
         write_json(out / "result.json", figures(result, seed))
         log.info("the reports are in %s", out)

@@ -7,9 +7,10 @@ from collections.abc import Callable, Iterator, Sequence
 from rich.cells import cell_len
 
 from lrkit.scoring.align import CORRECT, DELETION, INSERTION, SUBSTITUTION
-from lrkit.scoring.score import Counts, Score, count, percent
+from lrkit.scoring.score import RANKED, Counts, Score, count, percent
 
 ERROR_COLUMNS = "Corr    Sub    Del    Ins    Err  S.Err"
+SHOWN_SPEAKERS = 40
 
 
 def headline(score: Score, seed: int = 0) -> str:
@@ -22,12 +23,31 @@ def headline(score: Score, seed: int = 0) -> str:
     )
 
 
-def summary(score: Score, system: str, raw: bool = False) -> Iterator[str]:
+def subset_lines(score: Score, seed: int = 0) -> list[str]:
+    return [f"{name} {headline(subset, seed)}" for name, subset in score.by_subset.items()]
+
+
+def accuracy_lines(score: Score) -> list[str]:
+    """Of a word classifier."""
+    clips, tops = len(score.sentences), () if score.candidates is None else (1, RANKED)
+    return [
+        f"%ACC top-{top} {percent(right, clips):.2f} [ {right} / {clips} ]"
+        for top, right in zip(tops, map(score.among_best, tops), strict=True)
+    ]
+
+
+def overview(score: Score, system: str, seed: int = 0) -> list[str]:
+    """For a terminal, where a row for each of many speakers would bury the result."""
+    table = summary(score, system, by_speaker=len(score.by_speaker) <= SHOWN_SPEAKERS)
+    return [*table, "", headline(score, seed), *subset_lines(score, seed), *accuracy_lines(score)]
+
+
+def summary(score: Score, system: str, raw: bool = False, by_speaker: bool = True) -> Iterator[str]:
     """The table by speaker, in percentages (sys) or counts (raw)."""
     values = _counts if raw else _percentages
     speakers = {name: values(count(spoken)) for name, spoken in score.by_speaker.items()}
     spec = "d" if raw else ".1f"
-    rows = [(name, *_cells(row, "d", spec)) for name, row in speakers.items()]
+    rows = [(name, *_cells(row, "d", spec)) for name, row in speakers.items() if by_speaker]
     total = ("Sum" if raw else "Sum/Avg", *_cells(values(score.total), "d", spec))
     spread: list[tuple[str, Callable[[Sequence[float]], float]]] = [
         ("Mean", statistics.fmean),

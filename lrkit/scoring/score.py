@@ -1,11 +1,10 @@
 """Counting errors. Printing them is in `reports`."""
 
 import math
-import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, NamedTuple
 
@@ -13,13 +12,13 @@ import numpy as np
 
 from lrkit.core.errors import LrkitError, some
 from lrkit.scoring.align import CORRECT, DELETION, INSERTION, MAX_CELLS, SUBSTITUTION, align
+from lrkit.text.words import spaced
 
 Unit = Literal["word", "char"]
 
 RESAMPLES = 2000
-# Chinese and Japanese are written without spaces, so each of their characters counts as a word.
-UNSPACED = "\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U000323af"
-WORD = re.compile(f"[{UNSPACED}]|[^\\s{UNSPACED}]+")
+RANKED = 5
+"""How many of a word classifier's candidates count."""
 
 
 class Counts(NamedTuple):
@@ -79,6 +78,10 @@ class Score:
     sentences: list[Sentence]
     missing: list[str]
     """Utterances with no hypothesis. Their words count as deletions."""
+    subsets: Mapping[str, str] = field(default_factory=dict)
+    """By utterance, for those that are in one."""
+    candidates: Mapping[str, str] | None = None
+    """By utterance, a word classifier's best words in order."""
 
     @cached_property
     def total(self) -> Counts:
@@ -90,6 +93,25 @@ class Score:
         for sentence in self.sentences:
             groups[sentence.speaker].append(sentence)
         return dict(groups)
+
+    @cached_property
+    def by_subset(self) -> dict[str, "Score"]:
+        groups, missing = defaultdict(list), set(self.missing)
+        for sentence in self.sentences:
+            if name := self.subsets.get(sentence.id):
+                groups[name.upper()].append(sentence)
+        return {
+            name: Score(self.unit, spoken, [s.id for s in spoken if s.id in missing])
+            for name, spoken in sorted(groups.items())
+        }
+
+    def among_best(self, top: int) -> int:
+        """How many utterances have their word among the first `top` candidates."""
+        ranked = ((self.candidates or {}).get(s.id, "").split()[:top] for s in self.sentences)
+        return sum(
+            any(split_units(word, self.unit) == sentence.reference for word in words)
+            for sentence, words in zip(self.sentences, ranked, strict=True)
+        )
 
     @property
     def bleu(self) -> float:
@@ -143,7 +165,7 @@ def split_units(text: str, unit: Unit) -> list[str]:
     text = unicodedata.normalize("NFC", text.lower())
     if unit == "char":
         return list("".join(text.split()))
-    return text.split() if text.isascii() else WORD.findall(text)
+    return spaced(text).split()
 
 
 def score(

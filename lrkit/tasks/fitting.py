@@ -4,15 +4,28 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
+from lrkit.core.errors import LrkitError
 from lrkit.core.log import log
 from lrkit.experiment.config import Config
 from lrkit.features.store import FeatureSet
 from lrkit.models.frontends.base import PixelStatistics
+from lrkit.models.frontends.vectors import VectorSettings
 from lrkit.tasks.transcripts import Transcript
 
 MEASURED_CLIPS = 1000
 SENSE_PARTS = {"video": ("frontend", "encoder"), "audio": ("audio_frontend", "audio_encoder")}
 PARTS = {*SENSE_PARTS["video"], *SENSE_PARTS["audio"], "fusion", "decoder", "ctc_output"}
+
+
+def with_imported_features(config: Config, features: FeatureSet) -> Config:
+    """Vectors from another toolkit have been through a front end already."""
+    if not (columns := features.columns):
+        if isinstance(config.model.frontend, VectorSettings) and "video" in config.model.senses:
+            raise LrkitError(f"{features.name}: the front end `vectors` needs imported features")
+        return config
+    log.info("%s has imported features of %d columns, so a projection is the front end",
+             features.name, columns)  # fmt: skip
+    return config.replace(model=config.model.replace(frontend=VectorSettings(columns=columns)))
 
 
 def with_pixel_statistics(config: Config, features: FeatureSet) -> Config:
@@ -43,11 +56,11 @@ def without_missing_targets(
             ("sampling of single words", train.word_samples),
         ):
             if wanted:
-                log.info("%s has no word times, so the %s is skipped", features.directory, name)
+                log.info("%s has no word times, so the %s is skipped", features.name, name)
         loss = loss.replace(word_states=0 if model.word_states else None)
         train = train.changed({"curriculum": {"share": 0}, "word_samples": 0})
     if loss.sound and not any(map(features.has_sound, features.kept)):
-        log.info("%s has no sound, so the sound target is skipped", features.directory)
+        log.info("%s has no sound, so the sound target is skipped", features.name)
         loss = loss.replace(sound=0)
     heads = {
         "ctc": model.ctc and loss.ctc > 0,

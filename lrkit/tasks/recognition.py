@@ -28,17 +28,18 @@ AUXILIARY_WORDS = TokenSettings(unit="word", size=1000)
 """The words of the word-state target, when the model's own tokens are not words."""
 
 
-def train(config: Config, train: Path, dev: Path, run: Run) -> None:
+def train(config: Config, train: Sequence[Path], dev: Path, run: Run) -> None:
     with stage_log(run.out / "log" / "train.log"):
         config, training, held = open_training_data(train, dev, config, config.model.modality)
         transcripts, dev_transcripts = (read_transcripts(f, config.text) for f in (training, held))
         _require_senses(config, training)
+        config = fitting.with_imported_features(config, training)
         config = fitting.with_pixel_statistics(config, training)
         config = fitting.without_missing_targets(config, training, transcripts)
         config = fitting.without_pointless_freezing(config, run.inherited_parts())
         texts = [transcript.text for transcript in transcripts]
         if not any(texts):
-            raise LrkitError(f"{train / 'text'}: there are no words in it")
+            raise LrkitError(f"{training.name}: there are no words in its text")
         tokenizer = Tokenizer.build(config.tokens, texts)
 
         def make_task(network: nn.Module) -> RecognitionTask:
@@ -55,7 +56,7 @@ def train(config: Config, train: Path, dev: Path, run: Run) -> None:
         card = Card(
             kind="recognizer",
             inputs={"train": training.fingerprint, "dev": held.fingerprint},
-            data=run.places(train=train, dev=dev),
+            data=run.places(train=train[0], dev=dev),
             common_words=commonest_words(texts),
         )
         run.train(card, config, config.train, tokenizer, make_task, training.clip_digests.values())
@@ -65,7 +66,7 @@ def _require_senses(config: Config, features: FeatureSet) -> None:
     for sense in config.model.senses:
         if not features.having(sense):
             raise LrkitError(
-                f"{features.directory}: no utterance has {sense}, "
+                f"{features.name}: no utterance has {sense}, "
                 f"and model.modality is {config.model.modality}"
             )
 
@@ -87,8 +88,6 @@ def _report_unusable(path: Path, sets: Sequence[RecognitionData]) -> None:
         features = data.features
         used, read = len(data.examples.transcripts), len(features.utterances)
         if not used:
-            raise LrkitError(f"{features.directory}: no utterance can be used; see {path}")
+            raise LrkitError(f"{features.name}: no utterance can be used; see {path}")
         if used < read:
-            log.warning(
-                "%s: using %d of %d utterances; see %s", features.directory, used, read, path
-            )
+            log.warning("%s: using %d of %d utterances; see %s", features.name, used, read, path)

@@ -11,7 +11,7 @@ from torch.nn.utils.rnn import pad_sequence
 from lrkit.data.directory import Utterance
 from lrkit.experiment.config import Config
 from lrkit.features.augment import AugmentSettings, jitter, pad_clips, swap_words
-from lrkit.features.excerpts import drop_and_double, mask_time, sample, sample_sound
+from lrkit.features.excerpts import drop_and_double, mask_time, sample, sample_sound, sample_video
 from lrkit.features.noise import Noise
 from lrkit.features.senses import Sense
 from lrkit.features.shards import Record
@@ -86,7 +86,7 @@ class RecognitionData:
             for sense in self._config.model.senses
             if (found := [clip[sense] for clip in senses if sense in clip])
         }
-        if "video" in clips and not stored:
+        if "video" in clips:
             clips["video"] = jitter(clips["video"], augment, rng)
         lengths = torch.tensor(list(map(len, times)))
         numbers = np.split(np.arange(int(lengths.sum())), lengths.cumsum(0).tolist()[:-1])
@@ -119,8 +119,11 @@ class RecognitionData:
                 senses, shift = [senses[rng.integers(len(senses))]], 0
         clip: dict[Sense, Tensor] = {}
         if "video" in senses:
-            video = stored[utterance.id].arrays(1)[0] if stored else features.video(utterance)
-            clip["video"] = mask_time(sample(video, times - shift), augment, rng)
+            if stored:
+                video = sample(stored[utterance.id].array(0), times - shift)
+            else:
+                video = sample_video(features, utterance, times - shift)
+            clip["video"] = mask_time(video, augment, rng)
         if "audio" in senses:
             sound = features.sound_by_frame(utterance)
             if rng.random() < noise.chance:

@@ -37,6 +37,7 @@ class Examples:
         causes = {t.utterance.id: self._why_unusable(t) for t in transcripts}
         self.unusable = {name: cause for name, cause in causes.items() if cause}
         self.transcripts = [t for t in transcripts if t.utterance.id not in self.unusable]
+        self._some_timed = any(t.spans is not None for t in self.transcripts)
 
     def frames_needed(self, text: str) -> int:
         model = self._config.model
@@ -83,8 +84,9 @@ class Examples:
             transcript.spans,
             self._config.train.max_frames,
         )
-        if spans is None:
-            yield words
+        if spans is None:  # it cannot be cut, so it waits for the curriculum to reach its length
+            if not (lesson.words and self._some_timed) or len(words) <= lesson.words:
+                yield words
             return
         if transcript.frames > limit:
             words = _run_of_words(spans, limit, rng)

@@ -1,7 +1,7 @@
 """Training transcripts in the model's spelling, with word times in frames."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -35,7 +35,7 @@ def read_transcripts(features: FeatureSet, rule: TextSettings) -> list[Transcrip
     features.require_transcripts()
     if not features.kept:
         cause = next(iter(features.rejected.values()))
-        raise LrkitError(f"{features.directory}: no utterance has what this model reads ({cause})")
+        raise LrkitError(f"{features.name}: no utterance has what this model reads ({cause})")
     transcripts, disagreeing = [], []
     for utterance in features.kept:
         words, frames = rule.normalize(utterance.text or "").split(), features.frames(utterance)
@@ -54,18 +54,30 @@ def read_transcripts(features: FeatureSet, rule: TextSettings) -> list[Transcrip
         )
     if disagreeing:
         log.warning("%s: words.ctm does not fit the text or the video of %s; not using those times",
-                    features.directory, some(disagreeing))  # fmt: skip
+                    features.name, some(disagreeing))  # fmt: skip
     return transcripts
 
 
+def open_training_set(train: Sequence[Path], config: Config, modality: Modality) -> FeatureSet:
+    """Several directories as one. Each has its own face position, and the model the first's."""
+    training, *others = (FeatureSet(directory, config.crop, modality) for directory in train)
+    for other in others:
+        other.require_transcripts()
+        training.add(other)
+    return training
+
+
 def open_training_data(
-    train: Path, dev: Path, config: Config, modality: Modality
+    train: Sequence[Path], dev: Path, config: Config, modality: Modality
 ) -> tuple[Config, FeatureSet, FeatureSet]:
     """The features of both sets, and the config with its crop settled for them."""
-    training = FeatureSet(train, config.crop, modality)
+    training = open_training_set(train, config, modality)
     held = FeatureSet(dev, training.crop, modality)
     if leaked := shared_footage(training.utterances, held.utterances):
-        raise LrkitError(f"{dev}: {some(leaked)} also in {train}; dev data must be held out")
+        raise LrkitError(
+            f"{dev}: {some(leaked)} also in {training.name}; dev data must be held out"
+        )
+    training.require_like(held)
     return config.replace(crop=training.crop), training, held
 
 

@@ -1,4 +1,4 @@
-"""Stage 3: pretraining the front end to tell word clips apart."""
+"""Telling word clips apart: LRW's task, and stage 3's pretraining of the front end."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,6 +8,7 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.nn.utils.rnn import pad_sequence
 
 from lrkit.core.files import write_lines
 from lrkit.core.log import log, stage_log
@@ -16,35 +17,40 @@ from lrkit.experiment.device import to_device
 from lrkit.experiment.model_dir import Card
 from lrkit.features.augment import jitter, pad_clips
 from lrkit.features.batching import budget_batches
-from lrkit.features.excerpts import Excerpt, drop_and_double, mask_time, sample
+from lrkit.features.excerpts import Excerpt, drop_and_double, mask_time, sample_video
 from lrkit.features.store import FeatureSet
-from lrkit.media.video import FRAME_RATE
 from lrkit.tasks.fitting import with_pixel_statistics
-from lrkit.tasks.transcripts import Transcript, open_training_data, read_transcripts
-from lrkit.text.tokens import SPECIAL_TOKENS, UNKNOWN, Tokenizer, TokenSettings
+from lrkit.tasks.transcripts import open_training_data, read_transcripts
+from lrkit.tasks.word_clips import (
+    WordClip,
+    boundary_marks,
+    hold_out_recordings,
+    with_words,
+    word_clips,
+)
+from lrkit.text.tokens import SPECIAL_TOKENS, Tokenizer, TokenSettings
 from lrkit.training.run import Run
 from lrkit.training.task import DevFigures
 
 LABEL_SMOOTHING = 0.1
 
 
-class WordClip(NamedTuple):
-    transcript: Transcript
-    label: int
-    start: float
-    end: float
-
-
 class WordBatch(NamedTuple):
     video: Tensor
     lengths: Tensor
+    marks: Tensor
     labels: Tensor
+
+
+class WordData(NamedTuple):
+    features: FeatureSet
+    clips: list[WordClip]
 
 
 Plan = Sequence[tuple[WordClip, Excerpt]]
 
 
-def pretrain(config: Config, train: Path, dev: Path, run: Run) -> None:
+def pretrain(config: Config, train: Sequence[Path], dev: Path, run: Run) -> None:
     """Where there is nothing to do, a file `skipped` takes the model's place."""
     with stage_log(run.out / "log" / "pretrain.log"):
         if not config.pretrain.epochs:
@@ -52,23 +58,21 @@ def pretrain(config: Config, train: Path, dev: Path, run: Run) -> None:
         if "video" not in config.model.senses:
             return _skip(run, "the model does not see")
         config, training, held = open_training_data(train, dev, config, "video")
+        if training.imported:
+            return _skip(run, "imported features need no visual front end")
         config = with_pixel_statistics(config, training)
-        transcripts = [read_transcripts(features, config.text) for features in (training, held)]
-        classes = TokenSettings(unit="word", size=config.pretrain.words + len(SPECIAL_TOKENS))
-        words = Tokenizer.build(classes, [t.text for t in transcripts[0] if t.spans is not None])
-        clips = [_word_clips(timed, words, config.pretrain.context) for timed in transcripts]
-        if not all(clips):
-            return _skip(run, f"{dev if clips[0] else train} has no word times")
+        words, *data = word_data(config, training, held)
+        if not all(clips for _, clips in data):
+            return _skip(run, f"{training.name} has no word times, or too few")
         (run.out / "skipped").unlink(missing_ok=True)
-        log.info("%d clips of %d words", len(clips[0]), len(words) - len(SPECIAL_TOKENS))
+        log.info("%d clips of %d words", len(data[0].clips), len(words) - len(SPECIAL_TOKENS))
         card = Card(
             kind="word_classifier",
             inputs={"train": training.fingerprint, "dev": held.fingerprint},
-            data=run.places(train=train, dev=dev),
+            data=run.places(train=train[0], dev=dev),
         )
         run.train(
-            card, config, config.pretrain, words,
-            lambda network: WordTask(network, config, (training, clips[0]), (held, clips[1])),
+            card, config, config.pretrain, words, lambda network: WordTask(network, config, *data),
             training.clip_digests.values(),
         )  # fmt: skip
     return None
@@ -79,37 +83,37 @@ def _skip(run: Run, cause: str) -> None:
     write_lines(run.out / "skipped", [cause])
 
 
-def _word_clips(transcripts: list[Transcript], words: Tokenizer, context: float) -> list[WordClip]:
-    margin = context * FRAME_RATE
-    return [
-        WordClip(transcript, label, max(start - margin, 0), min(end + margin, transcript.frames))
-        for transcript in transcripts
-        if transcript.spans is not None
-        for label, (start, end) in zip(words.encode(transcript.text), transcript.spans, strict=True)
-        if label != UNKNOWN
-    ]
+def word_data(
+    config: Config, training: FeatureSet, held: FeatureSet
+) -> tuple[Tokenizer, WordData, WordData]:
+    """The classes, and the clips to train and to choose epochs on."""
+    timed, dev = (with_words(read_transcripts(f, config.text)) for f in (training, held))
+    if timed and not dev:
+        log.info("%s has no word times, so some training words take its place", held.name)
+        (timed, dev), held = hold_out_recordings(timed), training
+    classes = TokenSettings(unit="word", size=config.pretrain.words + len(SPECIAL_TOKENS))
+    words, context = Tokenizer.build(classes, [t.text for t in timed]), config.pretrain.context
+    return (
+        words,
+        WordData(training, word_clips(timed, words, context)),
+        WordData(held, word_clips(dev, words, context)),
+    )
 
 
 class WordTask:
-    def __init__(
-        self,
-        network: nn.Module,
-        config: Config,
-        train: tuple[FeatureSet, list[WordClip]],
-        dev: tuple[FeatureSet, list[WordClip]],
-    ):
+    def __init__(self, network: nn.Module, config: Config, train: WordData, dev: WordData):
         self.network, self._settings = network, config.pretrain
         self._augment = config.augment.changed(config.pretrain.augment)
-        (self._features, self._clips), (self._dev_features, self._dev_clips) = train, dev
+        self._train, self._dev = train, dev
 
     def plan_epoch(self, epoch: int, rng: np.random.Generator) -> list[Plan]:
-        speed, offset = self._augment.speed, self._settings.offset
-        moves = rng.integers(-offset, offset + 1, len(self._clips)).tolist()
+        clips, speed, offset = self._train.clips, self._augment.speed, self._settings.offset
+        moves = rng.integers(-offset, offset + 1, len(clips)).tolist()
         excerpts = [
             Excerpt.random(clip.start + move, clip.end + move, 2, speed, rng)
-            for clip, move in zip(self._clips, moves, strict=True)
+            for clip, move in zip(clips, moves, strict=True)
         ]
-        return self._batches(self._clips, excerpts, rng)
+        return self._batches(clips, excerpts, rng)
 
     def _batches(
         self, clips: list[WordClip], excerpts: list[Excerpt], rng: np.random.Generator | None
@@ -118,33 +122,40 @@ class WordTask:
         return [*budget_batches(pairs, lengths, self._settings.batch_frames, rng)]
 
     def load(self, plan: Plan, rng: np.random.Generator) -> WordBatch:
-        augment = self._augment
+        augment, chance = self._augment, self._settings.boundaries
         times = [drop_and_double(excerpt.times, 2, augment, rng) for _, excerpt in plan]
-        batch = _batch(
-            plan, [mask_time(c, augment, rng) for c in _read(self._features, plan, times)]
-        )
+        frames = [mask_time(c, augment, rng) for c in _read(self._train.features, plan, times)]
+        marked = [chance > 0 and rng.random() < chance for _ in plan]
+        batch = _batch(plan, frames, times, marked)
         return batch._replace(video=jitter(batch.video, augment, rng))
 
     def losses(self, batch: WordBatch) -> dict[str, Tensor]:
-        logits = self.network(batch.video, batch.lengths)
+        logits = self.network(batch.video, batch.lengths, batch.marks)
         return {"word": F.cross_entropy(logits, batch.labels, label_smoothing=LABEL_SMOOTHING)}
 
     def evaluate(self) -> DevFigures:
-        clips, device = self._dev_clips, next(self.network.parameters()).device
+        """Without word boundaries, unless the network always has them."""
+        (features, clips), device = self._dev, next(self.network.parameters()).device
         excerpts = [Excerpt(c.start, 1, max(round(c.end - c.start), 1)) for c in clips]
         loss = errors = 0.0
         for plan in self._batches(clips, excerpts, None):
-            frames = _read(self._dev_features, plan, [excerpt.times for _, excerpt in plan])
-            batch = to_device(_batch(plan, frames), device)
-            logits = self.network(batch.video, batch.lengths)
+            times = [excerpt.times for _, excerpt in plan]
+            marked = [self._settings.boundaries == 1] * len(plan)
+            batch = to_device(_batch(plan, _read(features, plan, times), times, marked), device)
+            logits = self.network(batch.video, batch.lengths, batch.marks)
             loss += F.cross_entropy(logits, batch.labels, reduction="sum").item()
             errors += (logits.argmax(1) != batch.labels).sum().item()
         return DevFigures(loss / len(clips), 100 * errors / len(clips))
 
 
 def _read(features: FeatureSet, plan: Plan, times: list[np.ndarray]) -> list[Tensor]:
-    return list(map(sample, (features.video(clip.transcript.utterance) for clip, _ in plan), times))
+    pairs = zip(plan, times, strict=True)
+    return [sample_video(features, clip.transcript.utterance, shown) for (clip, _), shown in pairs]
 
 
-def _batch(plan: Plan, frames: list[Tensor]) -> WordBatch:
-    return WordBatch(*pad_clips(frames), torch.tensor([clip.label for clip, _ in plan]))
+def _batch(
+    plan: Plan, frames: list[Tensor], times: list[np.ndarray], marked: list[bool]
+) -> WordBatch:
+    spans = (clip.word if mark else None for (clip, _), mark in zip(plan, marked, strict=True))
+    marks = pad_sequence(list(map(boundary_marks, spans, times)), batch_first=True)
+    return WordBatch(*pad_clips(frames), marks, torch.tensor([clip.label for clip, _ in plan]))

@@ -12,6 +12,8 @@ APOSTROPHES = "'’"
 class TextSettings(Settings):
     case: Literal["lower", "upper", "keep"] = "lower"
     punctuation: Literal["strip", "keep"] = "strip"
+    apostrophes: Literal["inner", "all"] = "inner"
+    """Those that stripping leaves: inside words, or also at their edges, as in 'cause."""
 
     def normalize(self, text: str) -> str:
         """
@@ -22,15 +24,16 @@ class TextSettings(Settings):
             text = text.lower() if self.case == "lower" else text.upper()
         words = unicodedata.normalize("NFC", text).split()
         if self.punctuation == "strip":
-            words = [part for word in words for part in _without_punctuation(word)]
+            edges = "'" if self.apostrophes == "inner" else ""
+            words = [part for word in words for part in _without_punctuation(word, edges)]
         return " ".join(words)
 
 
-def _without_punctuation(word: str) -> list[str]:
+def _without_punctuation(word: str, edges: str) -> list[str]:
     if word.isalnum():
         return [word]
-    parts = (part.strip("'") for part in "".join(map(_plain, word)).split())
-    return [part for part in parts if part]
+    parts = (part.strip(edges) for part in "".join(map(_plain, word)).split())
+    return [part for part in parts if part.strip("'")]
 
 
 @cache

@@ -10,6 +10,9 @@ from lrkit.models.frontends.conv_stack import ConvStackSettings
 from lrkit.models.frontends.motion import MotionConvSettings
 from lrkit.models.frontends.resnet import ResNetSettings, WaveResNetSettings
 from lrkit.models.frontends.spectral import SpectralSettings
+from lrkit.models.frontends.vectors import VectorSettings
 
-FrontendSettings = Annotated[MotionConvSettings | ConvStackSettings | ResNetSettings, by_kind]
+FrontendSettings = Annotated[
+    MotionConvSettings | ConvStackSettings | ResNetSettings | VectorSettings, by_kind
+]
 AudioFrontendSettings = Annotated[SpectralSettings | WaveResNetSettings, by_kind]

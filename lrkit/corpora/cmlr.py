@@ -1,0 +1,84 @@
+"""CMLR (Zhao, Xu and Song, 2019): Mandarin sentences from eleven news readers."""
+
+import re
+from functools import cache
+from pathlib import Path
+
+from lrkit.core.errors import LrkitError
+from lrkit.core.files import locked, read_lines
+from lrkit.core.log import progress, stage_log
+from lrkit.corpora.archives import Shipment
+from lrkit.corpora.gathering import Gathering
+from lrkit.corpora.layout import contents, find_list, find_root, read_list, require_outside
+from lrkit.data.directory import Utterance
+
+PUBLISHED = {"train": 71_448, "dev": 10_206, "test": 20_418}
+LISTS = {"train": "train.csv", "dev": "val.csv", "test": "test.csv"}
+EXAMPLE = "s5/20140312_section_2_010.40_012.96"
+LINE = re.compile(r'"?s(\d{1,2})/(\d+)[_/](section_[\w.-]+?)(?:\.mp4)?"?,*', re.IGNORECASE)
+
+SHIPMENT = Shipment(
+    "CMLR",
+    "see its makers' terms at https://www.vipazoo.cn/CMLR.html",
+    files="its video, audio and text archives, train.csv, val.csv and test.csv",
+    layout="the folders video, audio and text, with train.csv, val.csv and test.csv",
+    archives=r"(cmlr|video|audio|text)[^/]*(/[^/]+)?",
+    lists=r"(train|val|test)\.csv",
+    is_root=lambda root: (root / "text").is_dir() and any((root / "video").glob("s*/")),
+)
+
+
+def prepare(source: Path, out: Path) -> None:
+    """Write `out`/train, dev and test."""
+    root = find_root(source, SHIPMENT.is_root, SHIPMENT.layout)
+    require_outside(out, root)
+    _speaker_folder.cache_clear()
+    with locked(out), stage_log(out / "log" / "prep.log"):
+        lists = {split: _read_list(root, name) for split, name in LISTS.items()}
+        gathering = Gathering(SHIPMENT.name, root)
+        with progress("reading CMLR", sum(map(len, lists.values()))) as advance:
+            for split, clips in lists.items():
+                for clip in clips:
+                    _add(gathering, split, *clip.split("/"))
+                    advance(1)
+        gathering.write(out, PUBLISHED)
+
+
+def _read_list(root: Path, name: str) -> list[str]:
+    if not (path := find_list([root, root.parent], name)):
+        raise LrkitError(f"{root}: expected the list {name}; found {contents(root)}")
+    return sorted(read_list(path, parse_list_line, EXAMPLE))
+
+
+def parse_list_line(line: str) -> tuple[str, str] | None:
+    """A line is not a path, and its dots start no extension.
+
+    >>> parse_list_line("s2/20160101_section_11_-00.01_002.35")[0]
+    's2/20160101/section_11_-00.01_002.35'
+    """
+    found = LINE.fullmatch(line)
+    return (f"s{int(found[1])}/{found[2]}/{found[3].lower()}", "") if found else None
+
+
+def _add(gathering: Gathering, split: str, reader: str, date: str, stem: str) -> None:
+    def file(kind: str, extension: str) -> Path:
+        return _speaker_folder(gathering.root / kind, reader) / date / f"{stem}.{extension}"
+
+    def read() -> list[Utterance]:
+        # An early release kept the sound beside the picture.
+        sound = next(filter(Path.is_file, (file("audio", "wav"), file("video", "wav"))), None)
+        gathering.remarks["clips without a WAV file, whose video must hold the sound"] += not sound
+        lines = (line for _, line in read_lines(file("text", "txt")))
+        sentence = "".join(next(lines, "").split())
+        return [Utterance(name, speaker, sentence, video, str(sound or video))]
+
+    speaker = f"s{int(reader[1:]):02}"  # s1 and s10 would break Kaldi's sort order
+    name, video = f"{speaker}-{date}-{stem}", str(file("video", "mp4"))
+    gathering.add(split, name, video, read)
+
+
+@cache
+def _speaker_folder(kind: Path, reader: str) -> Path:
+    """Some copies have the speaker's folder twice."""
+    doubled = kind / reader / reader
+    return doubled if doubled.is_dir() else doubled.parent

@@ -1,0 +1,142 @@
+# shellcheck shell=bash disable=SC2154 # pipeline.sh sets the options
+# Stages 3 to 7, for each task: `<task>_stages` runs them, and `<task>_has N` says whether the
+# output of stage N is there.
+
+has_subword_tokens() { grep -qs ▁ "$exp/tokens.txt"; }
+
+train_network() {
+  local command=$1
+  shift
+  lrkit "$command" "${system[@]}" "${train_sets[@]/#/--train=}" --dev "$data/dev" \
+    ${overwrite:+--overwrite} "$@"
+}
+
+# say_how_long [OPTION]...: before the first stage that trains.
+say_how_long() {
+  ((stage <= 4 && stop_stage >= 3)) && [[ $size == paper ]] || return 0
+  [[ -n $overwrite || ! -e $exp/model.safetensors ]] || return 0
+  local estimate
+  estimate=$(lrkit estimate "${system[@]}" "${train_sets[@]/#/--train=}" "$@")
+  [[ -n $estimate ]] || return 0
+  printf '\n%s\n%s\n' "$estimate" \
+    "For a size that suits a CPU, stop this and run it with --stage 2 --size small --tag small" >&2
+}
+
+# Prints the lines of these reports, after the name of each decoding that has them.
+compare_decodings() {
+  local report
+  echo
+  for report in "$@"; do
+    if [[ -e $exp/$report ]]; then
+      awk -v name="${report%%/*}" '{ printf "%-22s %s\n", name, $0 }' <"$exp/$report"
+    fi
+  done
+}
+
+sentences_has() {
+  case $1 in
+    3) [[ -n $init || -e $exp/pretrain/skipped || -e $exp/pretrain/model.safetensors ]] ;;
+    4) [[ -e $exp/model.safetensors ]] ;;
+    5) [[ -e $work/lm.arpa && -e $exp/lm_lstm/model.safetensors ]] ;;
+    6) [[ -e $exp/decode_test/text ]] ;;
+  esac
+}
+
+sentences_stages() {
+  say_how_long ${init:+--init "$init"}
+
+  if [[ -z $init ]] && begin_stage 3 "front-end pretraining"; then
+    train_network pretrain --out "$exp/pretrain"
+  fi
+
+  if begin_stage 4 training; then
+    local start=$init
+    [[ -n $start || -e $exp/pretrain/skipped ]] || start=$exp/pretrain
+    train_network train --out "$exp" ${start:+--init "$start"}
+    # Unless it was given, the modality is the config's.
+    if [[ -z $modality && -e $exp/config.yaml ]]; then
+      modality=$(sed -n 's/^  modality: //p' "$exp/config.yaml")
+    fi
+    remember_experiment
+  fi
+
+  if begin_stage 5 "language models"; then
+    local texts=("${train_sets[@]}" ${lm_text:+"$lm_text"})
+    select_changes '^text[.=]' ${overrides[@]+"${overrides[@]}"}
+    lrkit lm ngram "${texts[@]}" --order "${lm_order:-3}" --out "$work/lm.arpa" \
+      ${selected[@]+--config "$config" "${selected[@]}"}
+    if has_subword_tokens; then
+      lrkit lm ngram "${texts[@]}" --order 5 --model "$exp" --out "$exp/lm_tokens.arpa"
+    fi
+    select_changes '^lm[.=]' ${changes[@]+"${changes[@]}"}
+    lrkit lm lstm "${texts[@]}" --model "$exp" --out "$exp/lm_lstm" ${overwrite:+--overwrite} \
+      ${selected[@]+"${selected[@]}"}
+    remember_experiment
+  fi
+
+  if begin_stage 6 decoding; then
+    select_changes '^(search|tta)[.=]' ${changes[@]+"${changes[@]}"}
+    local tune=(lrkit tune --model "$exp" ${selected[@]+"${selected[@]}"})
+    local lms=(--lm none --lm "$work/lm.arpa" --lm "$exp/lm_lstm") token_lm=$exp/lm_tokens.arpa
+    has_subword_tokens && [[ -e $token_lm ]] || token_lm=""
+    "${tune[@]}" "${lms[@]}" ${token_lm:+--lm "$token_lm"} ${grammar:+--no-default}
+    if [[ -n ${grammar:-} ]]; then "${tune[@]}" --grammar "$grammar"; fi
+    remember_experiment
+    lrkit decode --model "$exp" --lm none --out "$exp/decode_test_nolm"
+    lrkit decode --model "$exp" --lm "$work/lm.arpa" --out "$exp/decode_test_ngram"
+    lrkit decode --model "$exp" --lm "$exp/lm_lstm" --out "$exp/decode_test_lstm"
+    if [[ -n $token_lm ]]; then
+      lrkit decode --model "$exp" --lm "$token_lm" --out "$exp/decode_test_tokens"
+    fi
+    lrkit decode --model "$exp"
+  fi
+
+  if begin_stage 7 scoring; then
+    local decoding
+    for decoding in "$exp"/decode_test_{nolm,ngram,lstm,tokens}; do
+      if [[ -e $decoding/text ]]; then lrkit score "$decoding" >/dev/null; fi
+    done
+    lrkit score "$exp/decode_test"
+    compare_decodings decode_test{_nolm,_ngram,_lstm,_tokens,}/score/result.txt
+  fi
+}
+
+words_has() {
+  case $1 in
+    3) has_output 2 ;;
+    4 | 5) [[ -e $exp/model.safetensors ]] ;;
+    6) [[ -e $exp/decode_test/text || -e $exp/decode_test_boundaries/text ]] ;;
+  esac
+}
+
+words_stages() {
+  say_how_long --only-words
+
+  if begin_stage 3 "front-end pretraining"; then
+    echo "Nothing to do: the word classifier of stage 4 is that pretraining." >&2
+  fi
+
+  if begin_stage 4 training; then
+    train_network pretrain --out "$exp" ${init:+--init "$init"}
+    [[ ! -e $exp/skipped ]] || die "no word classifier was trained: $(<"$exp/skipped")" 1
+    remember_experiment
+  fi
+
+  if begin_stage 5 "language models"; then echo "Nothing to do for single words." >&2; fi
+
+  if begin_stage 6 decoding; then
+    lrkit decode --model "$exp"
+    # A model that had word boundaries now and then can be tested both ways.
+    if grep -qs 'boundaries: 0\.0*[1-9]' "$exp/config.yaml"; then
+      lrkit decode --model "$exp" --boundaries
+    fi
+  fi
+
+  if begin_stage 7 scoring; then
+    local decoding
+    for decoding in "$exp"/decode_test{,_boundaries}; do
+      if [[ -e $decoding/text ]]; then lrkit score "$decoding" >/dev/null; fi
+    done
+    compare_decodings decode_test{,_boundaries}/score/result.accuracy
+  fi
+}
