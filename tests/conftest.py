@@ -1,10 +1,13 @@
+import functools
 import os
 import shutil
 from pathlib import Path
 
+import miniatures
 import pytest
 from support import ROOT, FileServer, lrkit, require, tiny_options
 
+from lrkit.core.errors import LrkitError
 from lrkit.media.faces import load_face_finder
 from lrkit.media.landmark_file import DEBIAN_PATH
 
@@ -70,3 +73,28 @@ def work(trained, tmp_path, monkeypatch):
     """A copy of the trained work directory, as the current directory."""
     monkeypatch.chdir(shutil.copytree(trained, tmp_path / "work"))
     return Path.cwd()
+
+
+@pytest.fixture(scope="session")
+def shipped(corpus, tmp_path_factory):
+    """Gives a miniature of a licensed corpus by its name. Tests leave it unchanged."""
+
+    @functools.cache
+    def miniature(name):
+        root = tmp_path_factory.mktemp(name) / "a corpus.mp4"
+        getattr(miniatures, name)(corpus / "data", root)
+        return root
+
+    return miniature
+
+
+@pytest.fixture
+def copied(shipped, tmp_path, monkeypatch):
+    """Gives a copy of a miniature, in the current directory. Its drawn faces are not measured."""
+
+    def unavailable(given):
+        raise LrkitError("no landmark file")
+
+    monkeypatch.setattr("lrkit.corpora.face_position.find_landmark_file", unavailable)
+    monkeypatch.chdir(tmp_path)
+    return lambda name: shutil.copytree(shipped(name), tmp_path / f"the {name}")

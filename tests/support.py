@@ -5,6 +5,7 @@ import io
 import os
 import shutil
 import subprocess
+import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -73,6 +74,16 @@ def lrkit(*arguments, status=0):
     return Outcome(status, out.getvalue(), err.getvalue())
 
 
+def recipe(name, work, *options, status=0, path=None):
+    """Run a recipe: without `work`, the current directory's, in its own folder."""
+    search = f"{path or Path(sys.executable).parent}:{os.environ['PATH']}"
+    script = [ROOT / "egs" / name / "run.sh", "--work", work] if work else [f"egs/{name}/run.sh"]
+    command, environment = ["bash", *script, *map(str, options)], os.environ | {"PATH": search}
+    run = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+    assert run.returncode == status, run.stderr
+    return run.stdout + run.stderr
+
+
 def write_files(directory, **files):
     """A keyword's last `_scp` or `_ctm` stands for its extension."""
     directory.mkdir(parents=True, exist_ok=True)
@@ -115,3 +126,34 @@ class _Handler(BaseHTTPRequestHandler):
 
     def log_message(self, *arguments):
         pass
+
+
+def assert_kaldi_would_accept(directory):
+    """The rules of Kaldi's validate_data_dir.sh, checked without lrkit's own readers."""
+
+    def rows(name):
+        content = (directory / name).read_bytes()
+        assert content.endswith(b"\n") and b"\r" not in content
+        fields = [line.split() for line in content.splitlines()]
+        assert [row[0] for row in fields] == sorted({row[0] for row in fields}), name
+        return fields
+
+    def keys(name):
+        return [row[0] for row in rows(name)]
+
+    speakers, utterances = rows("utt2spk"), keys("utt2spk")
+    assert speakers == sorted(speakers, key=lambda row: (row[1], row[0]))
+    assert speakers == [[name, speaker] for speaker, *names in rows("spk2utt") for name in names]
+    assert not {b"<s>", b"</s>", b"#0"} & {word for row in rows("text") for word in row}
+    present = {path.name for path in directory.iterdir()}
+    for name in present & {"text", "segments", "feats.scp", "utt2dur", "utt2num_frames"}:
+        assert keys(name) == utterances, name
+    for name in present & {"spk2gender", "cmvn.scp"}:
+        assert keys(name) == keys("spk2utt"), name
+    if "utt2num_frames" in present:
+        assert all(int(frames) > 0 for _, frames in rows("utt2num_frames"))
+    recordings = utterances
+    if "segments" in present:
+        assert all(0 <= float(start) < float(end) for _, _, start, end in rows("segments"))
+        recordings = sorted({row[1] for row in rows("segments")})
+    assert "wav.scp" not in present or keys("wav.scp") == recordings

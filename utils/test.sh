@@ -3,4 +3,6 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 bash utils/setup.sh --dev
-PATH=$PWD/.venv/bin:$PWD/.references/bin:$PATH exec pytest "$@"
+export PATH=$PWD/.venv/bin:$PWD/.references/bin:$PATH
+# The tests' networks are tiny, so processes use the cores better than threads do.
+OMP_NUM_THREADS=1 exec pytest --numprocesses auto --maxprocesses 4 --dist worksteal "$@"

@@ -4,7 +4,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 import pytest
-from support import ffmpeg, lrkit, tiny_config, tiny_options
+from support import assert_kaldi_would_accept, ffmpeg, lrkit, tiny_config, tiny_options
 
 from lrkit.core.errors import LrkitError
 from lrkit.data.directory import FACE_POSITION, Segment, Utterance, read_data_dir, write_data_dir
@@ -99,6 +99,7 @@ def test_rejections_have_reasons_and_silent_clips_are_kept(data):
     assert "read 20, kept 19" in extract(data)
     features = FeatureSet(data, CROP)
     assert "is empty" in read_table(feature_dir(data, features.crop) / "rejected")[broken.id]
+    assert_kaldi_would_accept(data)
     assert not features.has_sound(silent) and features.has_sound(others[0])
     for utterance in others:
         open(utterance.video, "w").close()  # noqa: PTH123

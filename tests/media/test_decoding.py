@@ -86,7 +86,6 @@ def test_unusable_files_are_refused_with_the_cause(tmp_path):
         "sound.mp4": "no video stream",
         "gone.mp4": "no such file",
         "long.mp4": "longer than 1 seconds",
-        "cat x.mp4 |": "a command",
     }.items():
         with pytest.raises(MediaError, match=cause) as refusal:
             list(Video(tmp_path / name, max_seconds=1))

@@ -1,28 +1,14 @@
 import itertools
 import json
-import os
 import shutil
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
-from support import ROOT, TINY, write_files
+from support import TINY, recipe, write_files
 
 from lrkit.corpora.grid import SLOTS
 from lrkit.data.tables import read_table
 
 SETS = [part for change in TINY for part in ("--set", change)]
-
-
-def recipe(name, work, *options, status=0, path=None):
-    environment = os.environ | {
-        "PATH": f"{path or Path(sys.executable).parent}:{os.environ['PATH']}"
-    }
-    command = ["bash", ROOT / "egs" / name / "run.sh", "--work", work, *map(str, options)]
-    run = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
-    assert run.returncode == status, run.stderr
-    return run.stdout + run.stderr
 
 
 def test_the_demo_learns_and_a_second_run_has_nothing_to_do(tmp_path):
@@ -58,6 +44,9 @@ def test_grid_runs_from_real_video_to_a_score(real_clips, finder, tmp_path):
 def calls(tmp_path):
     """Runs the GRID recipe with an `lrkit` that only prints its arguments."""
     (stub := tmp_path / "lrkit").write_text('#!/bin/bash\nprintf "[%s]" "$@"; echo\n')
+    write_files(tmp_path / "data/train", utt2spk="").joinpath("feats").mkdir()
+    for exp in "lite", "lite_a":
+        write_files(tmp_path / "exp" / exp / "pretrain", **{"model.safetensors": ""})
     stub.chmod(0o755)
     return lambda *options, status=0: recipe(
         "grid", tmp_path, *options, status=status, path=tmp_path
@@ -80,8 +69,8 @@ def test_options_are_remembered_per_experiment(calls, tmp_path):
     hostile = f"text.case=$(touch {tmp_path}/run)"
     calls("--stop-stage", 4, "--tag", "a", "--size", "small", "--set", hostile, "--set", "seed=1")
     again = calls("--stage", 4, "--stop-stage", 4, "--tag", "a", "--set", "seed=2")
-    assert f"[--size][small][--set][{hostile}][--set][seed=2][--train]" in again
-    assert "[--size][paper][--train]" in calls("--stage", 4, "--stop-stage", 4)
+    assert f"[--size][small][--set][{hostile}][--set][seed=2][--train=" in again
+    assert "[--size][paper][--train=" in calls("--stage", 4, "--stop-stage", 4)
     assert not (tmp_path / "run").exists()
 
 
@@ -98,10 +87,21 @@ def test_a_mistyped_setting_stops_at_once_and_is_not_remembered(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_the_modality_reaches_every_stage_and_is_remembered(calls):
-    assert calls("--stop-stage", 4, "--modality", "av").count("[--set][model.modality=av]") == 3
+def test_the_modality_reaches_every_stage_and_is_remembered(calls, tmp_path):
+    assert calls("--stop-stage", 4, "--modality", "av").count("[--set][model.modality=av]") == 4
     assert "[model.modality=av]" in calls("--stage", 4, "--stop-stage", 4)
     assert "differs from what trained" in calls("--stage", 6, "--modality", "audio", status=2)
+    assert "run from --stage 4" in calls("--stage", 6, status=1)
+    for folder in "exp/lite", "exp/lite/lm_lstm", ".":
+        write_files(tmp_path / folder, **{"model.safetensors": "", "lm.arpa": ""})
     assert "[--set][tta.copies=0]" in calls(
         "--stage", 6, "--stop-stage", 6, "--set", "tta.copies=0"
+    )
+
+
+def test_the_paper_size_is_estimated_before_stage_3(calls):
+    before = calls("--stop-stage", 3).partition("== Stage 3")[0]
+    assert "[estimate][--config][lite]" in before and "--size small" in before
+    assert "[estimate]" not in calls("--stop-stage", 2) + calls(
+        "--stop-stage", 3, "--size", "small"
     )

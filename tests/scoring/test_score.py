@@ -97,3 +97,17 @@ def test_precision_and_recall_of_each_word():
     words = score({"a": "set red now", "b": "red red"}, {"a": "set set now", "b": "red"}).by_word()
     assert words == {"set": (1, 2, 1), "red": (3, 1, 1), "now": (1, 1, 1)}
     assert (words["set"].precision, words["set"].recall) == (50, 100)
+
+
+def test_subsets_are_scored_apart_with_their_missing_utterances(tmp_path):
+    write_files(
+        tmp_path, ref="a x y\nb x y\nc x\n", hyp="a x z\nc x\n", utt2subset="a NF\nb mv\nc NF"
+    )
+    files = tmp_path / "ref", tmp_path / "hyp"
+    assert "\nNF %WER 33.33 [ 1 / 3" in lrkit("score", *files, "--out", tmp_path / "out").out
+    subsets = json.loads((tmp_path / "out/result.json").read_text())["subsets"]
+    assert (subsets["MV"]["deletions"], subsets["MV"]["missing"], subsets["NF"]["words"]) == (
+        2,
+        1,
+        3,
+    )

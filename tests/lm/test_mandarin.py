@@ -1,0 +1,41 @@
+import json
+
+import pytest
+from support import lrkit, write_files
+
+from lrkit.lm.ngram import Ngram, NgramScorer
+from lrkit.text.tokens import END, Tokenizer, TokenSettings
+
+SEGMENTED = ["今天 各地 天气 晴好", "明天 各地 有 雨", "今天 天气 很 好"]
+UNSEGMENTED = [sentence.replace(" ", "") for sentence in SEGMENTED]
+
+
+@pytest.mark.parametrize(
+    ("lm_text", "model_text", "unit", "words"),
+    [
+        (UNSEGMENTED, UNSEGMENTED, "char", "明 天 天 气 很 好"),
+        (UNSEGMENTED, UNSEGMENTED, "sentencepiece", "明 天 天 气 很 好"),
+        (UNSEGMENTED, SEGMENTED, "word", "明 天 天 气 很 好"),
+        (SEGMENTED, SEGMENTED, "word", "明天 天气 很 好"),
+        (SEGMENTED, SEGMENTED, "char", "明天 天气 很 好"),
+    ],
+)
+def test_any_tokens_get_kenlms_score(lm_text, model_text, unit, words, tmp_path):
+    kenlm = pytest.importorskip("kenlm")
+    write_files(tmp_path, lines="\n".join(lm_text))
+    lrkit("lm", "ngram", tmp_path / "lines", "--out", arpa := tmp_path / "lm.arpa")
+    tokenizer = Tokenizer.build(TokenSettings(unit=unit, size=30), model_text)
+    scorer = NgramScorer(Ngram(arpa), tokenizer, " ".join(model_text).split())
+    state, total = scorer.start(), 0
+    for token in tokenizer.encode("明天 天气 很 好" if model_text is SEGMENTED else "明天天气很好"):
+        total, (state,) = total + state.scores[token], scorer.extend([state], [token])
+    expected = kenlm.Model(str(arpa)).score(words) * 2.302585
+    assert total + state.scores[END] == pytest.approx(expected, abs=1e-3)
+    assert ", 0 unknown" in lrkit("lm", "ppl", tmp_path / "lines", "--lm", arpa).out
+
+
+def test_mandarin_is_scored_by_character_unasked(tmp_path):
+    write_files(tmp_path, ref="a 今天天气晴好\n", hyp="a 明天 天气晴\n")
+    files = tmp_path / "ref", tmp_path / "hyp"
+    assert "%CER 33.33 [ 2 / 6" in lrkit("score", *files).out
+    assert json.loads(lrkit("score", *files, "--unit", "word", "--json").out)["unit"] == "word"
