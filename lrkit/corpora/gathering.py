@@ -1,6 +1,5 @@
 """Collecting a licensed corpus's clips into splits, with a reason for each that is left out."""
 
-import os
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -29,16 +28,21 @@ class Gathering:
     _faults: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
 
     def add(
-        self, split: str, name: str, video: str, read: Callable[[], Sequence[Utterance]]
+        self,
+        split: str,
+        name: str,
+        video: str,
+        read: Callable[[], Sequence[Utterance]],
+        listed: bool = False,
     ) -> None:
-        """Add the utterances that `read` makes of one clip.
+        """Add the utterances that `read` makes of one clip. If `listed`, its video is there.
 
         Dev and test sets must not shrink: there a clip without video stays, to score as
         deletions, and one without a transcript is an error.
         """
         self.clips[split] += 1
         try:
-            if not os.path.isfile(video):  # noqa: PTH113 - pathlib would double LRW's time
+            if not (listed or Path(video).is_file()):
                 if split not in HELD_OUT:
                     raise LrkitError(f"{video}: no such file")
                 self._faults[split].append(video)

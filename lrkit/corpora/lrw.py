@@ -1,13 +1,13 @@
 """LRW (Chung and Zisserman, 2016): 500 words from BBC television, in clips of 29 frames."""
 
 import re
-from collections import Counter
 from contextlib import suppress
-from functools import cache, partial
+from functools import cache
+from multiprocessing.pool import ThreadPool
 from pathlib import Path
 
 from lrkit.core.errors import LrkitError
-from lrkit.core.files import locked, read_text
+from lrkit.core.files import locked
 from lrkit.core.log import progress, stage_log
 from lrkit.corpora.archives import Shipment
 from lrkit.corpora.gathering import Gathering
@@ -18,7 +18,11 @@ FRAME, SECONDS = 256, 1.16
 PUBLISHED = {"train": 488_766, "dev": 25_000, "test": 25_000}
 FOLDERS = {"train": "train", "dev": "val", "test": "test"}
 EXAMPLE = "ABOUT/train/ABOUT_00001.mp4"
-DURATION = re.compile(r"^\s*duration\s*:\s*(\d*\.?\d+)(?![\d,])", re.IGNORECASE | re.MULTILINE)
+DURATION = re.compile(rb"\bduration\s*:\s*(\d*\.?\d+)(?![\d,])", re.IGNORECASE)
+READERS = 4
+
+Listed = tuple[str, bool, float | None]
+"""A clip's name, whether its video is there, and its word's duration."""
 
 
 def _words_folder(root: Path) -> Path | None:
@@ -44,41 +48,47 @@ def prepare(source: Path, out: Path) -> None:
     require_outside(out, root)
     root = _words_folder(root) or root
     with locked(out), stage_log(out / "log" / "prep.log"):
-        gathering, words = Gathering(SHIPMENT.name, root), folders_in(root)
-        with progress("reading LRW", len(words)) as advance:
-            for word in words:
-                for split, folder in FOLDERS.items():
-                    _add_clips(gathering, split, word / folder)
+        gathering = Gathering(SHIPMENT.name, root)
+        places = [(split, word / FOLDERS[split]) for word in folders_in(root) for split in FOLDERS]
+        # Half a million small files are a wait for the disk, unless several are asked for at once.
+        with progress("reading LRW", len(places)) as advance, ThreadPool(READERS) as pool:
+            listings = pool.imap(_read_folder, [folder for _, folder in places])
+            for (split, folder), clips in zip(places, listings, strict=True):
+                gathering.remarks[f"words without {folder.name} clips"] += not clips
+                _add_clips(gathering, split, folder, clips)
                 advance(1)
         if not gathering.clips:
             raise LrkitError(f"{root}: expected clips such as {EXAMPLE}; found {contents(root)}")
         gathering.write(out, PUBLISHED, frame=FRAME)
 
 
-def _add_clips(gathering: Gathering, split: str, folder: Path) -> None:
-    if not folder.is_dir():
-        gathering.remarks[f"words without a {folder.name} folder"] += 1
-        return
-    word, files = folder.parent.name, names_in(folder)
-    for stem in dict.fromkeys(name[:-4] for name in files if name.endswith((".mp4", ".txt"))):
+def _read_folder(folder: Path) -> list[Listed]:
+    files, prefix = dict.fromkeys(names_in(folder) if folder.is_dir() else ()), f"{folder}/"
+    stems = dict.fromkeys(name[:-4] for name in files if name.endswith((".mp4", ".txt")))
+    return [(stem, f"{stem}.mp4" in files, _read_duration(f"{prefix}{stem}.txt")) for stem in stems]
+
+
+def _read_duration(path: str) -> float | None:
+    with suppress(OSError), open(path, "rb", buffering=0) as file:  # noqa: PTH123 - for speed
+        if found := DURATION.search(file.read(4096)):
+            return float(found[1])
+    return None
+
+
+def _add_clips(gathering: Gathering, split: str, folder: Path, clips: list[Listed]) -> None:
+    word, prefix = folder.parent.name, f"{folder}/"
+    for stem, has_video, duration in clips:
         # Numbering starts again in each split.
         name = "_".join(f"{word}-{split}-{stem.removeprefix(f'{word}_')}".split())
-        video = f"{folder}/{stem}.mp4"
-        gathering.add(split, name, video, partial(_read, name, word, video, gathering.remarks))
-
-
-def _read(name: str, word: str, video: str, remarks: Counter[str]) -> list[Utterance]:
-    times: tuple[TimedWord, ...] = ()
-    with suppress(LrkitError):
-        if found := DURATION.search(read_text(Path(f"{video[:-4]}.txt"))):
-            times = _centred(word, found[1])
-    remarks["clips without a readable Duration, and so without word times"] += not times
-    # Nothing says who speaks, and then Kaldi's rule is a speaker for each utterance.
-    return [Utterance(name, name, word, video, video, words=times)]
+        video, times = f"{prefix}{stem}.mp4", _centred(word, duration) if duration else ()
+        gathering.remarks["clips without a readable Duration, so without boundaries"] += not times
+        # Nothing says who speaks, and then Kaldi's rule is a speaker for each utterance.
+        utterances = [Utterance(name, name, word, video, video, words=times)]
+        gathering.add(split, name, video, utterances.copy, has_video)
 
 
 @cache
-def _centred(word: str, duration: str) -> tuple[TimedWord]:
+def _centred(word: str, duration: float) -> tuple[TimedWord]:
     """`duration` is the word's, not the clip's."""
-    half = min(float(duration), SECONDS) / 2
+    half = min(duration, SECONDS) / 2
     return (TimedWord(word, SECONDS / 2 - half, SECONDS / 2 + half),)
