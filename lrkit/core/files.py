@@ -13,21 +13,26 @@ from filelock import FileLock, Timeout
 from lrkit.core.errors import LrkitError
 
 
-def read_text(path: Path) -> str:
+def _lines(path: Path) -> Iterator[str]:
     try:
-        text = path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
+        with path.open(encoding="utf-8-sig") as file:
+            for line in file:
+                if "\0" in line:
+                    raise UnicodeError
+                yield line
+    except UnicodeError:
         raise LrkitError(f"{path}: not UTF-8 text; save it as UTF-8") from None
     except OSError as error:
         raise LrkitError(f"{path}: {error.strerror}") from None
-    if "\0" in text:
-        raise LrkitError(f"{path}: not UTF-8 text; save it as UTF-8")
-    return text
+
+
+def read_text(path: Path) -> str:
+    return "".join(_lines(path))
 
 
 def read_lines(path: Path) -> Iterator[tuple[int, str]]:
     """Yield each line that is not blank, stripped, with its number."""
-    for number, line in enumerate(read_text(path).split("\n"), 1):
+    for number, line in enumerate(_lines(path), 1):
         if stripped := line.strip():
             yield number, stripped
 

@@ -9,11 +9,20 @@ from pathlib import Path
 
 from lrkit.core.files import write_text
 
+ENCODER = json.JSONEncoder(sort_keys=True, default=str)
+
 
 def fingerprint(*values: object) -> str:
     """Sixteen hex digits that change whenever any of the JSON-like `values` does."""
-    encoded = json.dumps(values, sort_keys=True, default=str).encode()
-    return hashlib.sha256(encoded).hexdigest()[:16]
+    return hashlib.sha256(ENCODER.encode(values).encode()).hexdigest()[:16]
+
+
+def long_fingerprint(*values: object) -> str:
+    """The same, more slowly, for values whose JSON would not fit in memory beside them."""
+    digest = hashlib.sha256()
+    for piece in ENCODER.iterencode(values):
+        digest.update(piece.encode())
+    return digest.hexdigest()[:16]
 
 
 def file_digest(path: Path, algorithm: str = "sha256") -> str:

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from lrkit.core.bulk import in_bulk
 from lrkit.core.errors import LrkitError
 from lrkit.core.files import locked
 from lrkit.core.log import log, progress, stage_log
@@ -33,6 +34,7 @@ SHIPMENT = Shipment(
 )
 
 
+@in_bulk()
 def prepare(source: Path, out: Path, *, pretrain: bool, max_seconds: float) -> None:
     """Write `out`/pretrain, train, dev and test."""
     root = find_root(source, SHIPMENT.is_root, SHIPMENT.layout)

@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+from lrkit.core.bulk import in_bulk
 from lrkit.core.errors import LrkitError, some
 from lrkit.core.files import locked
 from lrkit.core.fingerprint import file_digest, fingerprint
@@ -34,6 +35,7 @@ SHIPMENT = Shipment(
 )
 
 
+@in_bulk()
 def prepare(
     source: Path,
     out: Path,

@@ -6,6 +6,7 @@ from functools import cache
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
 
+from lrkit.core.bulk import in_bulk
 from lrkit.core.errors import LrkitError
 from lrkit.core.files import locked
 from lrkit.core.log import progress, stage_log
@@ -42,6 +43,7 @@ SHIPMENT = Shipment(
 )
 
 
+@in_bulk()
 def prepare(source: Path, out: Path) -> None:
     """Write `out`/train, dev and test. A clip's transcript is its word, with the word's times."""
     root = find_root(source, SHIPMENT.is_root, SHIPMENT.layout)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from lrkit.core.errors import LrkitError, some
 from lrkit.core.files import write_json
-from lrkit.core.fingerprint import Stamp, fingerprint
+from lrkit.core.fingerprint import Stamp, long_fingerprint
 from lrkit.core.log import log
 from lrkit.data.directory import FACE_POSITION, Utterance, write_data_dir
 from lrkit.data.splits import shared_footage
@@ -30,7 +30,7 @@ def write_splits(
     summary = ", ".join(f"{name} {size}" for name, size in sizes.items())
     # Only the record is watched, so that a rerun does not undo corrections made to the tables.
     record = out / "prep.json"
-    stamp = Stamp(out / ".stamp", fingerprint(splits, settings, rejected, face), [record])
+    stamp = Stamp(out / ".stamp", long_fingerprint(splits, settings, rejected, face), [record])
     tables = (out / name / table for name in splits for table in _tables(splits[name], face))
     if stamp.is_current() and all(table.exists() for table in tables):
         log.info("%s is up to date: %s", out, summary)

@@ -4,9 +4,11 @@ import sys
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple
 
+from lrkit.core.bulk import in_bulk
 from lrkit.core.errors import LrkitError, some
 from lrkit.core.files import read_lines, write_lines
 from lrkit.data.carried import carry
@@ -16,6 +18,7 @@ TABLES = ("utt2spk", "text", "video.scp", "wav.scp", "segments", "utt2subset", "
 FACE_POSITION, FRAME_SHIFT = "face_position.json", "frame_shift"
 # Present while the tables are being replaced, when they may disagree with each other.
 UNFINISHED = ".unfinished"
+SHARED_SPANS = 200_000
 
 
 class TimedWord(NamedTuple):
@@ -67,6 +70,7 @@ def read_data_dir(directory: Path) -> list[Utterance]:
     return utterances
 
 
+@in_bulk()
 def read_complete_utterances(directory: Path) -> tuple[list[Utterance], dict[str, str]]:
     """The utterances that the tables describe in full, and what is wrong with each other id."""
     if not (directory / "utt2spk").is_file():
@@ -114,17 +118,23 @@ def _parse_segment(directory: Path, name: str, value: str) -> Segment:
 
 
 def _read_word_times(path: Path) -> dict[str, tuple[TimedWord, ...]]:
-    words, file = defaultdict(list), str(path)
+    words = defaultdict(list)
+    # Millions of words have far fewer different times.
+    spans: dict[tuple[str, str], tuple[float, float]] = {}
     for number, line in read_lines(path) if path.exists() else ():
-        where, fields = f"{file}:{number}", line.split()
         if line.startswith(";;"):
             continue
-        if len(fields) not in (5, 6):
-            raise LrkitError(f"{where}: expected utterance, channel, start, duration and word")
-        start, duration = parse_time(fields[2], where), parse_time(fields[3], where)
-        timed = TimedWord(sys.intern(fields[4]), start, round(start + duration, 6))
-        words[sys.intern(fields[0])].append(timed)
-    return {name: tuple(sorted(spans, key=lambda w: w.start)) for name, spans in words.items()}
+        if len(fields := line.split()) not in (5, 6):
+            raise LrkitError(
+                f"{path}:{number}: expected utterance, channel, start, duration and word"
+            )
+        if not (span := spans.get(key := (fields[2], fields[3]))):
+            start, duration = (parse_time(field, f"{path}:{number}") for field in key)
+            span = start, round(start + duration, 6)
+            if len(spans) < SHARED_SPANS:
+                spans[key] = span
+        words[sys.intern(fields[0])].append(TimedWord(sys.intern(fields[4]), *span))
+    return {name: tuple(sorted(timed, key=itemgetter(1))) for name, timed in words.items()}
 
 
 def speaker_table(utterances: Iterable[Utterance]) -> dict[str, str]:

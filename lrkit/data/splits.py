@@ -3,6 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from functools import cache
 
 from lrkit.core.fingerprint import fingerprint
@@ -33,21 +34,29 @@ def shared_footage(
     training: Sequence[Utterance], held: Sequence[Utterance], follow_links: bool = True
 ) -> list[str]:
     """The ids in `held` that show the same stretch of the same file as a training utterance."""
-    real_folder = cache(os.path.realpath)
+    describe = cache(_real_path_and_links)
 
     def file(utterance: Utterance) -> str:
         path = utterance.video or utterance.audio or utterance.matrix or ""
         if not follow_links:
             return path
-        folder, name = os.path.split(path)
-        linked = os.path.islink(path)  # noqa: PTH114 - pathlib takes ten times as long
-        return os.path.realpath(path) if linked else f"{real_folder(folder)}/{name}"
+        folder, slash, name = path.rpartition("/")
+        real, links = describe(folder + slash or ".")
+        return os.path.realpath(path) if name in links else f"{real}/{name}"
 
     by_file = defaultdict(list)
     for utterance in held:
         by_file[file(utterance)].append(utterance)
     shared = {u.id for seen in training for u in by_file.get(file(seen), ()) if _overlap(seen, u)}
     return sorted(shared)
+
+
+def _real_path_and_links(folder: str) -> tuple[str, set[str]]:
+    """One listing is far quicker than asking for each of a large corpus's files."""
+    links = set()
+    with suppress(OSError), os.scandir(folder) as entries:
+        links = {entry.name for entry in entries if entry.is_symlink()}
+    return os.path.realpath(folder), links
 
 
 def _overlap(first: Utterance, second: Utterance) -> bool:

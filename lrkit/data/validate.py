@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
 
+from lrkit.core.bulk import in_bulk
 from lrkit.core.errors import LrkitError, some
 from lrkit.data.carried import CARRIED
 from lrkit.data.directory import (
@@ -20,6 +21,7 @@ KEYED_FILES = (*TABLES, "spk2utt", *CARRIED)
 RESERVED_WORDS = frozenset({"<s>", "</s>", "#0"})
 
 
+@in_bulk()
 def validate(directory: Path) -> int:
     """Return the number of utterances, or raise an error that lists every problem."""
     utterances, incomplete = read_complete_utterances(directory)

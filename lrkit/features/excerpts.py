@@ -32,7 +32,8 @@ class Excerpt(NamedTuple):
         if not speed:
             start, end = round(start), round(end)
         span = max(end - start, 1)
-        length = max(at_least, round(span / math.exp(rng.uniform(-speed, speed))), 1)
+        change = 2 * speed * rng.random() - speed  # `uniform` takes five times as long
+        length = max(at_least, round(span / math.exp(change)), 1)
         return cls(start, span / length, length)
 
     @property

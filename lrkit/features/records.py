@@ -7,6 +7,7 @@ from typing import Literal
 import av
 import numpy as np
 
+from lrkit.core.bulk import in_bulk
 from lrkit.core.fingerprint import file_version
 from lrkit.data.directory import Utterance
 from lrkit.data.tables import split_entry
@@ -38,6 +39,7 @@ def _is_from(made_from: dict, source: dict) -> bool:
     )
 
 
+@in_bulk()
 def current_records(directory: Path, utterances: Sequence[Utterance]) -> dict[str, Record]:
     wanted, records = {u.id: u for u in utterances}, dict[str, Record]()
     for key, record in read_records(directory):

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from lrkit.core.bulk import in_bulk
 from lrkit.core.errors import LrkitError, some
 from lrkit.core.fingerprint import fingerprint
 from lrkit.core.log import log
@@ -54,6 +55,7 @@ class FeatureSet:
     Those that have none of the modality's senses count as rejected.
     """
 
+    @in_bulk()
     def __init__(self, directory: Path, crop: CropSettings, modality: Modality = "video"):
         self.directory, self._senses = directory, SENSES[modality]
         self.name = str(directory)
@@ -102,6 +104,7 @@ class FeatureSet:
         return next(iter(found), None)
 
     @property
+    @in_bulk()
     def fingerprint(self) -> str:
         """Follows the content, so moving or re-extracting the same clips does not change it."""
         content = [(u.id, u.text, u.words, self._digests(u)) for u in self.utterances]

@@ -1,13 +1,13 @@
 """Which stretches of which utterances a recogniser learns from in an epoch."""
 
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from operator import eq
 from typing import NamedTuple
 
 import numpy as np
 
+from lrkit.core.bulk import in_bulk
 from lrkit.experiment.config import Config
-from lrkit.features.augment import AugmentSettings
 from lrkit.features.batching import budget_batches
 from lrkit.features.excerpts import Excerpt
 from lrkit.media.video import FRAME_RATE
@@ -28,22 +28,28 @@ class Example(NamedTuple):
 
 def steps_needed(tokens: Sequence[int]) -> int:
     """CTC needs a step for each token, and a blank between equal ones."""
-    return len(tokens) + sum(first == second for first, second in pairwise(tokens))
+    return len(tokens) + sum(map(eq, tokens, tokens[1:]))
 
 
 class Examples:
     def __init__(self, transcripts: list[Transcript], config: Config, tokenizer: Tokenizer):
         self._config, self._tokenizer = config, tokenizer
+        has_ctc = config.model.ctc or config.train.loss.intermediate_ctc
+        self._ctc_steps = config.model.steps_per_frame if has_ctc else 0
+        self._needed_by_word: dict[str, int] = {}
         causes = {t.utterance.id: self._why_unusable(t) for t in transcripts}
         self.unusable = {name: cause for name, cause in causes.items() if cause}
         self.transcripts = [t for t in transcripts if t.utterance.id not in self.unusable]
         self._some_timed = any(t.spans is not None for t in self.transcripts)
 
     def frames_needed(self, text: str) -> int:
-        model = self._config.model
-        if not (model.ctc or self._config.train.loss.intermediate_ctc):
+        if not self._ctc_steps:
             return 1
-        return -(-steps_needed(self._tokenizer.encode(text)) // model.steps_per_frame)
+        if (needed := self._needed_by_word.get(text)) is None:
+            needed = -(-steps_needed(self._tokenizer.encode(text)) // self._ctc_steps)
+            if " " not in text:
+                self._needed_by_word[text] = needed
+        return needed
 
     def whole(self) -> list[list[Example]]:
         """Batches of every utterance, as it is."""
@@ -52,11 +58,12 @@ class Examples:
         ]
         return self._batches(examples, None)
 
+    @in_bulk()
     def draw(self, lesson: Lesson, rng: np.random.Generator) -> list[list[Example]]:
         examples = [
-            self._example(transcript, words, lesson.augment, rng)
+            example
             for transcript in self.transcripts
-            for words in self._runs(transcript, lesson, rng)
+            for example in self._examples(transcript, lesson, rng)
         ]
         return self._batches(examples, rng)
 
@@ -99,25 +106,21 @@ class Examples:
         if lesson.word_samples:
             yield from (range(w, w + 1) for w in words if rng.random() < lesson.word_samples)
 
-    def _example(
-        self,
-        transcript: Transcript,
-        words: range,
-        augment: AugmentSettings,
-        rng: np.random.Generator,
-    ) -> Example:
-        spans, start, end = transcript.spans, 0.0, float(transcript.frames)
-        must_cut = end > self._config.train.max_frames or len(words) < len(transcript.words)
-        if spans is not None and (must_cut or rng.random() < augment.trim):
-            before, after = rng.uniform(0, augment.trim_margin * FRAME_RATE, 2)
-            # The margins stop at the neighbouring words.
-            start = max(spans[words[0], 0] - before, spans[words[0] - 1, 1] if words[0] else 0)
-            following = spans[words.stop, 0] if words.stop < len(spans) else end
-            end = min(spans[words[-1], 1] + after, following)
-        needed = self.frames_needed(" ".join(transcript.words[words.start : words.stop]))
-        return Example(
-            transcript, words, Excerpt.random(start, end, max(needed, 2), augment.speed, rng)
-        )
+    def _examples(
+        self, transcript: Transcript, lesson: Lesson, rng: np.random.Generator
+    ) -> Iterator[Example]:
+        augment, frames = lesson.augment, float(transcript.frames)
+        spans = [] if transcript.spans is None else transcript.spans.tolist()
+        too_long, margin = frames > self._config.train.max_frames, augment.trim_margin * FRAME_RATE
+        for words in self._runs(transcript, lesson, rng):
+            start, end, first, stop = 0.0, frames, words.start, words.stop
+            if spans and (too_long or len(words) < len(spans) or rng.random() < augment.trim):
+                before, after = margin * rng.random(), margin * rng.random()
+                # The margins stop at the neighbouring words.
+                start = max(spans[first][0] - before, spans[first - 1][1] if first else 0)
+                end = min(spans[stop - 1][1] + after, spans[stop][0] if stop < len(spans) else end)
+            needed = max(self.frames_needed(" ".join(transcript.words[first:stop])), 2)
+            yield Example(transcript, words, Excerpt.random(start, end, needed, augment.speed, rng))
 
 
 def _run_of_words(spans: np.ndarray, limit: int, rng: np.random.Generator) -> range:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from lrkit.core.bulk import in_bulk
 from lrkit.core.errors import LrkitError, some
 from lrkit.core.log import log
 from lrkit.data.directory import Utterance
@@ -31,6 +32,7 @@ class Transcript:
         return " ".join(self.words)
 
 
+@in_bulk()
 def read_transcripts(features: FeatureSet, rule: TextSettings) -> list[Transcript]:
     features.require_transcripts()
     if not features.kept:

@@ -10,6 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
+from lrkit.core.bulk import in_bulk
 from lrkit.core.files import write_lines
 from lrkit.core.log import log, stage_log
 from lrkit.experiment.config import Config
@@ -83,6 +84,7 @@ def _skip(run: Run, cause: str) -> None:
     write_lines(run.out / "skipped", [cause])
 
 
+@in_bulk()
 def word_data(
     config: Config, training: FeatureSet, held: FeatureSet
 ) -> tuple[Tokenizer, WordData, WordData]:
@@ -106,6 +108,7 @@ class WordTask:
         self._augment = config.augment.changed(config.pretrain.augment)
         self._train, self._dev = train, dev
 
+    @in_bulk()
     def plan_epoch(self, epoch: int, rng: np.random.Generator) -> list[Plan]:
         clips, speed, offset = self._train.clips, self._augment.speed, self._settings.offset
         moves = rng.integers(-offset, offset + 1, len(clips)).tolist()

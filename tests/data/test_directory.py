@@ -124,3 +124,14 @@ def test_an_interrupted_fix_can_be_run_again(data, clips, monkeypatch):
         lrkit("data", "fix", data, status=130)
     lrkit("data", "fix", data)
     assert read_data_dir(data) == clips
+
+
+def test_shared_footage_is_found_through_links(tmp_path):
+    write_files(tmp_path / "real", a="", b="")
+    (tmp_path / "folder").symlink_to("real")
+    (tmp_path / "file").symlink_to("real/b")
+    training, held = (
+        [Utterance(name, "s", video=f"{tmp_path}/{name}") for name in names]
+        for names in (["folder/a", "file"], ["real/a", "real/b", "real/c"])
+    )
+    assert shared_footage(training, held) == ["real/a", "real/b"]
