@@ -38,18 +38,22 @@ def subset(
 ) -> None:
     """Copy some of the utterances to a new directory."""
     from lrkit.data import operations
+    from lrkit.features.sharing import link_features
 
     operations.subset(
         source, target, utterance_list=utt_list, speakers=speaker or (), count=count, seed=seed
     )
+    link_features([source], target)
 
 
 @app.command()
 def combine(target: Path, sources: list[Path]) -> None:
     """Join directories into a new one."""
     from lrkit.data import operations
+    from lrkit.features.sharing import link_features
 
     operations.combine(target, sources)
+    link_features(sources, target)
 
 
 def extract(

@@ -1,5 +1,6 @@
 """Stage 2: mouth crops and sound for every utterance of a data directory."""
 
+import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -50,7 +51,7 @@ def extract(
             landmark_model = find_landmark_file(landmark_model)
             digest = file_digest(landmark_model)
         form = "lossless" if imported else form or _stored_form(features)
-        rows = rows_per_frame(directory) if imported else 1
+        rows = rows_per_frame(directory, utterances) if imported else 1
         plan = Extraction(crop, features, tracks, form, allow_pipes, landmark_model, digest, rows)
         if wanted := _not_done(plan, utterances):
             if not allow_pipes:
@@ -59,9 +60,7 @@ def extract(
             write_json(features / "settings.json", settings)
             verb = "importing" if imported else "cropping"
             log.info("%s: %s %d utterances (%s, %s)", directory, verb, len(wanted), crop.mode, form)
-            with progress("extracting", len(utterances), len(utterances) - len(wanted)) as advance:
-                for count in run_jobs(plan.run, _jobs(plan, wanted), jobs):
-                    advance(count)
+            _run(plan, wanted, len(utterances), jobs)
         else:
             log.info("%s is up to date", features)
         records = current_records(features, utterances)
@@ -130,6 +129,21 @@ def _check_commands(directory: Path, utterances: Sequence[Utterance], modality: 
     if heard:
         log.warning("%s: going on without the sound of %d commands; --allow-pipes runs them",
                     directory / "wav.scp", len(heard))  # fmt: skip
+
+
+def _run(plan: Extraction, wanted: Sequence[Utterance], total: int, jobs: int | None) -> None:
+    done = written = 0
+    with progress("extracting", total, total - len(wanted)) as advance:
+        for count, size in run_jobs(plan.run, _jobs(plan, wanted), jobs):
+            advance(count)
+            done, written = done + count, written + size
+            needed = written / done * (len(wanted) - done)
+            if needed > (free := shutil.disk_usage(plan.features).free):
+                advice = ", or use --store compact" * (plan.form == "lossless")
+                raise LrkitError(
+                    f"{plan.features}: the rest needs about {needed / 1e9:.1f} GB, and "
+                    f"{free / 1e9:.1f} GB are free; make room{advice}"
+                )
 
 
 def _jobs(plan: Extraction, wanted: Sequence[Utterance]) -> list[Job]:

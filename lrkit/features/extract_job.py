@@ -43,9 +43,10 @@ class Extraction:
     rows_per_frame: float
     """Of imported features."""
 
-    def run(self, job: Job) -> int:
+    def run(self, job: Job) -> tuple[int, int]:
+        """Returns how many utterances and bytes it stored."""
         cv2.setNumThreads(1)
-        utterances, known_tracks = job
+        (utterances, known_tracks), size = job, 0
         with (
             new_shard(self.features) as add_features,
             new_shard(self.tracks) as add_track,
@@ -64,7 +65,8 @@ class Extraction:
                     crops = pack_video(arrays[0]) if arrays[0].size else arrays[0]
                     arrays = [crops, *map(pack_sound, arrays[1:])]
                 add_features(utterance.id, notes, arrays)
-        return len(utterances)
+                size += sum(array.nbytes for array in arrays)
+        return len(utterances), size
 
 
 @dataclass(frozen=True)

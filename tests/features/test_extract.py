@@ -1,5 +1,6 @@
 import shutil
 from dataclasses import replace
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -125,3 +126,21 @@ def test_another_crop_needs_no_second_tracking(real_clips, finder, tmp_path, mon
     extract(tmp_path, "crop.colour=true")
     features = FeatureSet(tmp_path, CROP.replace(colour=True))
     assert features.video(features.kept[0]).shape == (75, 16, 24, 3)
+
+
+def test_subsets_and_unions_keep_their_features_when_the_source_is_deleted(data, tmp_path):
+    extract(data)
+    expected = FeatureSet(data, CROP).fingerprint
+    for name, count in ("few", 3), ("all", 20):
+        lrkit("data", "subset", data, tmp_path / name, "--count", count)
+    lrkit("data", "combine", tmp_path / "union", tmp_path / "few", tmp_path / "all")
+    shutil.rmtree(data)
+    assert FeatureSet(tmp_path / "union", CROP).fingerprint == expected
+    assert "up to date" in extract(tmp_path / "few")
+
+
+def test_it_stops_early_if_the_disk_would_fill(data, monkeypatch):
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: SimpleNamespace(free=1000))
+    assert "--store compact" in extract(data, status=1)
+    monkeypatch.undo()
+    assert "cropping 4 utterances" in extract(data)

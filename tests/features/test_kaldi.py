@@ -151,3 +151,11 @@ def test_a_command_in_feats_scp_is_not_run_unasked(imported):
         write_table(Path("data/dev/feats.scp"), dict.fromkeys(names, entry))
         lrkit("extract", "data/dev", *tiny_options(), status=1)
     assert not Path("ran").exists()
+
+
+def test_without_frame_shift_the_rate_follows_from_the_durations(imported):
+    (data := imported / "dev").joinpath("frame_shift").unlink()
+    rows = read_table(data / "utt2num_frames")
+    write_table(data / "utt2dur", {name: int(rows[name]) / 50 + 0.015 for name in rows})
+    lrkit("extract", data, *tiny_options(), "--jobs", 1)
+    assert FeatureSet(data, CROP).columns == 128

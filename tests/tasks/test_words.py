@@ -82,7 +82,6 @@ def test_several_directories_train_as_their_union(work):
     options = tiny_options("train.epochs=1")
     for speaker in "t000", "t001":
         lrkit("data", "subset", "data/train", f"data/{speaker}", "--speaker", speaker)
-        lrkit("extract", f"data/{speaker}", *options, "--jobs", 1)
     lrkit("train", *options, *DATA, "--out", "one")
     lrkit(
         "train", *options, "--train", "data/t000", "--train", "data/t001", *DATA[2:], "--out", "two"
