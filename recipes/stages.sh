@@ -4,6 +4,8 @@
 
 has_subword_tokens() { grep -qs ▁ "$exp/tokens.txt"; }
 
+lm_text_is_new() { [[ $lm_text != "$(cat "$exp/.options/lm_text" 2>/dev/null)" ]]; }
+
 train_network() {
   local command=$1
   shift
@@ -69,8 +71,9 @@ sentences_stages() {
       lrkit lm ngram "${texts[@]}" --order 5 --model "$exp" --out "$exp/lm_tokens.arpa"
     fi
     select_changes '^lm[.=]' ${changes[@]+"${changes[@]}"}
-    lrkit lm lstm "${texts[@]}" --model "$exp" --out "$exp/lm_lstm" ${overwrite:+--overwrite} \
-      ${selected[@]+"${selected[@]}"}
+    if [[ -n $overwrite ]] || lm_text_is_new; then selected+=(--overwrite); fi
+    lrkit lm lstm "${texts[@]}" --model "$exp" --out "$exp/lm_lstm" ${selected[@]+"${selected[@]}"}
+    remember "$exp/.options" lm_text
     remember_experiment
   fi
 

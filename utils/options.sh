@@ -48,22 +48,22 @@ make_absolute() {
 
 # remember DIR NAME...
 remember() {
-  local store=$1 name
-  mkdir -p "$store"
+  local folder=$1 name
+  mkdir -p "$folder"
   for name in "${@:2}"; do
-    printf '%s\n' "${!name}" >"$store/.$name" && mv "$store/.$name" "$store/$name"
+    printf '%s\n' "${!name}" >"$folder/.$name" && mv "$folder/.$name" "$folder/$name"
   done
 }
 
 # recall DIR NAME...: fills in what was not given. Names in `changed` one that was given anew.
 recall() {
-  local store=$1 name
+  local folder=$1 name
   changed=""
   for name in "${@:2}"; do
-    [[ -e $store/$name ]] || continue
+    [[ -e $folder/$name ]] || continue
     if [[ $given != *" $name "* ]]; then
-      printf -v "$name" %s "$(<"$store/$name")"
-    elif [[ ${!name} != "$(<"$store/$name")" ]]; then
+      printf -v "$name" %s "$(<"$folder/$name")"
+    elif [[ ${!name} != "$(<"$folder/$name")" ]]; then
       changed=--${name//_/-}
     fi
   done
@@ -77,18 +77,18 @@ remember_changes() {
 
 # Puts the remembered changes before the given ones, less those whose key is given again.
 recall_changes() {
-  local store=$1/set change kept=() keys=" "
-  [[ -e $store ]] || return 0
+  local file=$1/set change kept=() keys=" "
+  [[ -e $file ]] || return 0
   for change in ${changes[@]+"${changes[@]}"}; do
     keys+="${change%%=*} "
     # Language models and the search come after training, so they may still change.
-    if ! [[ $change =~ ^(lm|search|tta)[.=] ]] && ! grep -qxF -- "$change" "$store"; then
+    if ! [[ $change =~ ^(lm|search|tta)[.=] ]] && ! grep -qxF -- "$change" "$file"; then
       changed="--set $change"
     fi
   done
   while IFS= read -r change; do
     if [[ -n $change && $keys != *" ${change%%=*} "* ]]; then kept+=("$change"); fi
-  done <"$store"
+  done <"$file"
   changes=(${kept[@]+"${kept[@]}"} ${changes[@]+"${changes[@]}"})
 }
 

@@ -78,12 +78,11 @@ def estimate(
     from lrkit.tasks.estimate import estimate, roughly
 
     if not torch.cuda.is_available():
-        words, sentences = estimate(
-            read_config(config, size, changes), train, init is not None and not only_words
-        )
+        system = read_config(config, size, changes)
+        found = estimate(system, train, pretrains=only_words or not init, trains=not only_words)
         print(
-            f"There is no GPU. With {torch.get_num_threads()} CPU threads, the {size} size would "
-            f"train for roughly {roughly(words if only_words else words + sentences)}."
+            f"There is no GPU. On this CPU, the {size} size would train for roughly "
+            f"{roughly(found.seconds)}, and need at least {found.memory / 1e9:.0f} GB of memory."
         )
 
 

@@ -71,6 +71,9 @@ def unpack_archive(parts: Sequence[Path], out: Path) -> list[str]:
                 f"{which}: expected a whole zip or tar archive, found a damaged or incomplete one "
                 f"({cause}). Is a part missing or cut short?"
             ) from None
+        except RuntimeError as error:  # a password, or Windows's Deflate64
+            cause = "it has a password" if "encrypted" in str(error) else str(error)
+            raise LrkitError(f"{parts[0]}: unpack it with another program ({cause})") from None
     return names
 
 

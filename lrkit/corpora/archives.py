@@ -9,12 +9,15 @@ from pathlib import Path
 
 from lrkit.core.errors import LrkitError
 from lrkit.core.files import copy_file, locked, read_text, write_text
-from lrkit.core.fingerprint import Stamp, file_version, fingerprint
+from lrkit.core.fingerprint import file_version, fingerprint
 from lrkit.core.log import log, stage_log
 from lrkit.core.unpacking import unpack_archive
 from lrkit.corpora.layout import UNPACKED_FROM, contents, folders_in, names_in, root_near
 
 PART = re.compile(r"(.*part)([a-z])([a-z])")
+RELEASE = re.compile(r"[-_]v\d[\d.]*")
+CHECK_EVERY = 100
+"""Of an unpacked archive's files, to see that they are still there."""
 WHOLE = (".zip", ".tar", ".tar.gz", ".tgz")
 
 
@@ -31,34 +34,76 @@ class Shipment:
     is_root: Callable[[Path], object]
     lists: str = ""
     """A pattern for the files that are downloaded on their own."""
+    optional: str = ""
+    """A folder that the corpus can be without, and that has an archive of its own."""
 
 
 def unpack(shipment: Shipment, source: Path, out: Path) -> None:
     """Unpack the archives of `source` in `out`, unless `source` is the corpus already."""
     if source.is_dir() and shipment.is_root(source):
+        _require_nothing_packed(shipment, source)
         log.info("%s is unpacked already", source)
         return
-    archives = _find_archives(shipment, source) if source.is_dir() else {}
+    archives = _find_archives(shipment, source)
     if not archives and not _came_from(out, source):
         raise LrkitError(_how_to_get(shipment, source))
     with locked(out), stage_log(out / "log" / "unpack.log"):
         for name, parts in archives.items():
-            versions = fingerprint([(part.name, file_version(part)) for part in parts])
-            stamp = Stamp(out / ".unpacked" / fingerprint(name), versions, [])
-            if stamp.is_current():
-                log.info("%s is unpacked already", parts[0])
-                continue
-            write_text(out / UNPACKED_FROM, "")
-            _require_room(parts, out, resuming=stamp.path.exists())
-            write_text(stamp.path, "")
-            # An archive in a folder, such as video/s1.zip, is unpacked in one of that name.
-            files = unpack_archive(parts, out / Path(name).parent)
-            stamp.record()
-            log.info("%s: unpacked %d files in %s", parts[0], len(files), out)
-        for name in names_in(source) if source.is_dir() else ():
-            if re.fullmatch(shipment.lists, name, re.IGNORECASE) and (source / name).is_file():
-                copy_file(source / name, out / name)
+            _unpack_once(name, parts, out)
+        for path in _files(shipment, source):
+            if re.fullmatch(shipment.lists, path.name, re.IGNORECASE):
+                copy_file(path, out / path.name)  # for when the downloads are deleted
         write_text(out / UNPACKED_FROM, str(source.resolve()))
+
+
+def list_folders(shipment: Shipment, source: Path) -> list[Path]:
+    """If stage 0 wrote `source`, the download folders: lists may have come or changed since."""
+    mark = source / UNPACKED_FROM
+    return _folders(shipment, Path(read_text(mark))) if mark.exists() else []
+
+
+def _unpack_once(name: str, parts: list[Path], out: Path) -> None:
+    # Another release of an archive replaces the files of the earlier one.
+    manifest = out / ".unpacked" / fingerprint(RELEASE.sub("", name))
+    version = fingerprint([(part.name, file_version(part)) for part in parts])
+    before, *files = read_text(manifest).split("\n") if manifest.exists() else [""]
+    if before == version and all((out / file).exists() for file in files[::CHECK_EVERY]):
+        log.info("%s is unpacked already", parts[0])
+        return
+    write_text(out / UNPACKED_FROM, "")
+    for file in files:
+        (out / file).unlink(missing_ok=True)
+    if not manifest.exists():  # or some of the room is taken by an interrupted attempt
+        _require_room(parts, out)
+    write_text(manifest, "")
+    # An archive in a folder, such as video/s1.zip, is unpacked in one of that name.
+    folder = Path(name).parent
+    files = [f"{folder}/{file}" for file in unpack_archive(parts, out / folder)]
+    write_text(manifest, "\n".join([version, *files]))
+    log.info("%s: unpacked %d files in %s", parts[0], len(files), out)
+
+
+def _require_nothing_packed(shipment: Shipment, source: Path) -> None:
+    if not (part := shipment.optional) or (source / part).is_dir():
+        return
+    archives = _find_archives(shipment, source)
+    if packed := [parts[0].name for name, parts in archives.items() if part in name.lower()]:
+        raise LrkitError(
+            f"{source}: expected the folder {part}, as the rest is unpacked; found {packed[0]}. "
+            "Unpack that too, or give --corpus a folder that has only the archives"
+        )
+
+
+def _folders(shipment: Shipment, source: Path) -> list[Path]:
+    if not source.is_dir():
+        return []
+    inner = folders_in(source)
+    return [source, *(f for f in inner if re.fullmatch(shipment.archives, f.name, re.IGNORECASE))]
+
+
+def _files(shipment: Shipment, source: Path) -> list[Path]:
+    paths = (folder / name for folder in _folders(shipment, source) for name in names_in(folder))
+    return [path for path in paths if path.is_file()]
 
 
 def _came_from(out: Path, source: Path) -> bool:
@@ -68,11 +113,10 @@ def _came_from(out: Path, source: Path) -> bool:
 
 def _find_archives(shipment: Shipment, source: Path) -> dict[str, list[Path]]:
     """The files of each archive, in order, by its name."""
-    folders = (f for f in folders_in(source) if re.fullmatch(shipment.archives, f.name, re.I))
     archives = defaultdict(list)
-    for path in (folder / name for folder in (source, *folders) for name in names_in(folder)):
+    for path in _files(shipment, source):
         name = path.relative_to(source).as_posix()
-        if re.fullmatch(shipment.archives, name, re.IGNORECASE) and path.is_file():
+        if re.fullmatch(shipment.archives, name, re.IGNORECASE):
             if part := PART.fullmatch(name):
                 archives[part[1]].append(path)
             elif name.lower().endswith(WHOLE):
@@ -85,9 +129,9 @@ def _find_archives(shipment: Shipment, source: Path) -> dict[str, list[Path]]:
     return archives
 
 
-def _require_room(parts: list[Path], out: Path, resuming: bool) -> None:
+def _require_room(parts: list[Path], out: Path) -> None:
     needed, free = sum(part.stat().st_size for part in parts), shutil.disk_usage(out).free
-    if needed > free and not resuming:
+    if needed > free:
         raise LrkitError(
             f"{out}: unpacking {parts[0].name} needs {needed / 1e9:.1f} GB, "
             f"and {free / 1e9:.1f} GB are free"

@@ -5,9 +5,9 @@ from functools import cache
 from pathlib import Path
 
 from lrkit.core.errors import LrkitError
-from lrkit.core.files import locked, read_lines
+from lrkit.core.files import locked, read_text
 from lrkit.core.log import progress, stage_log
-from lrkit.corpora.archives import Shipment
+from lrkit.corpora.archives import Shipment, list_folders
 from lrkit.corpora.gathering import Gathering
 from lrkit.corpora.layout import contents, find_list, find_root, read_list, require_outside
 from lrkit.data.directory import Utterance
@@ -16,6 +16,7 @@ PUBLISHED = {"train": 71_448, "dev": 10_206, "test": 20_418}
 LISTS = {"train": "train.csv", "dev": "val.csv", "test": "test.csv"}
 EXAMPLE = "s5/20140312_section_2_010.40_012.96"
 LINE = re.compile(r'"?s(\d{1,2})/(\d+)[_/](section_[\w.-]+?)(?:\.mp4)?"?,*', re.IGNORECASE)
+WORD_TIMES = re.compile(r"\d\.\d+\s+\d+\.\d")
 
 SHIPMENT = Shipment(
     "CMLR",
@@ -24,6 +25,7 @@ SHIPMENT = Shipment(
     layout="the folders video, audio and text, with train.csv, val.csv and test.csv",
     archives=r"(cmlr|video|audio|text)[^/]*(/[^/]+)?",
     lists=r"(train|val|test)\.csv",
+    optional="audio",
     is_root=lambda root: (root / "text").is_dir() and any((root / "video").glob("s*/")),
 )
 
@@ -34,7 +36,8 @@ def prepare(source: Path, out: Path) -> None:
     require_outside(out, root)
     _speaker_folder.cache_clear()
     with locked(out), stage_log(out / "log" / "prep.log"):
-        lists = {split: _read_list(root, name) for split, name in LISTS.items()}
+        folders = [*list_folders(SHIPMENT, source), root, root.parent]
+        lists = {split: _read_list(folders, name) for split, name in LISTS.items()}
         gathering = Gathering(SHIPMENT.name, root)
         with progress("reading CMLR", sum(map(len, lists.values()))) as advance:
             for split, clips in lists.items():
@@ -44,9 +47,9 @@ def prepare(source: Path, out: Path) -> None:
         gathering.write(out, PUBLISHED)
 
 
-def _read_list(root: Path, name: str) -> list[str]:
-    if not (path := find_list([root, root.parent], name)):
-        raise LrkitError(f"{root}: expected the list {name}; found {contents(root)}")
+def _read_list(folders: list[Path], name: str) -> list[str]:
+    if not (path := find_list(folders, name)):
+        raise LrkitError(f"{folders[0]}: expected the list {name}; found {contents(folders[0])}")
     return sorted(read_list(path, parse_list_line, EXAMPLE))
 
 
@@ -68,13 +71,20 @@ def _add(gathering: Gathering, split: str, reader: str, date: str, stem: str) ->
         # An early release kept the sound beside the picture.
         sound = next(filter(Path.is_file, (file("audio", "wav"), file("video", "wav"))), None)
         gathering.remarks["clips without a WAV file, whose video must hold the sound"] += not sound
-        lines = (line for _, line in read_lines(file("text", "txt")))
-        sentence = "".join(next(lines, "").split())
+        sentence = _read_sentence(file("text", "txt"))
         return [Utterance(name, speaker, sentence, video, str(sound or video))]
 
     speaker = f"s{int(reader[1:]):02}"  # s1 and s10 would break Kaldi's sort order
     name, video = f"{speaker}-{date}-{stem}", str(file("video", "mp4"))
     gathering.add(split, name, video, read)
+
+
+def _read_sentence(path: Path) -> str:
+    """The first line. The form of the word times after it is not published."""
+    line = read_text(path).strip().partition("\n")[0]
+    if WORD_TIMES.search(line):
+        raise LrkitError(f"{path}: expected a sentence on the first line, found '{line}'")
+    return "".join(line.split())
 
 
 @cache

@@ -34,7 +34,7 @@ def measure_face(utterances: Sequence[Utterance], frame: int) -> FacePosition:
         return FacePosition(
             frame=(frame, frame), mouth=(across, down), eye_distance=USUAL_EYE_DISTANCE * frame
         )
-    across, down, eyes = np.median(poses, 0).round(1).tolist()
+    across, down, eyes = ((2 * np.median(poses, 0)).round() / 2).tolist()
     log.info("in %d clips of %dx%d, the mouth is at (%g, %g) and the eyes are %g pixels apart",
              len(poses), *size, across, down, eyes)  # fmt: skip
     return FacePosition(frame=size, mouth=(across, down), eye_distance=eyes)

@@ -77,7 +77,12 @@ class Gathering:
             counts = (f"{name} {found[name]:,}, not {published[name]:,}" for name in other)
             log.warning("this is not the published %s (clips in %s), so results cannot be compared",
                         self.corpus, "; ".join(counts))  # fmt: skip
-        face = measure_face(self.splits["train"], frame).plain() if frame else None
+        # With the dev clips, so that another dev split does not move the crop.
+        face = (
+            measure_face(self.splits["train"] + self.splits["dev"], frame).plain()
+            if frame
+            else None
+        )
         write_splits(
             out,
             {name: self.splits[name] for name in dict.fromkeys([*self.clips, "train", *HELD_OUT])},

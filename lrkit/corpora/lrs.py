@@ -19,7 +19,7 @@ LONG_PAUSE = 0.7
 """A clip is always cut at a pause of more seconds than this."""
 MARGIN = 0.16
 """The most seconds of a pause that a segment keeps on either side."""
-CLIP = re.compile(r"(?:\S*/)?(\w[\w-]*/\w+)(?:\.mp4)?(?:[\s,;]+([a-z]+))?", re.IGNORECASE)
+CLIP = re.compile(r"(?:\S*/)?([\w-]+/\w+)(?:\.mp4)?(?:[\s,;]+([a-z]+))?", re.IGNORECASE)
 NOISE = re.compile(r"\{[^{}\s]*\}")
 TEXT_LINE = re.compile(r"^\s*text\s*:(.*)", re.IGNORECASE | re.MULTILINE)
 TABLE_HEADER = re.compile(

@@ -7,7 +7,7 @@ from lrkit.core.errors import LrkitError
 from lrkit.core.files import locked
 from lrkit.core.log import log, progress, stage_log
 from lrkit.corpora import lrs
-from lrkit.corpora.archives import Shipment
+from lrkit.corpora.archives import Shipment, list_folders
 from lrkit.corpora.gathering import Gathering
 from lrkit.corpora.layout import contents, find_list, find_root, read_list, require_outside
 
@@ -40,7 +40,7 @@ def prepare(source: Path, out: Path, *, pretrain: bool, max_seconds: float) -> N
     root = find_root(source, SHIPMENT.is_root, SHIPMENT.layout)
     media = _media(root) or root
     require_outside(out, root)
-    folders = [root, media, media.parent]
+    folders = [*list_folders(SHIPMENT, source), root, media, media.parent]
     with locked(out), stage_log(out / "log" / "prep.log"):
         main = {split: _read_list(folders, name) for split, name in LISTS.items()}
         passages = _read_pretrain_lists(folders, media) if pretrain else {}

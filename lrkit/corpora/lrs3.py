@@ -31,6 +31,7 @@ SHIPMENT = Shipment(
     files="lrs3_pretrain_partaa to lrs3_pretrain_partag, lrs3_trainval.zip and lrs3_test_v0.4.zip",
     layout=f"trainval/{EXAMPLE}.mp4 and the like, with the folders test and pretrain",
     archives=r"lrs3_(pretrain|trainval|test)[^/]*",
+    optional="pretrain",
     is_root=lambda root: (root / "trainval").is_dir() and (root / "test").is_dir(),
 )
 

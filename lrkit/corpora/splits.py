@@ -1,6 +1,7 @@
 """The last step of every corpus: writing its splits, and what was left out of them."""
 
 from collections.abc import Mapping, Sequence
+from itertools import combinations
 from pathlib import Path
 
 from lrkit.core.errors import LrkitError, some
@@ -23,9 +24,9 @@ def write_splits(
     """Write `out/<split>`, `out/rejected` and `out/prep.json`, unless they are current."""
     if empty := [name for name, utterances in splits.items() if not utterances]:
         raise LrkitError(f"{out}: the corpus and options leave nothing for {some(empty)}")
-    for held in ("dev", "test"):
-        if leaked := shared_footage(splits["train"], splits[held], follow_links=False):
-            raise LrkitError(f"{out}: train and {held} would share {some(leaked)}")
+    for used, held in combinations(("train", "dev", "test"), 2):
+        if leaked := shared_footage(splits[used], splits[held], follow_links=False):
+            raise LrkitError(f"{out}: {used} and {held} would share {some(leaked)}")
     sizes = {name: len(utterances) for name, utterances in splits.items()}
     summary = ", ".join(f"{name} {size}" for name, size in sizes.items())
     # Only the record is watched, so that a rerun does not undo corrections made to the tables.

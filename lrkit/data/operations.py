@@ -31,6 +31,9 @@ def fix(directory: Path) -> None:
                 (directory / UNFINISHED).unlink()
             under_way.unlink()
     utterances, dropped = read_complete_utterances(directory)
+    if any(utterance.matrix for utterance in utterances):
+        dropped |= {u.id: "is missing from feats.scp" for u in utterances if not u.matrix}
+        utterances = [utterance for utterance in utterances if utterance.matrix]
     if not utterances:
         raise LrkitError(f"{directory}: no utterance is complete, so nothing was changed")
     with locked(directory):

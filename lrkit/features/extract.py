@@ -20,6 +20,7 @@ from lrkit.features.shards import Record, remove_unused
 from lrkit.features.store import FORMAT_VERSION, feature_dir, read_utterances, resolve_crop
 from lrkit.media.crop import CropSettings
 from lrkit.media.landmark_file import find_landmark_file
+from lrkit.media.video import FRAME_RATE
 
 SHARDS = 32
 SHARD_SIZES = (16, 1000)
@@ -39,8 +40,8 @@ def extract(
 ) -> Path:
     """Extract what is missing or out of date, and return the features' directory.
 
-    Without a `form`, they keep the one that they have. For a `modality` that hears, sound without
-    a usable picture counts towards `min_kept`.
+    Without a `form`, new ones get the last that was used. For a `modality` that hears, sound
+    without a usable picture counts towards `min_kept`.
     """
     crop = resolve_crop(crop, directory, modality)
     utterances, imported = read_utterances(directory, crop), crop.mode == "imported"
@@ -50,16 +51,19 @@ def extract(
         if crop.mode == "track" and any(utterance.video for utterance in utterances):
             landmark_model = find_landmark_file(landmark_model)
             digest = file_digest(landmark_model)
+        convert = form is not None
         form = "lossless" if imported else form or _stored_form(features)
         rows = rows_per_frame(directory, utterances) if imported else 1
         plan = Extraction(crop, features, tracks, form, allow_pipes, landmark_model, digest, rows)
-        if wanted := _not_done(plan, utterances):
+        if wanted := _not_done(plan, utterances, convert):
             if not allow_pipes:
                 _check_commands(directory, wanted, modality)
             settings = {"format": FORMAT_VERSION, "crop": crop.plain(), "store": form}
             write_json(features / "settings.json", settings)
-            verb = "importing" if imported else "cropping"
-            log.info("%s: %s %d utterances (%s, %s)", directory, verb, len(wanted), crop.mode, form)
+            verb, how = "cropping", f"{crop.mode}, {form}"
+            if imported:
+                verb, how = "importing", f"taken to have {rows * FRAME_RATE:g} rows a second"
+            log.info("%s: %s %d utterances (%s)", directory, verb, len(wanted), how)
             _run(plan, wanted, len(utterances), jobs)
         else:
             log.info("%s is up to date", features)
@@ -88,7 +92,7 @@ def _usable(store: Path, utterances: Sequence[Utterance], digest: str | None) ->
     }
 
 
-def _not_done(plan: Extraction, utterances: Sequence[Utterance]) -> list[Utterance]:
+def _not_done(plan: Extraction, utterances: Sequence[Utterance], convert: bool) -> list[Utterance]:
     records = _usable(plan.features, utterances, plan.landmark_digest)
     wanted, stuck = list[Utterance](), list[Utterance]()
     for utterance in utterances:
@@ -97,7 +101,7 @@ def _not_done(plan: Extraction, utterances: Sequence[Utterance]) -> list[Utteran
             continue
         unheard = plan.allow_pipes and is_command(utterance.audio) and "no_sound" in record.notes
         rate = record.notes.get("rows_per_frame", plan.rows_per_frame)
-        if unheard or rate != plan.rows_per_frame or form_of(record) != plan.form:
+        if unheard or rate != plan.rows_per_frame or (convert and form_of(record) != plan.form):
             # What cannot be read again must not be replaced by a rejection.
             readable = (
                 plan.allow_pipes if is_command(entry) else file_version(entry)

@@ -47,7 +47,10 @@ class Decoding:
         subsets = {u.id: u.subset for u in utterances if u.subset}
         known = {SPEAKERS: speakers, REFERENCE: features.references(self.model.config.text)}
         known = {name: table for name, table in (known | {SUBSETS: subsets}).items() if table}
-        inputs = fingerprint(self.model.fingerprint, features.fingerprint, language_key, how, known)
+        groups = [speakers, subsets] if subsets else [speakers]
+        inputs = fingerprint(
+            self.model.fingerprint, features.fingerprint, language_key, how, *groups
+        )
         ranked = [CANDIDATES] if self.model.card.kind == "word_classifier" else []
         stamp = Stamp(out / ".stamp", inputs, [out / n for n in (HYPOTHESES, *ranked, *known)])
         if stamp.is_current():

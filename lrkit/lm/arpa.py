@@ -1,6 +1,7 @@
 """Stage 5's n-gram: from text files to an ARPA file."""
 
 from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 
 from lrkit.core.errors import UsageError
@@ -28,12 +29,13 @@ def build_arpa(
     if out.resolve() in {text_file(text).resolve() for text in texts}:
         raise UsageError(f"{out} is one of the texts; choose another --out")
     with stage_log(out.parent / "log" / f"{out.name}.log"):
-        sentences = [sentence for text in texts for sentence in read_sentences(text, rule, ids)]
+        by_text = [read_sentences(text, rule, ids) for text in texts]
+        sentences = list(chain.from_iterable(by_text))
         if tokenizer:
             encoded = map(tokenizer.encode, sentences)
             sentences = [" ".join(tokenizer.tokens[n] for n in numbers) for numbers in encoded]
-        elif is_unsegmented(sentences):
-            log.info("the text has no spaces between its words, so characters are counted")
+        elif any(map(is_unsegmented, by_text)):
+            log.info("a text has no spaces between its words, so characters are counted")
             sentences = list(map(spaced, sentences))
         stamp = Stamp(out.with_name(f".{out.name}.stamp"), fingerprint(order, sentences), [out])
         if stamp.is_current():

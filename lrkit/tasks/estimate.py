@@ -1,4 +1,4 @@
-"""Roughly how long training would take on this CPU, from one timed step on made-up clips."""
+"""Roughly how long training would take on this CPU, from a few timed steps on made-up clips."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -9,8 +9,11 @@ import torch
 from torch import Tensor
 
 from lrkit.experiment.config import Config
+from lrkit.experiment.task_settings import TrainSettings
+from lrkit.experiment.weights import count_parameters
 from lrkit.features.store import FeatureSet
 from lrkit.media.audio import SAMPLES_PER_FRAME
+from lrkit.media.crop import CropSettings
 from lrkit.media.video import FRAME_RATE
 from lrkit.models.recognizer import Recognizer
 from lrkit.models.stream import side_by_side
@@ -18,36 +21,51 @@ from lrkit.tasks.fitting import with_imported_features
 from lrkit.tasks.transcripts import open_training_set
 
 CLIPS, FRAMES, TOKENS = 2, 50, 64
+PROCESS_BYTES = 1e9
+BYTES_PER_WEIGHT = 16
+"""With its gradient and Adam's two averages."""
 STEPS, ENOUGH_SECONDS = 6, 2
 """The fastest of so many steps counts. Past so many seconds, two steps are enough."""
 
 
 class Estimate(NamedTuple):
-    """Seconds for all epochs. Early stopping can only shorten them."""
+    seconds: float
+    """For all epochs. Early stopping can only shorten them."""
+    memory: float
+    """Bytes for a batch's activations, the weights and the optimiser."""
 
-    pretraining: float
-    training: float
+
+class Cost(NamedTuple):
+    """Of a training step, for each frame."""
+
+    seconds: float
+    memory: float
 
 
-def estimate(config: Config, train: Sequence[Path], pretrained: bool = False) -> Estimate:
-    """With `pretrained`, the front end comes from another model."""
+def estimate(
+    config: Config, train: Sequence[Path], pretrains: bool = True, trains: bool = True
+) -> Estimate:
+    """Of stages 3 and 4. Unless it `pretrains`, the front end comes from another model."""
     features = open_training_set(train, config, config.model.modality)
     config = with_imported_features(config, features)
-    front, rest = _seconds_per_frame(config, features)
-    frames, schedule = sum(map(features.frames, features.kept)), config.train
-    word_frames = 0 if pretrained or features.imported else _word_frames(config, features)
-    can_freeze = pretrained or word_frames * config.pretrain.epochs > 0
-    phases = (schedule.phases or {}).get
-    frozen = sum(
-        bool(
-            can_freeze and (phase := phases(schedule.phase_at(n + 1)[0])) and phase.stored_features
-        )
-        for n in range(schedule.epochs)
-    )
-    each_frame = schedule.epochs * rest + (schedule.epochs - frozen) * front
-    return Estimate(
-        config.pretrain.epochs * word_frames * front, config.model.members * frames * each_frame
-    )
+    network = Recognizer(config.model, config.crop, TOKENS, config.tokens.unit == "word")
+    front, rest = _costs(network, config.crop, features.columns)
+    seconds, memory, schedule = 0.0, 0.0, config.train
+    if pretrains and config.pretrain.epochs and not features.imported:
+        seconds = config.pretrain.epochs * _word_frames(config, features) * front.seconds
+        memory = config.pretrain.batch_frames * front.memory
+    if trains:
+        frozen = _frozen_epochs(schedule) if seconds or not pretrains else 0
+        each_frame = schedule.epochs * rest.seconds + (schedule.epochs - frozen) * front.seconds
+        seconds += config.model.members * sum(map(features.frames, features.kept)) * each_frame
+        weights = BYTES_PER_WEIGHT * config.model.members * count_parameters(network)
+        memory = max(memory, schedule.batch_frames * (front.memory + rest.memory) + weights)
+    return Estimate(seconds, PROCESS_BYTES + memory)
+
+
+def _frozen_epochs(schedule: TrainSettings) -> int:
+    stored = [name for name, phase in (schedule.phases or {}).items() if phase.stored_features]
+    return sum(schedule.phase_at(epoch + 1)[0] in stored for epoch in range(schedule.epochs))
 
 
 def _word_frames(config: Config, features: FeatureSet) -> float:
@@ -60,11 +78,10 @@ def _word_frames(config: Config, features: FeatureSet) -> float:
     )
 
 
-def _seconds_per_frame(config: Config, features: FeatureSet) -> tuple[float, float]:
-    """Of a training step of the front ends, and of the rest."""
-    crop, mask = config.crop, torch.ones(CLIPS, FRAMES, dtype=torch.bool)
-    network = Recognizer(config.model, crop, TOKENS, config.tokens.unit == "word")
-    picture = [features.columns] if features.columns else [crop.channels, crop.height, crop.width]
+def _costs(network: Recognizer, crop: CropSettings, columns: int | None) -> tuple[Cost, Cost]:
+    """Of the front ends, and of the rest."""
+    mask = torch.ones(CLIPS, FRAMES, dtype=torch.bool)
+    picture = [columns] if columns else [crop.channels, crop.height, crop.width]
     shapes = {"video": picture, "audio": [SAMPLES_PER_FRAME]}
     inputs = {sense: 255 * torch.rand(CLIPS, FRAMES, *shapes[sense]) for sense in network.senses}
     with torch.no_grad():
@@ -75,17 +92,31 @@ def _seconds_per_frame(config: Config, features: FeatureSet) -> tuple[float, flo
         decoded = [network.decoder(tokens, streams)] if network.decoder else []
         return [side_by_side(streams).hidden, *decoded]
 
-    return _time(lambda: list(network.perceive(inputs, mask).values())), _time(rest)
+    def front() -> list[Tensor]:
+        return list(network.perceive(inputs, mask).values())
+
+    weights = {weight.untyped_storage().data_ptr() for weight in network.parameters()}
+    return _cost(front, weights), _cost(rest, weights)
 
 
-def _time(forward: Callable[[], list[Tensor]]) -> float:
+def _cost(forward: Callable[[], list[Tensor]], weights: set[int]) -> Cost:
     times: list[float] = []
+    saved: dict[int, int] = {}
+
+    def note(tensor: Tensor) -> Tensor:
+        if (storage := tensor.untyped_storage()).data_ptr() not in weights:
+            saved[storage.data_ptr()] = storage.nbytes()
+        return tensor.detach()
+
     while len(times) < 2 or (len(times) < STEPS and sum(times) < ENOUGH_SECONDS):
+        saved.clear()
         began = time.perf_counter()
-        if learning := [output.mean() for output in forward() if output.requires_grad]:
+        with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
+            learning = [output.mean() for output in forward() if output.requires_grad]
+        if learning:
             torch.stack(learning).sum().backward()
         times.append(time.perf_counter() - began)
-    return min(times) / (CLIPS * FRAMES)
+    return Cost(min(times) / (CLIPS * FRAMES), sum(saved.values()) / (CLIPS * FRAMES))
 
 
 def roughly(seconds: float) -> str:

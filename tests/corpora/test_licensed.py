@@ -212,3 +212,49 @@ def test_cmlr_keeps_odd_names_and_finds_files_in_every_known_place(copied):
     lrkit("data", "validate", "data/test")
     moved = splits()["test"]
     assert [(u.id, u.text, u.audio[-4:]) for u in moved] == [(u.id, u.text, ".wav") for u in clean]
+
+
+@pytest.mark.parametrize(("name", "ending"), [("lrs2", "txt"), ("cmlr", "csv")])
+def test_the_test_list_cannot_serve_as_dev(name, ending, copied):
+    shutil.copy((root := copied(name)) / f"test.{ending}", root / f"val.{ending}")
+    assert "dev and test would share" in lrkit("prep", name, root, "data", status=1).err
+
+
+def test_lists_may_come_after_the_archives(copied):
+    folder = download("lrs2", copied("lrs2"))
+    aside = (folder / "val.txt").rename("aside")
+    lrkit("unpack", "lrs2", folder, "out")
+    assert (
+        f"{folder}: expected the list val.txt" in lrkit("prep", "lrs2", "out", "data", status=1).err
+    )
+    (folder / "val.txt").write_text(aside.read_text().split()[0])
+    lrkit("prep", "lrs2", "out", "data")
+    assert len(splits()["dev"]) == 1
+
+
+def test_the_unpacked_corpus_follows_its_archives(copied):
+    folder = download("lrs3", root := copied("lrs3"))
+    lrkit("unpack", "lrs3", folder, "out")
+    shutil.rmtree("out/trainval")
+    (folder / "lrs3_test_v0.4.zip").unlink()
+    for path in list(root.glob("test/*/00001.*")):
+        path.unlink()
+    (folder / "lrs3_test_v0.5.zip").write_bytes(pack(root, "test", "zip"))
+    lrkit("unpack", "lrs3", folder, "out")
+    lrkit("prep", "lrs3", "out", "data")
+    assert len(splits()["test"]) == 3
+    for part in "trainval", "test":
+        shutil.copytree(root / part, folder / part)
+    assert "found lrs3_pretrain_partaa" in lrkit("unpack", "lrs3", folder, "out", status=1).err
+
+
+def test_a_zip_that_python_cannot_read_is_named(tmp_path):
+    with zipfile.ZipFile(tmp_path / "video.zip", "w") as archive:
+        archive.writestr("video/a", "")
+        archive.filelist[0].compress_type = 9
+    assert "another program" in lrkit("unpack", "cmlr", tmp_path, tmp_path / "out", status=1).err
+
+
+def test_cmlr_word_times_are_not_taken_for_the_sentence(copied):
+    min((root := copied("cmlr")).glob("text/*/20140312/*")).write_text("\n今天 0.00 0.42\n")
+    assert "expected a sentence" in lrkit("prep", "cmlr", root, "data", status=1).err

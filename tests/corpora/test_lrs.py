@@ -132,5 +132,8 @@ def test_lrs3_takes_a_list_of_dev_clips(copied):
     Path("list").write_text("trainval/aB3-Ef_h1Sk/50002\n")
     lrkit("prep", "lrs3", root, "data", "--dev-list", "list")
     assert [u.id for u in data("dev")] == ["aB3-Ef_h1Sk-trainval-50002"] and len(data("train")) == 7
-    Path("list").write_text("trainval/absent/50002\n")
-    assert "absent/50002" in lrkit("prep", "lrs3", root, "data", "--dev-list", "list", status=1).err
+    Path("list").write_text("trainval/-bsent/50002\n")
+    assert (
+        "not have -bsent/50002"
+        in lrkit("prep", "lrs3", root, "data", "--dev-list", "list", status=1).err
+    )

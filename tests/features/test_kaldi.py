@@ -138,8 +138,9 @@ def test_kaldis_own_tables_stay_in_step(imported):
     lrkit("data", "combine", "both", "t000", "t001")
     for name in "feats.scp", "utt2num_frames", "spk2gender", "frame_shift":
         assert Path("both", name).read_text() == Path("data/dev", name).read_text()
-    Path("both/text").write_text(Path("t000/text").read_text())
-    lrkit("data", "fix", "both")
+    shutil.copy("t000/feats.scp", "both")
+    Path("both/utt2lang").write_text("other en\n")
+    assert "utt2lang is left out" in lrkit("data", "fix", "both").err
     assert_kaldi_would_accept(Path("both"))
     Path("both/spk2gender").write_text("other m\n")
     assert "spk2gender and utt2spk disagree" in lrkit("data", "validate", "both", status=1).err

@@ -39,3 +39,9 @@ def test_mandarin_is_scored_by_character_unasked(tmp_path):
     files = tmp_path / "ref", tmp_path / "hyp"
     assert "%CER 33.33 [ 2 / 6" in lrkit("score", *files).out
     assert json.loads(lrkit("score", *files, "--unit", "word", "--json").out)["unit"] == "word"
+
+
+def test_one_unsegmented_text_makes_it_an_lm_of_characters(tmp_path):
+    write_files(tmp_path, train=UNSEGMENTED[0], more="\n".join(SEGMENTED * 9))
+    lrkit("lm", "ngram", tmp_path / "train", tmp_path / "more", "--out", tmp_path / "lm.arpa")
+    assert "今天" not in (tmp_path / "lm.arpa").read_text()

@@ -105,3 +105,14 @@ def test_the_paper_size_is_estimated_before_stage_3(calls):
     assert "[estimate]" not in calls("--stop-stage", 2) + calls(
         "--stop-stage", 3, "--size", "small"
     )
+
+
+def test_the_store_and_the_lm_text_are_remembered(calls, tmp_path):
+    for folder in "exp/lite", "exp/lite/lm_lstm", ".":
+        write_files(tmp_path / folder, **{"model.safetensors": "", "lm.arpa": ""})
+    calls("--stop-stage", 1, "--store", "compact", "--lm-text", __file__)
+    assert "run from --stage 2" in calls("--stage", 3, "--store", "lossless", status=2)
+    assert "run from --stage 5" in calls("--stage", 6, status=2)
+    first, again = (calls("--stage", 2, "--stop-stage", 6) for _ in range(2))
+    assert "[--store][compact]" in first and first.count(f"[{__file__}]") == 2
+    assert "lm_lstm][--overwrite]" in first and "[--overwrite]" not in again

@@ -12,6 +12,7 @@ from lrkit.data.directory import read_data_dir, write_data_dir
 from lrkit.data.tables import read_table
 from lrkit.features.store import FeatureSet
 from lrkit.models.word_classifier import INSIDE
+from lrkit.tasks import estimate
 from lrkit.tasks.lessons import Lesson
 from lrkit.tasks.recognition_examples import Examples
 from lrkit.tasks.transcripts import read_transcripts
@@ -92,14 +93,10 @@ def test_several_directories_train_as_their_union(work):
 
 
 def test_the_estimate_counts_epochs_frames_and_frozen_phases(work, monkeypatch):
-    from lrkit.tasks import estimate
-
-    assert (
-        "roughly" in lrkit("estimate", *tiny_options(), *DATA[:2]).out
-        or estimate.torch.cuda.is_available()
-    )
-    monkeypatch.setattr(estimate, "_seconds_per_frame", lambda *arguments: (10, 1))
+    monkeypatch.setattr("torch.cuda.is_available", lambda: False)
+    assert "roughly" in lrkit("estimate", *tiny_options(), *DATA[:2]).out
+    monkeypatch.setattr(estimate, "_costs", lambda *_: (estimate.Cost(10, 0), estimate.Cost(1, 0)))
     phases = "train.phases={a: {freeze: [frontend], stored_features: true}, b: {share: 3}}"
     frames = sum(map(int, read_table(work / "data/train/utt2num_frames").values()))
-    found = estimate.estimate(tiny_config(phases), [work / "data/train"], pretrained=True)
-    assert found == (0, frames * (16 * 1 + 12 * 10))
+    found = estimate.estimate(tiny_config(phases), [work / "data/train"], pretrains=False)
+    assert found.seconds == frames * (16 * 1 + 12 * 10)
