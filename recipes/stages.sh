@@ -13,6 +13,14 @@ train_network() {
     ${overwrite:+--overwrite} "$@"
 }
 
+remember_training() {
+  # Unless it was given, the modality is the config's.
+  if [[ -z $modality && -e $exp/config.yaml ]]; then
+    modality=$(sed -n 's/^  modality: //p' "$exp/config.yaml")
+  fi
+  remember_experiment
+}
+
 # say_how_long [OPTION]...: before the first stage that trains.
 say_how_long() {
   ((stage <= 4 && stop_stage >= 3)) && [[ $size == paper ]] || return 0
@@ -55,11 +63,7 @@ sentences_stages() {
     local start=$init
     [[ -n $start || -e $exp/pretrain/skipped ]] || start=$exp/pretrain
     train_network train --out "$exp" ${start:+--init "$start"}
-    # Unless it was given, the modality is the config's.
-    if [[ -z $modality && -e $exp/config.yaml ]]; then
-      modality=$(sed -n 's/^  modality: //p' "$exp/config.yaml")
-    fi
-    remember_experiment
+    remember_training
   fi
 
   if begin_stage 5 "language models"; then
@@ -122,7 +126,7 @@ words_stages() {
   if begin_stage 4 training; then
     train_network pretrain --out "$exp" ${init:+--init "$init"}
     [[ ! -e $exp/skipped ]] || die "no word classifier was trained: $(<"$exp/skipped")" 1
-    remember_experiment
+    remember_training
   fi
 
   if begin_stage 5 "language models"; then echo "Nothing to do for single words." >&2; fi

@@ -78,18 +78,14 @@ class Gathering:
             log.warning("this is not the published %s (clips in %s), so results cannot be compared",
                         self.corpus, "; ".join(counts))  # fmt: skip
         # With the dev clips, so that another dev split does not move the crop.
-        face = (
-            measure_face(self.splits["train"] + self.splits["dev"], frame).plain()
-            if frame
-            else None
-        )
+        seen = self.splits["train"] + self.splits["dev"]
         write_splits(
             out,
             {name: self.splits[name] for name in dict.fromkeys([*self.clips, "train", *HELD_OUT])},
             settings={"corpus": self.corpus.lower(), "source": str(self.root), **settings}
             | {"clips": found, "remarks": +self.remarks},
             rejected=self.rejected,
-            face=face,
+            face=measure_face(seen, frame).plain() if frame else None,
         )
 
     def _check_faults(self) -> None:
