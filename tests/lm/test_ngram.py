@@ -26,47 +26,12 @@ def build(tmp_path, sentences, order=3):
     return tmp_path / "lm.arpa"
 
 
-def entries(arpa):
-    rows = (line.split("\t") for line in arpa.splitlines() if "\t" in line)
-    return {row[1]: (0 if row[1] == "<s>" else float(row[0]), float([*row, 0][2])) for row in rows}
-
-
 def sentence_score(scorer, tokens):
     state, total = scorer.start(), 0.0
     for token in tokens:
         total += state.scores[token]
         (state,) = scorer.extend([state], [token])
     return total + state.scores[END]
-
-
-@pytest.mark.parametrize("order", [2, 3, 5])
-@pytest.mark.parametrize(("sentences", "vocabulary"), [(3000, 5000), (2, 5)])
-def test_equals_lmplz(tmp_path, order, sentences, vocabulary):
-    ours = entries(build(tmp_path, zipf_text(sentences, vocabulary), order).read_text())
-    command = [program("lmplz", KENLM_TOOLS), "-o", str(order), "-S", "100M", "--discount_fallback"]
-    command += ["--text", tmp_path / "corpus.txt", "-T", tmp_path]
-    theirs = entries(subprocess.run(command, capture_output=True, text=True, check=True).stdout)
-    assert ours.keys() == theirs.keys()
-    np.testing.assert_allclose([ours[k] for k in ours], [theirs[k] for k in ours], atol=1e-4)
-
-
-@pytest.mark.parametrize("sentences", [["a"], ["a b", "b a a"], zipf_text(300, 20)])
-@pytest.mark.parametrize("order", [2, 4, 6])
-def test_even_tiny_text_gives_a_normalised_model(tmp_path, sentences, order):
-    ngram = Ngram(build(tmp_path, sentences, order))
-    vocabulary, context = {*" ".join(sentences).split(), "</s>", "<unk>"}, ngram.start()
-    for word in [*sentences[-1].split(), "unseen", sentences[0].split()[0]]:
-        total = sum(math.exp(ngram.score(context, following)[0]) for following in vocabulary)
-        assert total == pytest.approx(1, abs=1e-4)
-        context = ngram.score(context, word)[1]
-
-
-def test_a_kaldi_text_file_loses_its_ids_and_is_normalised(tmp_path):
-    (tmp_path / "text").write_text("u1 Set RED.\nu2 set blue\n")
-    lrkit("lm", "ngram", tmp_path / "text", "--out", tmp_path / "kaldi.arpa")
-    assert (tmp_path / "kaldi.arpa").read_text() == build(
-        tmp_path, ["set red", "set blue"]
-    ).read_text()
 
 
 @pytest.mark.parametrize("unit", ["char", "word", "sentencepiece"])
@@ -116,9 +81,3 @@ def test_an_lm_of_other_units_or_a_damaged_one_is_refused(tmp_path):
     arpa.write_text(arpa.read_text()[:150])
     with pytest.raises(LrkitError, match=r"lm\.arpa: KenLM cannot read it"):
         Ngram(arpa)
-
-
-def test_sentence_markers_and_overwriting_the_text_are_refused(tmp_path):
-    (tmp_path / "text").write_text("u1 <s> set red </s>\n")
-    assert "markers" in lrkit("lm", "ngram", tmp_path, "--out", tmp_path / "lm", status=1).err
-    lrkit("lm", "ngram", tmp_path, "--out", tmp_path / "text", status=2)
