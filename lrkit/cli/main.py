@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from lrkit.cli import corpora, data, decoding, reports, scoring, training
+from lrkit.cli import alignment, corpora, data, decoding, reports, scoring, training
 from lrkit.cli.options import command_group
 from lrkit.core.errors import LrkitError, UsageError
 from lrkit.core.log import ConsoleHandler, log
@@ -24,6 +24,7 @@ app.command(rich_help_panel="Training")(training.estimate)
 app.command(rich_help_panel="Training")(training.info)
 for command in (decoding.tune, decoding.decode, scoring.score, decoding.transcribe):
     app.command(rich_help_panel="Reading lips")(command)
+app.command(rich_help_panel="Reading lips")(alignment.align)
 app.command(rich_help_panel="Analysis")(reports.report)
 app.command(rich_help_panel="Analysis")(reports.results)
 

@@ -32,36 +32,18 @@ class Transcription:
         return self.text
 
 
-class LipReader:
-    """What `lrkit.load_model` returns."""
+class ClipReader:
+    """Takes from files what a model reads: mouth crops, sound or both."""
 
-    def __init__(
-        self,
-        directory: str | PathLike[str],
-        *,
-        lm: Choice = None,
-        grammar: Choice = None,
-        device: str = "auto",
-        landmark_model: str | PathLike[str] | None = None,
-    ):
-        self._model = TrainedRecognizer(Path(directory), device)
-        if self._model.config.crop.mode == "imported":
-            raise LrkitError(f"{directory}: it reads another toolkit's features, and not video")
-        language, self._settings = StoredSetups(self._model.files).choose(lm, grammar)
-        self._searcher = Searcher(self._model, language)
-        self._searcher.check(self._settings)
+    def __init__(self, model: TrainedRecognizer, landmark_model: str | PathLike[str] | None):
+        if model.config.crop.mode == "imported":
+            raise LrkitError(
+                f"{model.files.path}: it reads another toolkit's features, and not video"
+            )
+        self._model = model
         self._landmark_model = Path(landmark_model) if landmark_model else None
 
-    def transcribe(self, video: str | PathLike[str]) -> Transcription:
-        """Read a video with the senses that the model has. Its name is not used.
-
-        Raises `LrkitError`, naming the file and the cause, if it cannot be read.
-        """
-        clip = self._read(Path(video))
-        text = self._searcher.best_text(self._model.encode(clip), self._settings)
-        return Transcription(text, len(next(iter(clip.values()))) / FRAME_RATE)
-
-    def _read(self, path: Path) -> Clip:
+    def read(self, path: Path) -> Clip:
         """A model of both senses makes do with the one that a file has."""
         modality = self._model.config.model.modality
         if modality == "audio":
@@ -93,6 +75,34 @@ class LipReader:
             if track.other_faces:
                 log.warning("%s: several faces; reading the one whose lips move most", video.path)
         return crop_mouth(video, crop, track).crops
+
+
+class LipReader:
+    """What `lrkit.load_model` returns."""
+
+    def __init__(
+        self,
+        directory: str | PathLike[str],
+        *,
+        lm: Choice = None,
+        grammar: Choice = None,
+        device: str = "auto",
+        landmark_model: str | PathLike[str] | None = None,
+    ):
+        self._model = TrainedRecognizer(Path(directory), device)
+        self._clips = ClipReader(self._model, landmark_model)
+        language, self._settings = StoredSetups(self._model.files).choose(lm, grammar)
+        self._searcher = Searcher(self._model, language)
+        self._searcher.check(self._settings)
+
+    def transcribe(self, video: str | PathLike[str]) -> Transcription:
+        """Read a video with the senses that the model has. Its name is not used.
+
+        Raises `LrkitError`, naming the file and the cause, if it cannot be read.
+        """
+        clip = self._clips.read(Path(video))
+        text = self._searcher.best_text(self._model.encode(clip), self._settings)
+        return Transcription(text, len(next(iter(clip.values()))) / FRAME_RATE)
 
 
 def _hear_alone(path: Path) -> Clip:

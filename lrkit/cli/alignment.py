@@ -1,0 +1,39 @@
+"""`lrkit align`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from lrkit.cli.options import Device, LandmarkModel, Model, TestData
+from lrkit.core.errors import UsageError
+
+
+def align(
+    model: Model,
+    video: Annotated[Path | None, Argument(help="A video of one utterance.")] = None,
+    text: Annotated[str | None, Option(help="What is said in the video.")] = None,
+    data: TestData = None,
+    out: Annotated[
+        Path | None,
+        Option(help="The CTM to write.", show_default="DATA/words.ctm; a video's is printed"),
+    ] = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace that file.")] = False,
+    landmark_model: LandmarkModel = None,
+    device: Device = "auto",
+) -> None:
+    """Find when each word of a known text is spoken, in a data directory or a video."""
+    if (video is None) != (text is None) or (video and data):
+        raise UsageError("give either a video and its --text, or a directory as --data")
+
+    from lrkit.inference.align import align_data, align_video
+
+    if video is None or text is None:
+        align_data(model, data=data, out=out, overwrite=overwrite, device=device)
+        return
+    lines = align_video(
+        model, video, text, out=out, overwrite=overwrite, device=device,
+        landmark_model=landmark_model,
+    )  # fmt: skip
+    if not out:
+        print(*lines, sep="\n")

@@ -1,0 +1,110 @@
+"""`lrkit align`: the times of the words of a known text."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from lrkit.core.errors import LrkitError, UsageError, some
+from lrkit.core.files import write_lines
+from lrkit.core.log import log
+from lrkit.data.tables import write_table
+from lrkit.inference.network import Encoding, TrainedRecognizer
+from lrkit.inference.reader import ClipReader
+from lrkit.inference.timing import SpokenWord, fit_words
+from lrkit.text.tokens import UNKNOWN
+
+
+class CannotAlign(LrkitError):
+    """The message is the cause alone."""
+
+
+def align_data(
+    model_dir: Path,
+    *,
+    data: Path | None = None,
+    out: Path | None = None,
+    overwrite: bool = False,
+    device: str = "auto",
+) -> Path:
+    """Write a CTM, and beside it the utterances that are not in it. Returns the CTM's path."""
+    model = TrainedRecognizer(model_dir, device)
+    features = model.held_out_data(data, "test")
+    features.require_transcripts()
+    out = out or features.directory / "words.ctm"
+    _require_free(out, overwrite)
+    texts = {utterance.id: utterance.text or "" for utterance in features.kept}
+    _warn_of_unknown_words(model, list(texts.values()))
+    lines, rejected = [], dict(features.rejected)
+    for name, encoding in model.encode_all(features, "aligning"):
+        try:
+            lines += [word.ctm_line(name) for word in align_text(model, encoding, texts[name])]
+        except CannotAlign as cause:
+            rejected[name] = str(cause)
+    listing, total = out.with_name(f"{out.name}.rejected"), len(features.utterances)
+    write_table(listing, rejected)
+    if not lines:
+        raise LrkitError(f"{features.directory}: no utterance can be aligned; see {listing}")
+    write_lines(out, lines)
+    log.info("%s: %d of the %d utterances of %s", out, total - len(rejected), total,
+             features.directory)  # fmt: skip
+    if rejected:
+        log.warning("cannot align %s; the reasons are in %s", some(rejected), listing)
+    return out
+
+
+def align_video(
+    model_dir: Path,
+    video: Path,
+    text: str,
+    *,
+    out: Path | None = None,
+    overwrite: bool = False,
+    device: str = "auto",
+    landmark_model: Path | None = None,
+) -> list[str]:
+    """The lines of a CTM, which are also written to any `out`."""
+    if out:
+        _require_free(out, overwrite)
+    model = TrainedRecognizer(model_dir, device)
+    encoding = model.encode(ClipReader(model, landmark_model).read(video))
+    _warn_of_unknown_words(model, [text])
+    try:
+        words = align_text(model, encoding, text)
+    except CannotAlign as cause:
+        raise LrkitError(f"{video}: {cause}") from None
+    lines = [word.ctm_line("_".join(video.stem.split())) for word in words]
+    if out:
+        write_lines(out, lines)
+    return lines
+
+
+def align_text(model: TrainedRecognizer, encoding: Encoding, text: str) -> list[SpokenWord]:
+    """One for each word of `text`, as it is spelled there."""
+    written, tokenizer = text.split(), model.tokenizer
+    # To a model, "well-known" is two words and a dash is none. One for Mandarin has no space.
+    readings = [tokenizer.encode(model.config.text.normalize(word)) for word in written]
+    space = [token for token in tokenizer.encode(" ") if token != UNKNOWN]
+    tokens = [token for reading in readings if reading for token in space + reading][len(space) :]
+    letters = [tokenizer.decode(reading).replace(" ", "") for reading in readings]
+    if not any(letters):
+        raise CannotAlign("its text has no words")
+    if (spoken := fit_words(model, encoding, tokens, list(filter(None, letters)))) is None:
+        raise CannotAlign(f"it is too short for the {len(tokens)} tokens of its text")
+    words, remaining, reached = [], iter(spoken), spoken[0].start
+    for word, is_read in zip(written, letters, strict=True):
+        timed = next(remaining) if is_read else SpokenWord(word, reached, reached, 1.0)
+        words.append(timed._replace(word=word))
+        reached = timed.end
+    return words
+
+
+def _require_free(out: Path, overwrite: bool) -> None:
+    if out.is_dir():
+        raise UsageError(f"{out} is a directory; --out names the CTM file")
+    if out.exists() and not overwrite:
+        raise UsageError(f"{out} exists; choose another --out, or replace it with --overwrite")
+
+
+def _warn_of_unknown_words(model: TrainedRecognizer, texts: Sequence[str]) -> None:
+    words = dict.fromkeys(w for text in texts for w in model.config.text.normalize(text).split())
+    if unknown := [word for word in words if UNKNOWN in model.tokenizer.encode(word)]:
+        log.warning("%s cannot spell %s, so their times are rough", model.files.path, some(unknown))
