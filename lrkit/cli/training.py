@@ -110,6 +110,14 @@ def ngram(
     texts: Texts,
     out: Annotated[Path, Option(help="The ARPA file to write.")],
     order: Annotated[int, Option(min=2, max=6)] = 3,
+    prune: Annotated[
+        str | None,
+        Option(
+            metavar="COUNTS",
+            help="For each order, drop n-grams seen at most so often, as in 0 0 1. "
+            "The last count holds for higher orders.",
+        ),
+    ] = None,
     config: Annotated[str | None, Option(help="Normalise the text as this system does.")] = None,
     model: Annotated[Path | None, Option(help="Count this model's tokens, not words.")] = None,
     changes: Changes = None,
@@ -128,7 +136,19 @@ def ngram(
         from lrkit.experiment.model_dir import ModelDir
 
         rule, tokenizer = ModelDir(model).config.text, ModelDir(model).tokenizer
-    build_arpa(texts, out, order, rule, ids, tokenizer)
+    files, thresholds = _files_and_counts(texts, prune)
+    build_arpa(files, out, order, rule, ids, tokenizer, thresholds)
+
+
+def _files_and_counts(arguments: list[Path], prune: str | None) -> tuple[list[Path], list[int]]:
+    """An option has one value, so the rest of lmplz's `--prune 0 0 1` arrives among the files."""
+    if prune is None:
+        return arguments, []
+    files = [path for path in arguments if not str(path).isdecimal()]
+    counts = prune.replace(",", " ").split() + [str(a) for a in arguments if a not in files]
+    if not (files and counts and all(map(str.isdecimal, counts))):
+        raise UsageError("give a text, and whole numbers to --prune, as in --prune 0 0 1")
+    return files, list(map(int, counts))
 
 
 @lm.command()

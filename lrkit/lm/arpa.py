@@ -1,20 +1,23 @@
 """Stage 5's n-gram: from text files to an ARPA file."""
 
 from collections.abc import Sequence
-from itertools import chain
 from pathlib import Path
 
-from lrkit.core.errors import UsageError
-from lrkit.core.files import write_lines
+from lrkit.core.bulk import in_bulk
+from lrkit.core.errors import LrkitError, UsageError
+from lrkit.core.files import atomic
 from lrkit.core.fingerprint import Stamp, fingerprint
 from lrkit.core.log import log, progress, stage_log
-from lrkit.lm.corpus import read_sentences, text_file
+from lrkit.lm.arpa_format import arpa_blocks
+from lrkit.lm.corpus import read_corpus, text_file
 from lrkit.lm.kneser_ney import estimate
+from lrkit.lm.numbered_text import NumberedText
 from lrkit.text.normalize import TextSettings
 from lrkit.text.tokens import Tokenizer
-from lrkit.text.words import is_unsegmented, spaced
+from lrkit.text.words import RUN, is_unsegmented, spaced
 
 
+@in_bulk()
 def build_arpa(
     texts: Sequence[Path],
     out: Path,
@@ -22,31 +25,53 @@ def build_arpa(
     rule: TextSettings,
     ids: bool | None = None,
     tokenizer: Tokenizer | None = None,
+    prune: Sequence[int] = (),
 ) -> None:
-    """Of words or, given a tokenizer, of its tokens."""
-    if not 2 <= order <= 6:
-        raise UsageError(f"KenLM reads orders 2 to 6, not {order}")
+    """Of words or, given a tokenizer, of its tokens. `prune` is as for lmplz."""
+    thresholds = _thresholds(order, prune)
     if out.resolve() in {text_file(text).resolve() for text in texts}:
         raise UsageError(f"{out} is one of the texts; choose another --out")
     with stage_log(out.parent / "log" / f"{out.name}.log"):
-        by_text = [read_sentences(text, rule, ids) for text in texts]
-        sentences = list(chain.from_iterable(by_text))
-        if tokenizer:
-            encoded = map(tokenizer.encode, sentences)
-            sentences = [" ".join(tokenizer.tokens[n] for n in numbers) for numbers in encoded]
-        elif any(map(is_unsegmented, by_text)):
-            log.info("a text has no spaces between its words, so characters are counted")
-            sentences = list(map(spaced, sentences))
-        stamp = Stamp(out.with_name(f".{out.name}.stamp"), fingerprint(order, sentences), [out])
-        if stamp.is_current():
-            log.info("%s is up to date", out)
-            return
-        with progress("n-grams", 2) as advance:
-            model = estimate((sentence.split() for sentence in sentences), order)
-            advance(1)
-            write_lines(out, model.arpa_lines())
+        try:
+            text = _units([read_corpus(path, rule, ids) for path in texts], tokenizer)
+            inputs = fingerprint(thresholds if any(thresholds) else order, text.sentences())
+            stamp = Stamp(out.with_name(f".{out.name}.stamp"), inputs, [out])
+            if stamp.is_current():
+                log.info("%s is up to date", out)
+                return
+            _write(text, thresholds, out)
+        except MemoryError:
+            raise LrkitError(f"{out}: out of memory; use less text or a lower --order") from None
         stamp.record()
-        sizes = ", ".join(
-            f"{len(grams.words)} {n}-grams" for n, grams in enumerate(model.orders, 1)
-        )
-        log.info("%s: %s from %d sentences", out, sizes, len(sentences))
+
+
+def _thresholds(order: int, prune: Sequence[int]) -> list[int]:
+    if not 2 <= order <= 6:
+        raise UsageError(f"KenLM reads orders 2 to 6, not {order}")
+    if len(prune) > order:
+        raise UsageError(f"--prune has {len(prune)} counts, and the order is only {order}")
+    if sorted(prune) != list(prune):
+        raise UsageError("the counts of --prune may not fall: an n-gram needs its shorter parts")
+    return [*prune, *[max(prune, default=0)] * (order - len(prune))]
+
+
+def _units(texts: Sequence[NumberedText], tokenizer: Tokenizer | None) -> NumberedText:
+    """All the text, in the units to be counted."""
+    whole = texts[0] if len(texts) == 1 else NumberedText.joined(texts)
+    if tokenizer:
+        encoded = map(tokenizer.encode, whole.sentences())
+        return NumberedText.of(" ".join([tokenizer.tokens[n] for n in row]) for row in encoded)
+    if RUN.search("".join(whole.vocabulary)) and any(is_unsegmented(t.sentences()) for t in texts):
+        log.info("a text has no spaces between its words, so characters are counted")
+        return whole.respelled(spaced)
+    return whole
+
+
+def _write(text: NumberedText, thresholds: Sequence[int], out: Path) -> None:
+    with progress("n-grams", 2) as advance:
+        model = estimate(text, thresholds)
+        advance(1)
+        with atomic(out) as temporary, temporary.open("wb") as file:
+            file.writelines(map(str.encode, arpa_blocks(model)))
+    sizes = ", ".join(f"{order.kept.sum()} {n}-grams" for n, order in enumerate(model.orders, 1))
+    log.info("%s: %s from %d sentences", out, sizes, text.sentence_count)

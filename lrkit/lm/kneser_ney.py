@@ -1,23 +1,21 @@
 """Interpolated modified Kneser-Ney estimation (Chen and Goodman, 1998), as lmplz does it."""
 
-from array import array
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import count, pairwise
 
 import numpy as np
 
 from lrkit.core.log import log
+from lrkit.lm.numbered_text import NumberedText
 
 SPECIAL_WORDS = ("<unk>", "<s>", "</s>")
 UNKNOWN, START, END = range(3)
 FIXED_DISCOUNTS = (0.0, 0.5, 1.0, 1.5)
-IMPOSSIBLE = -99.0
+PACKED_BITS = 63
 
 
-@dataclass
-class Order:
+@dataclass(frozen=True)
+class Counts:
     """The distinct n-grams of one length, each as a context and one more word."""
 
     contexts: np.ndarray
@@ -25,96 +23,122 @@ class Order:
     suffixes: np.ndarray
     """Index, in the order below, of the n-gram without its first word."""
     words: np.ndarray
-    counts: np.ndarray
-    opens_sentence: np.ndarray
+    seen: np.ndarray
+
+
+@dataclass
+class Order:
+    contexts: np.ndarray
+    words: np.ndarray
+    kept: np.ndarray
+    """Whether each n-gram is in the model, and not pruned."""
+    probabilities: np.ndarray
+    backoffs: np.ndarray | None = None
+    """The highest order has none."""
 
 
 @dataclass(frozen=True)
 class NgramModel:
     vocabulary: list[str]
     orders: list[Order]
-    probabilities: list[np.ndarray]
-    backoffs: list[np.ndarray]
-    """For every order but the highest."""
-
-    def arpa_lines(self) -> Iterator[str]:
-        yield "\\data\\"
-        yield from (f"ngram {n}={len(order.words)}" for n, order in enumerate(self.orders, 1))
-        names = self.vocabulary
-        for n, order in enumerate(self.orders, 1):
-            yield f"\n\\{n}-grams:"
-            if n > 1:
-                pairs = zip(order.contexts.tolist(), order.words.tolist(), strict=True)
-                names = [f"{names[context]} {self.vocabulary[word]}" for context, word in pairs]
-            columns = [_logarithms(self.probabilities[n - 1]), names]
-            columns += map(_logarithms, self.backoffs[n - 1 : n])
-            yield from map("\t".join, zip(*columns, strict=True))
-        yield "\n\\end\\"
 
 
-def _logarithms(values: np.ndarray) -> Iterable[str]:
-    logarithms = np.log10(values, out=np.full(len(values), IMPOSSIBLE), where=values > 0)
-    return map("%.7g".__mod__, logarithms.tolist())
-
-
-def estimate(sentences: Iterable[Sequence[str]], order: int) -> NgramModel:
-    numbers: dict[str, int] = defaultdict(count().__next__)
-    for word in SPECIAL_WORDS:
-        numbers[word]
-    stream = array("i")
-    for sentence in sentences:
-        stream.extend([START, *map(numbers.__getitem__, sentence), END])
-    orders = _count(np.frombuffer(stream, np.int32), len(numbers), order)
-    # Below the top order, a count is the number of different words seen before the n-gram.
-    for lower, higher in pairwise(orders):
-        continuations = np.bincount(higher.suffixes, minlength=len(lower.counts))
-        lower.counts = np.where(lower.opens_sentence, lower.counts, continuations)
-    orders[0].counts[START] = 0
-
-    probabilities, backoffs, fixed = [], [], []
-    below = np.array([1 / (len(numbers) - 1)])  # uniform over all but <s>
-    for n, grams in enumerate(orders, 1):
-        if (discounts := _discounts(grams.counts)) is None:
+def estimate(text: NumberedText, thresholds: Sequence[int]) -> NgramModel:
+    """Each order has a threshold: its n-grams that are seen at most so often are pruned."""
+    vocabulary, stream = _with_markers(text)
+    counted = _count(stream, len(vocabulary), len(thresholds))
+    orders, fixed = list[Order](), []
+    for n, (threshold, last) in enumerate(zip(thresholds, _last_ngrams(counted), strict=True), 1):
+        grams = counted.pop(0)  # which frees its memory after this turn
+        counts, kept = _adjusted(grams, counted[0] if counted else None), grams.seen > threshold
+        if n == 1:
+            counts[START], kept[: len(SPECIAL_WORDS)] = 0, True
+        if (discounts := _discounts(counts, grams.seen, last)) is None:
             discounts = np.array(FIXED_DISCOUNTS)
             fixed.append(str(n))
-        taken = discounts[grams.counts.clip(max=3)]
-        totals = np.bincount(grams.contexts, grams.counts, len(below))
+        # Below the unigrams is the uniform distribution over all but <s>.
+        below = orders[-1].probabilities if orders else np.array([1 / (kept.sum() - 1)])
+        taken = np.where(kept, discounts[counts.clip(max=3)], counts)
+        totals = np.bincount(grams.contexts, counts, len(below))
         spare = np.bincount(grams.contexts, taken, len(below))
-        backoff = np.divide(spare, totals, out=np.ones(len(below)), where=totals > 0)
-        own = (grams.counts - taken) / totals[grams.contexts]
-        below = own + backoff[grams.contexts] * below[grams.suffixes]
-        probabilities.append(below)
-        backoffs.append(backoff)
-    probabilities[0][START] = 0
+        backoffs = np.divide(spare, totals, out=np.ones(len(below)), where=totals > 0)
+        probabilities = (counts - taken) / totals[grams.contexts]
+        probabilities += backoffs[grams.contexts] * below[grams.suffixes]
+        if orders:
+            orders[-1].backoffs = backoffs.astype(np.float32)
+        orders.append(Order(grams.contexts, grams.words, kept, probabilities.astype(np.float32)))
+    orders[0].probabilities[START] = 0
     if fixed:
         log.info("too little text to estimate discounts for order %s; using 0.5, 1 and 1.5",
                  ", ".join(fixed))  # fmt: skip
-    return NgramModel(list(numbers), orders, probabilities, backoffs[1:])
+    return NgramModel(vocabulary, orders)
 
 
-def _count(stream: np.ndarray, vocabulary: int, highest: int) -> list[Order]:
-    words, root = np.arange(vocabulary), np.zeros(vocabulary, np.int64)
-    orders = [Order(root, root, words, np.bincount(stream, minlength=vocabulary), words == START)]
-    ending_at = stream.astype(np.int64)  # the n-gram that ends at each position, or -1
+def _with_markers(text: NumberedText) -> tuple[list[str], np.ndarray]:
+    numbers = {
+        word: n for n, word in enumerate(dict.fromkeys([*SPECIAL_WORDS, *text.vocabulary[1:]]))
+    }
+    stream = np.array([END, *map(numbers.__getitem__, text.vocabulary[1:])], np.int32)[text.stream]
+    starts = np.append(0, np.flatnonzero(stream == END)[:-1] + 1)
+    return list(numbers), np.insert(stream, starts, START)
+
+
+def _count(stream: np.ndarray, vocabulary: int, highest: int) -> list[Counts]:
+    words, root = np.arange(vocabulary, dtype=np.int32), np.zeros(vocabulary, np.int32)
+    counted = [Counts(root, root, words, np.bincount(stream, minlength=vocabulary))]
+    ending_at = stream  # the n-gram that ends at each position, or -1
     for _ in range(1, highest):
         positions = 1 + np.flatnonzero((ending_at[:-1] >= 0) & (stream[1:] != START))
-        keys = ending_at[positions - 1] * vocabulary + stream[positions]
-        keys, index, counts = np.unique(keys, return_inverse=True, return_counts=True)
-        contexts, suffixes = keys // vocabulary, np.empty(len(keys), np.int64)
-        suffixes[index] = ending_at[positions]
-        opens_sentence = orders[-1].opens_sentence[contexts]
-        orders.append(Order(contexts, suffixes, keys % vocabulary, counts, opens_sentence))
-        ending_at = np.full(len(stream), -1)
-        ending_at[positions] = index
-    return orders
+        keys = ending_at[positions - 1].astype(np.int64) * vocabulary + stream[positions]
+        keys, positions = _sorted_together(keys, positions)
+        is_new = np.diff(keys, prepend=-1) != 0
+        seen = np.diff(np.flatnonzero(is_new), append=len(keys)).astype(np.int32)
+        where = positions[is_new]
+        counted.append(Counts(ending_at[where - 1], ending_at[where], stream[where], seen))
+        ending_at = np.full_like(stream, -1)
+        ending_at[positions] = is_new.cumsum(dtype=np.int32) - 1
+    return counted
 
 
-def _discounts(counts: np.ndarray) -> np.ndarray | None:
+def _sorted_together(keys: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Both by key. Where a pair fits in one number, sorting is several times as fast."""
+    shift = int(values.max(initial=0)).bit_length()
+    if int(keys.max(initial=0)).bit_length() + shift > PACKED_BITS:
+        by_key = keys.argsort()
+        return keys[by_key], values[by_key]
+    pairs = np.sort(keys << shift | values)
+    return pairs >> shift, pairs & (2**shift - 1)
+
+
+def _adjusted(grams: Counts, higher: Counts | None) -> np.ndarray:
+    """Below the top order, a count is the number of different words seen before the n-gram."""
+    if higher is None:
+        return grams.seen
+    preceding = np.bincount(higher.suffixes, minlength=len(grams.seen))
+    return np.where(preceding > 0, preceding, grams.seen)  # nothing precedes <s>
+
+
+def _last_ngrams(counted: Sequence[Counts]) -> list[np.ndarray]:
+    """For each order, the n-gram, if any, with which lmplz's pass through the counts ends.
+
+    It estimates discounts from their plain counts, which shows in a small vocabulary. They are the
+    newest word, and in turn each one's extension to the left by the newest word possible.
+    """
+    lasts = [np.flatnonzero(counted[0].seen)[-1:]]
+    for grams in counted[1:]:
+        lasts.append(np.flatnonzero(grams.suffixes == lasts[-1].max(initial=-1))[-1:])
+    return lasts
+
+
+def _discounts(counts: np.ndarray, seen: np.ndarray, last: np.ndarray) -> np.ndarray | None:
     """For counts of 0, 1, 2 and more. None if the counts of counts do not give usable ones."""
-    having = np.bincount(counts.clip(max=5), minlength=6)
+    small = counts.clip(max=5)
+    small[last] = seen[last].clip(max=5)
+    having = np.bincount(small, minlength=6)
     if not having[1:4].all():
         return None
     sizes = np.arange(1, 4)
     ratio = having[1] / (having[1] + 2 * having[2])
     discounts = sizes - (sizes + 1) * ratio * having[2:5] / having[1:4]
-    return np.array([0, *discounts]) if (discounts > 0).all() else None
+    # lmplz takes a discount of 0 too, which can leave a context nothing to back off with.
+    return np.array([0, *discounts]) if (discounts > 1e-9).all() else None

@@ -22,7 +22,10 @@ class TextSettings(Settings):
         """
         if self.case != "keep":
             text = text.lower() if self.case == "lower" else text.upper()
-        words = unicodedata.normalize("NFC", text).split()
+        text = unicodedata.normalize("NFC", text)
+        if text.isalnum():  # most of an LM's vocabulary, which comes a word at a time
+            return text
+        words = text.split()
         if self.punctuation == "strip":
             edges = "'" if self.apostrophes == "inner" else ""
             words = [part for word in words for part in _without_punctuation(word, edges)]

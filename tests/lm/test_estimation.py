@@ -1,13 +1,40 @@
 import math
 import subprocess
 
+import kenlm
 import numpy as np
 import pytest
-from support import lrkit, program
+from support import lrkit, program, write_files
 
+from lrkit.core.errors import LrkitError
+from lrkit.core.fingerprint import Stamp, fingerprint
+from lrkit.lm.corpus import read_sentences
 from lrkit.lm.ngram import Ngram
+from lrkit.text.normalize import TextSettings
 
 KENLM_TOOLS = "KenLM's source package (utils/references.sh builds it)"
+ARPA = """\\data\\
+ngram 1=5
+ngram 2=3
+ngram 3=1
+
+\\1-grams:
+-1.5\t<unk>\t0
+-99\t<s>\t-0.25
+-0.5\t</s>\t0
+-0.75\tset\t-0.125
+-1\tred\t0
+
+\\2-grams:
+-0.2\t<s> set\t-0.1
+-0.3\tset red\t0
+-0.4\tred </s>\t0
+
+\\3-grams:
+-0.05\t<s> set red
+
+\\end\\
+"""
 
 
 def zipf_text(sentences, vocabulary):
@@ -16,10 +43,18 @@ def zipf_text(sentences, vocabulary):
     return [" ".join(f"w{n}" for n in rng.zipf(1.3, size) % vocabulary) for size in lengths]
 
 
-def build(tmp_path, sentences, order=3):
+def letter_text(seed):
+    """Few different tokens, so that single n-grams move the discounts."""
+    rng = np.random.default_rng(seed)
+    letters = (rng.zipf(1.6, size) % 26 for size in rng.integers(1, 30, 4 + 3 * seed))
+    return [" ".join(chr(ord("a") + n) for n in row) for row in letters]
+
+
+def build(tmp_path, sentences, order=3, *options):
     (tmp_path / "corpus.txt").write_text("\n".join(sentences) + "\n")
-    lrkit("lm", "ngram", tmp_path / "corpus.txt", "--order", order, "--out", tmp_path / "lm.arpa")
-    return tmp_path / "lm.arpa"
+    out = tmp_path / "lm.arpa"
+    lrkit("lm", "ngram", tmp_path / "corpus.txt", "--order", order, "--out", out, *options)
+    return out
 
 
 def entries(arpa):
@@ -27,26 +62,107 @@ def entries(arpa):
     return {row[1]: (0 if row[1] == "<s>" else float(row[0]), float([*row, 0][2])) for row in rows}
 
 
-@pytest.mark.parametrize("order", [2, 3, 5])
-@pytest.mark.parametrize(("sentences", "vocabulary"), [(3000, 5000), (2, 5)])
-def test_equals_lmplz(tmp_path, order, sentences, vocabulary):
-    ours = entries(build(tmp_path, zipf_text(sentences, vocabulary), order).read_text())
-    command = [program("lmplz", KENLM_TOOLS), "-o", str(order), "-S", "100M", "--discount_fallback"]
-    command += ["--text", tmp_path / "corpus.txt", "-T", tmp_path]
+def assert_equals_lmplz(tmp_path, sentences, order, *options):
+    arpa = build(tmp_path, sentences, order, *options)
+    command = [program("lmplz", KENLM_TOOLS), "-o", str(order), "-S", "20M", "--discount_fallback"]
+    command += ["--vocab_estimate", "1000", "--sort_block", "1M", "-T", tmp_path, *options]
+    command += ["--text", tmp_path / "corpus.txt"]
     theirs = entries(subprocess.run(command, capture_output=True, text=True, check=True).stdout)
+    ours = entries(arpa.read_text())
     assert ours.keys() == theirs.keys()
-    np.testing.assert_allclose([ours[k] for k in ours], [theirs[k] for k in ours], atol=1e-4)
+    np.testing.assert_allclose([ours[k] for k in ours], [theirs[k] for k in ours], atol=1e-5)
+    assert kenlm.Model(str(arpa)).order == order
+
+
+@pytest.mark.parametrize("order", range(2, 7))
+@pytest.mark.parametrize(("sentences", "vocabulary"), [(700, 5000), (2, 5), (1, 1)])
+def test_equals_lmplz(tmp_path, order, sentences, vocabulary):
+    assert_equals_lmplz(tmp_path, zipf_text(sentences, vocabulary), order)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_equals_lmplz_on_characters(tmp_path, seed):
+    assert_equals_lmplz(tmp_path, letter_text(seed), 2 + seed % 5)
+
+
+@pytest.mark.parametrize(
+    ("order", "counts"),
+    [(2, "0 1"), (3, "0 0 1"), (3, "1"), (4, "2 2 3"), (6, "0 1 2"), (3, "0 9999")],
+)
+@pytest.mark.parametrize("sentences", [zipf_text(400, 2000), letter_text(9)])
+def test_equals_lmplz_when_pruned(tmp_path, sentences, order, counts):
+    assert_equals_lmplz(tmp_path, sentences, order, "--prune", *counts.split())
+
+
+def test_the_ways_of_a_large_text_give_the_same_file(tmp_path, monkeypatch):
+    small = build(tmp_path, zipf_text(200, 50)).read_text()
+    (tmp_path / "lm.arpa").unlink()
+    for name in "kneser_ney.PACKED_BITS", "arpa_format.BLOCK", "numbered_text.BATCH":
+        monkeypatch.setattr(f"lrkit.lm.{name}", 7)
+    assert build(tmp_path, zipf_text(200, 50)).read_text() == small
 
 
 @pytest.mark.parametrize("sentences", [["a"], ["a b", "b a a"], zipf_text(300, 20)])
-@pytest.mark.parametrize("order", [2, 4, 6])
-def test_even_tiny_text_gives_a_normalised_model(tmp_path, sentences, order):
-    ngram = Ngram(build(tmp_path, sentences, order))
-    vocabulary, context = {*" ".join(sentences).split(), "</s>", "<unk>"}, ngram.start()
+@pytest.mark.parametrize(("order", "prune"), [(2, "0"), (4, "0"), (6, "0"), (3, "0,1"), (3, "2")])
+def test_even_tiny_text_gives_a_normalised_model(tmp_path, sentences, order, prune):
+    arpa = build(tmp_path, sentences, order, "--prune", prune)
+    vocabulary = {gram for gram in entries(arpa.read_text()) if " " not in gram} - {"<s>"}
+    model, history = kenlm.Model(str(arpa)), ""
     for word in [*sentences[-1].split(), "unseen", sentences[0].split()[0]]:
-        total = sum(math.exp(ngram.score(context, following)[0]) for following in vocabulary)
+        before = model.score(history, eos=False)
+        total = sum(10 ** (model.score(f"{history} {w}", eos=False) - before) for w in vocabulary)
         assert total == pytest.approx(1, abs=1e-4)
-        context = ngram.score(context, word)[1]
+        history += f" {word}"
+
+
+def test_fixed_discounts_are_said_in_one_line(tmp_path):
+    write_files(tmp_path, letters="a b c\n")
+    said = lrkit("lm", "ngram", tmp_path / "letters", "--out", tmp_path / "lm.arpa").err
+    assert said.count("too little") == 1 and "order 1, 2, 3; using 0.5, 1 and 1.5" in said
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        TextSettings(),
+        TextSettings(case="upper", apostrophes="all"),
+        TextSettings(punctuation="keep"),
+    ],
+)
+def test_normalising_each_word_once_equals_normalising_each_line(tmp_path, rule):
+    rng, letters = np.random.default_rng(0), list("aeΣßİ今'’-.\u0301\u00a0\u2028\t  ")
+    lines = ["".join(rng.choice(letters, size)) for size in rng.integers(0, 9, 2000)]
+    write_files(tmp_path, lines="\n".join(lines))
+    assert read_sentences(tmp_path / "lines", rule) == list(
+        filter(None, map(rule.normalize, lines))
+    )
+
+
+def test_several_texts_count_as_one(tmp_path):
+    sentences, out = zipf_text(40, 30), tmp_path / "parts.arpa"
+    write_files(tmp_path, one="\n".join(sentences[:9]), two="\n".join([*sentences[9:], "..."]))
+    said = lrkit("lm", "ngram", tmp_path / "one", tmp_path / "two", "--out", out).err
+    assert "two: leaving out the lines that have no words: 1" in said
+    assert out.read_text() == build(tmp_path, sentences).read_text()
+
+
+def test_it_is_up_to_date_until_the_sentences_order_or_pruning_change(tmp_path):
+    write_files(tmp_path, lines="Set red.\nset blue\n", made="by an earlier version")
+    out = tmp_path / "made"
+    Stamp(tmp_path / ".made.stamp", fingerprint(3, ["set red", "set blue"]), [out]).record()
+    runs = [[], ["--prune", 0], ["--prune", 0, 1], ["--prune", "0 1 1"], [], ["--order", 2]]
+    said = [lrkit("lm", "ngram", tmp_path / "lines", "--out", out, *run).err for run in runs]
+    assert ["up to date" in text for text in said] == [True, True, False, True, False, False]
+
+
+@pytest.mark.parametrize(
+    ("counts", "cause"), [("1 0", "may not fall"), ("0 0 1 1", "only 3"), ("-1", "whole numbers")]
+)
+def test_impossible_pruning_is_refused(tmp_path, counts, cause):
+    assert (
+        cause
+        in lrkit("lm", "ngram", "a", "--out", tmp_path / "lm", "--prune", counts, status=2).err
+    )
 
 
 def test_a_kaldi_text_file_loses_its_ids_and_is_normalised(tmp_path):
@@ -61,3 +177,65 @@ def test_sentence_markers_and_overwriting_the_text_are_refused(tmp_path):
     (tmp_path / "text").write_text("u1 <s> set red </s>\n")
     assert "markers" in lrkit("lm", "ngram", tmp_path, "--out", tmp_path / "lm", status=1).err
     lrkit("lm", "ngram", tmp_path, "--out", tmp_path / "text", status=2)
+
+
+def odd_arpa(tmp_path, changes):
+    text = ARPA
+    for old, new in changes.items():
+        assert old in text
+        text = text.replace(old, new)
+    (tmp_path / "odd.arpa").write_bytes(text.encode())
+    return tmp_path / "odd.arpa"
+
+
+TRIGRAMS = ARPA[ARPA.index("\\3-grams") : ARPA.index("\\end")]
+BIGRAMS = ARPA[ARPA.index("\\2-grams") : ARPA.index("\\3-grams")]
+READABLE = {
+    "as it is": {},
+    "zero backoffs omitted": {"\t0\n": "\n"},
+    "CRLF": {"\n": "\r\n"},
+    "comments first": {"\\data": "\n# made elsewhere\n\\data"},
+    "<s> at 0": {"-99": "0"},
+    "<s> <s>": {"2=3": "2=4", "-0.2\t<s>": "-1\t<s> <s>\t0\n-0.2\t<s>"},
+    "no <unk>": {"1=5": "1=4", "-1.5\t<unk>\t0\n": ""},
+    "<UNK>": {"<unk>": "<UNK>"},
+    "padded header": {"ngram 1=5": "ngram  1=        5"},
+    "no blank line before the end": {"\n\n\\end": "\n\\end"},
+    "empty top order": {"3=1\n": "3=1\nngram 4=0\n", "\\end": "\\4-grams:\n\n\\end"},
+}
+UNREADABLE = {
+    "text first": ({"\\data": "made elsewhere\n\\data"}, "made elsewhere"),
+    "iARPA": ({"\\data": "iARPA\n\\data"}, "iARPA"),
+    "blmt": ({"\\data\\": "blmt 3 5 3 1"}, "IRSTLM"),
+    "no <s>": ({"<s>": "<b>"}, "missing <s>"),
+    "no </s>": ({"</s>": "<e>"}, "missing </s>"),
+    "unigrams alone": ({"ngram 2=3\nngram 3=1\n": "", BIGRAMS + TRIGRAMS: ""}, "bigram"),
+    "order 7": ({"3=1\n": "3=1\n" + "".join(f"ngram {n}=0\n" for n in range(4, 8))}, "order 7"),
+    "positive": ({"-0.75": "0.75"}, "positive log probability"),
+    "NaN backoff": ({"-0.125": "NaN"}, "NaN"),
+    "infinite backoff": ({"-0.125": "-inf"}, "backoff"),
+    "backoff at the top": ({"<s> set red": "<s> set red\t-0.5"}, "backoff"),
+    "word without a unigram": ({"red </s>": "blue </s>"}, "blue"),
+    "absent context": ({"<s> set red": "red set red"}, "context"),
+    "spaces for tabs": ({"\t": " "}, "tab"),
+    "space before a backoff": ({"set\t-0.125": "set -0.125"}, "tab"),
+    "text last": ({"\\end\\\n": "\\end\\\nthe end\n"}, "the end"),
+    "cut short": ({TRIGRAMS + "\\end\\\n": ""}, "end of file"),
+}
+
+
+@pytest.mark.parametrize("oddity", READABLE)
+def test_other_toolkits_arpa_files_are_read(tmp_path, oddity):
+    ngram, scores = Ngram(odd_arpa(tmp_path, READABLE[oddity])), []
+    context = ngram.start()
+    for word in "set", "red", "set", "</s>":
+        score, context = ngram.score(context, word)
+        scores.append(score / math.log(10))
+    assert scores == pytest.approx([-0.2, -0.05, -0.75, -0.125 - 0.5])
+
+
+@pytest.mark.parametrize("oddity", UNREADABLE)
+def test_an_arpa_file_that_kenlm_refuses_is_named_with_the_cause(tmp_path, oddity):
+    changes, cause = UNREADABLE[oddity]
+    with pytest.raises(LrkitError, match=rf"(?is)odd\.arpa: .*{cause}"):
+        Ngram(odd_arpa(tmp_path, changes))
