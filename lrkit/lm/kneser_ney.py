@@ -53,7 +53,7 @@ def estimate(text: NumberedText, thresholds: Sequence[int]) -> NgramModel:
         counts, kept = _adjusted(grams, counted[0] if counted else None), grams.seen > threshold
         if n == 1:
             counts[START], kept[: len(SPECIAL_WORDS)] = 0, True
-        if (discounts := _discounts(counts, grams.seen, last)) is None:
+        if (discounts := _discounts(grams, counts, last)) is None:
             discounts = np.array(FIXED_DISCOUNTS)
             fixed.append(str(n))
         # Below the unigrams is the uniform distribution over all but <s>.
@@ -75,10 +75,10 @@ def estimate(text: NumberedText, thresholds: Sequence[int]) -> NgramModel:
 
 
 def _with_markers(text: NumberedText) -> tuple[list[str], np.ndarray]:
-    numbers = {
-        word: n for n, word in enumerate(dict.fromkeys([*SPECIAL_WORDS, *text.vocabulary[1:]]))
-    }
-    stream = np.array([END, *map(numbers.__getitem__, text.vocabulary[1:])], np.int32)[text.stream]
+    # KenLM takes both spellings for one word.
+    words = ["<unk>" if word == "<UNK>" else word for word in text.vocabulary[1:]]
+    numbers = {word: n for n, word in enumerate(dict.fromkeys([*SPECIAL_WORDS, *words]))}
+    stream = np.array([END, *map(numbers.__getitem__, words)], np.int32)[text.stream]
     starts = np.append(0, np.flatnonzero(stream == END)[:-1] + 1)
     return list(numbers), np.insert(stream, starts, START)
 
@@ -130,15 +130,21 @@ def _last_ngrams(counted: Sequence[Counts]) -> list[np.ndarray]:
     return lasts
 
 
-def _discounts(counts: np.ndarray, seen: np.ndarray, last: np.ndarray) -> np.ndarray | None:
+def _discounts(grams: Counts, counts: np.ndarray, last: np.ndarray) -> np.ndarray | None:
     """For counts of 0, 1, 2 and more. None if the counts of counts do not give usable ones."""
     small = counts.clip(max=5)
-    small[last] = seen[last].clip(max=5)
-    having = np.bincount(small, minlength=6)
+    small[last] = grams.seen[last].clip(max=5)
+    # In lmplz's precision, which decides whether a discount of 0 comes out below 0.
+    having, sizes = (
+        np.bincount(small, minlength=6).astype(np.float32),
+        np.arange(1, 4, dtype=np.float32),
+    )
     if not having[1:4].all():
         return None
-    sizes = np.arange(1, 4)
     ratio = having[1] / (having[1] + 2 * having[2])
-    discounts = sizes - (sizes + 1) * ratio * having[2:5] / having[1:4]
-    # lmplz takes a discount of 0 too, which can leave a context nothing to back off with.
-    return np.array([0, *discounts]) if (discounts > 1e-9).all() else None
+    discounts = np.array([0, *(sizes - (sizes + 1) * ratio * having[2:5] / having[1:4])], float)
+    if (discounts[1:] > 0).all():
+        return discounts
+    # A discount of 0 can leave a context nothing to back off with, which KenLM would refuse.
+    spare = np.bincount(grams.contexts, discounts[counts.clip(max=3)])
+    return discounts if (discounts >= 0).all() and spare[grams.contexts].all() else None

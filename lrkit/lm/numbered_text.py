@@ -1,5 +1,6 @@
 """A large text as numbers, so that work on its words is done once for each different word."""
 
+import hashlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -56,6 +57,11 @@ class NumberedText:
             text = NumberedText(list(numbers), words[shifts + np.arange(len(shifts))])
         is_word = text.stream != 0
         return NumberedText(text.vocabulary, text.stream[is_word | np.roll(is_word, 1)])
+
+    def digest(self) -> str:
+        return hashlib.sha256(
+            " ".join(self.vocabulary).encode() + self.stream.tobytes()
+        ).hexdigest()
 
     def sentences(self) -> list[str]:
         words = np.array(self.vocabulary, object)[self.stream].tolist()

@@ -94,6 +94,18 @@ def test_equals_lmplz_when_pruned(tmp_path, sentences, order, counts):
     assert_equals_lmplz(tmp_path, sentences, order, "--prune", *counts.split())
 
 
+def test_a_discount_of_zero_is_kept_unless_it_leaves_nothing_to_back_off_with(tmp_path):
+    # Two bigrams are seen once, two twice and four three times: nothing is taken from "b </s>".
+    sentences = ["a", *["b"] * 2, *["c", "d"] * 3]
+    assert kenlm.Model(str(build(tmp_path, sentences, 2))).score("b b") > -10
+    assert_equals_lmplz(tmp_path, ["c d d c", "d", "d", "a"], 2)
+
+
+def test_an_upper_case_unk_in_the_text_is_the_unknown_word(tmp_path):
+    arpa = build(tmp_path, ["a <unk>"], 2, "--config", "lite", "--set", "text.case=upper")
+    assert "A <unk>" in entries(arpa.read_text()) and "<UNK>" not in arpa.read_text()
+
+
 def test_the_ways_of_a_large_text_give_the_same_file(tmp_path, monkeypatch):
     small = build(tmp_path, zipf_text(200, 50)).read_text()
     (tmp_path / "lm.arpa").unlink()
