@@ -16,6 +16,7 @@ import pytest
 
 from lrkit.cli.main import main
 from lrkit.experiment.config import RECIPES, load_config
+from lrkit.text.tokens import END
 
 ROOT = Path(__file__).parents[1]
 SYSTEMS = sorted(path.stem for path in RECIPES.glob("*.yaml"))
@@ -95,6 +96,17 @@ def write_files(directory, **files):
 
 def random_log_posteriors(rng, frames, classes):
     return np.log(rng.dirichlet(np.full(classes, 0.6), frames) + 1e-300)
+
+
+def sentence_score(scorer, tokens):
+    state, total, row = scorer.start(1), 0.0, np.zeros(1, int)
+    for token in np.array([*tokens, END])[:, None]:
+        score = scorer.score(state, row, token)[0]
+        assert score <= state.row_bounds()[0, token[0] % state.bounds.shape[1]] + 1e-5
+        total += score
+        if token != END and total > -np.inf:
+            state = scorer.extend(state, row, token)
+    return total
 
 
 class FileServer(ThreadingHTTPServer):

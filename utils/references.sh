@@ -1,13 +1,18 @@
 #!/usr/bin/env bash
-# Builds KenLM's lmplz and build_binary in .references/bin, for tests to compare with.
+# Installs ESPnet's search, and builds KenLM's lmplz and build_binary in .references/bin, for tests
+# to compare with.
 # Needs cmake and Boost (program-options, system, thread, test).
 set -euo pipefail
 cd "$(dirname "$0")/.."
+python=${PYTHON:-.venv/bin/python}
+# Its search needs few of its dependencies.
+"$python" -m pip install --quiet typeguard packaging
+"$python" -m pip install --quiet --no-deps espnet==202511
 [[ -x .references/bin/lmplz && -x .references/bin/build_binary ]] && exit 0
 
 build=$(mktemp -d)
 trap 'rm -rf "$build"' EXIT
-"${PYTHON:-python3}" -m pip download --quiet --no-deps --no-binary kenlm --dest "$build" kenlm==0.3.0
+"$python" -m pip download --quiet --no-deps --no-binary kenlm --dest "$build" kenlm==0.3.0
 tar -xzf "$build"/kenlm-*.tar.gz -C "$build" --strip-components 1
 cmake -S "$build" -B "$build/out" -DCMAKE_BUILD_TYPE=Release >/dev/null
 cmake --build "$build/out" --parallel 2 --target lmplz build_binary >/dev/null

@@ -5,7 +5,18 @@ from typing import Annotated, Literal
 
 from typer import Argument, Exit, Option
 
-from lrkit.cli.options import Changes, Device, Grammar, LandmarkModel, Lm, Model, TestData
+from lrkit.cli.options import (
+    Changes,
+    Device,
+    Grammar,
+    HotWords,
+    LandmarkModel,
+    Lexicon,
+    Lm,
+    Model,
+    SecondLm,
+    TestData,
+)
 from lrkit.core.errors import MediaError, UsageError
 from lrkit.core.log import log
 
@@ -16,6 +27,7 @@ def tune(
     model: Model,
     lm: Annotated[list[str] | None, Option(help="An LM to try, or none; repeatable.")] = None,
     grammar: Annotated[str | None, Option(help="A file of allowed sentences.")] = None,
+    second_lm: SecondLm = None,
     data: Annotated[Path | None, Option(help="Dev data.", show_default="the model's")] = None,
     changes: Changes = None,
     default: Annotated[bool, Option(help="Make the best set-up the model's default.")] = True,
@@ -28,6 +40,7 @@ def tune(
         model,
         lm or (),
         grammar,
+        second_lm=second_lm,
         data=data,
         device=device,
         changes=changes or (),
@@ -39,11 +52,24 @@ def decode(
     model: Model,
     lm: Lm = None,
     grammar: Grammar = None,
+    second_lm: SecondLm = None,
+    lexicon: Lexicon = None,
+    hot_words: HotWords = None,
+    nbest: Annotated[int, Option(min=0, help="List so many results with their scores.")] = 0,
     data: TestData = None,
     out: Annotated[Path | None, Option(show_default="MODEL/decode_<split>")] = None,
     search: Annotated[Literal["greedy", "ctc", "joint"] | None, Option(show_default=TUNED)] = None,
     beam: Annotated[int | None, Option(show_default=TUNED)] = None,
+    token_beam: Annotated[
+        int | None, Option(help="Tokens tried on a frame of --search ctc.")
+    ] = None,
+    threshold: Annotated[
+        float | None, Option(help="--search ctc drops prefixes this far behind the best.")
+    ] = None,
+    as_espnet: Annotated[bool | None, Option(help="Prune --search joint as ESPnet does.")] = None,
     lm_weight: Annotated[float | None, Option(show_default=TUNED)] = None,
+    second_lm_weight: Annotated[float | None, Option(show_default=TUNED)] = None,
+    hot_word_bonus: Annotated[float | None, Option(show_default="the model's")] = None,
     ctc_weight: Annotated[float | None, Option(show_default=TUNED)] = None,
     state_weight: Annotated[float | None, Option(show_default=TUNED)] = None,
     length_bonus: Annotated[float | None, Option(show_default=TUNED)] = None,
@@ -70,7 +96,12 @@ def decode(
     changes = {
         "method": search,
         "beam": beam,
+        "token_beam": token_beam,
+        "threshold": threshold,
+        "as_espnet": as_espnet,
         "lm_weight": lm_weight,
+        "second_lm_weight": second_lm_weight,
+        "hot_word_bonus": hot_word_bonus,
         "ctc_weight": ctc_weight,
         "state_weight": state_weight,
         "length_bonus": length_bonus,
@@ -78,7 +109,7 @@ def decode(
     given = {"modality": modality, "noise": noise, "snr": snr, "av_shift": av_shift, "seed": seed}
     if ModelDir(model).card.kind == "word_classifier":
         searching = (lm, grammar, tta, modality, noise, snr, av_shift or None, *changes.values())
-        if any(option is not None for option in searching):
+        if second_lm or lexicon or hot_words or nbest or any(x is not None for x in searching):
             raise UsageError(f"{model} is a word classifier, which has no search, LM or sound")
         classify.classify(model, data=data, out=out, device=device, boundaries=boundaries)
         return
@@ -86,7 +117,8 @@ def decode(
         raise UsageError(f"--boundaries is for a word classifier, and {model} is not one")
     decode.decode(
         model, data=data, out=out, lm=lm, grammar=grammar, device=device, changes=changes,
-        conditions=Conditions.parse(given, "options"), tta=tta,
+        conditions=Conditions.parse(given, "options"), tta=tta, second_lm=second_lm,
+        lexicon=lexicon, hot_words=hot_words or (), n_best=nbest,
     )  # fmt: skip
 
 
@@ -95,13 +127,25 @@ def transcribe(
     model: Model,
     lm: Lm = None,
     grammar: Grammar = None,
+    second_lm: SecondLm = None,
+    lexicon: Lexicon = None,
+    hot_words: HotWords = None,
     landmark_model: LandmarkModel = None,
     device: Device = "auto",
 ) -> None:
     """Read the lips in videos."""
     from lrkit import load_model
 
-    reader = load_model(model, lm=lm, grammar=grammar, device=device, landmark_model=landmark_model)
+    reader = load_model(
+        model,
+        lm=lm,
+        grammar=grammar,
+        second_lm=second_lm,
+        lexicon=lexicon,
+        hot_words=hot_words or (),
+        device=device,
+        landmark_model=landmark_model,
+    )
     refused = False
     for video in videos:
         try:

@@ -32,6 +32,13 @@ Lm = Annotated[
         help="An ARPA or KenLM file, an LSTM LM's directory, or none.", show_default="the model's"
     ),
 ]
+SecondLm = Annotated[
+    str | None, Option(help="Another LM to use with --lm, as an LSTM with an n-gram.")
+]
+Lexicon = Annotated[Path | None, Option(help="Allow only the words that start its lines.")]
+HotWords = Annotated[
+    list[str] | None, Option("--hot-word", help="Favour this word or phrase; repeatable.")
+]
 Grammar = Annotated[
     str | None, Option(help="A file of allowed sentences, or none.", show_default="the model's")
 ]

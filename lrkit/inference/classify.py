@@ -54,6 +54,7 @@ def classify(
         decoding.update(
             lambda: _rank(model, features, choose_device(device), boundaries),
             {"boundaries": boundaries},
+            [HYPOTHESES, CANDIDATES],
         )
     return decoding.path
 

@@ -1,15 +1,22 @@
 """Stage 6: transcripts for every utterance of a data directory."""
 
-from collections.abc import Mapping
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 from pathlib import Path
 
+from lrkit.core.errors import UsageError
 from lrkit.core.log import log
 from lrkit.inference.conditions import AS_RECORDED, Conditions
-from lrkit.inference.decoding_dir import Decoding, Tables
+from lrkit.inference.decoding_dir import N_BEST, WORD_TIMES, Decoding, Tables
 from lrkit.inference.network import TrainedRecognizer
 from lrkit.inference.searcher import Searcher
 from lrkit.inference.setups import Choice, StoredSetups
+from lrkit.inference.timing import time_words
 from lrkit.scoring.files import HYPOTHESES
+from lrkit.search.hypothesis import Result
+from lrkit.search.settings import SearchSettings
+from lrkit.text.tokens import Tokenizer
 
 
 def decode(
@@ -19,29 +26,58 @@ def decode(
     out: Path | None = None,
     lm: Choice = None,
     grammar: Choice = None,
+    second_lm: Choice = None,
+    lexicon: Choice = None,
+    hot_words: Sequence[str] = (),
+    n_best: int = 0,
     device: str = "auto",
     changes: Mapping[str, object] = {},
     conditions: Conditions = AS_RECORDED,
     tta: int | None = None,
 ) -> Path:
-    """Write the hypotheses as `text`, and the references as `ref`. Returns their directory."""
+    """Write the hypotheses with their word times and the references. Returns their directory."""
     model = TrainedRecognizer(model_dir, device, tta)
     features = model.held_out_data(data, "test", conditions)
     if changes.get("method") == "greedy":
         lm = lm or "none"
-    language, settings = StoredSetups(model.files).choose(lm, grammar)
+    language, settings = StoredSetups(model.files).choose(
+        lm, grammar, second_lm, lexicon, hot_words
+    )
     settings = settings.replace(**changes)
+    if n_best > settings.beam:
+        raise UsageError(f"--nbest {n_best} needs a --beam of at least that, not {settings.beam}")
 
     def read() -> Tables:
         searcher = Searcher(model, language)
         searcher.check(settings)
+        texts, timed, listed = {}, list[str](), list[str]()
         encodings = model.encode_all(features, "decoding", conditions)
-        return {
-            HYPOTHESES: {name: searcher.best_text(heard, settings) for name, heard in encodings}
-        }
+        for name, encoding, results in searcher.search_all(
+            encodings, settings, None if n_best else 1
+        ):
+            texts[name] = searcher.text(results)
+            words = time_words(model, encoding, results[0].tokens) if results else []
+            timed += [word.ctm_line(name) for word in words]
+            listed += islice(_entries(name, results, model.tokenizer, settings), n_best)
+        return {HYPOTHESES: texts, WORD_TIMES: timed, **({N_BEST: listed} if n_best else {})}
 
     with Decoding.open(model.files, features, out, conditions.suffix) as decoding:
         log.info("decoding %s with %s, %s", features.directory, language, settings)
-        how = settings.plain() | conditions.plain() | {"tta": model.tta.plain()}
-        decoding.update(read, how, language.key, {"lm": language.lm, "grammar": language.grammar})
+        how = settings.plain() | conditions.plain() | {"tta": model.tta.plain(), "nbest": n_best}
+        used = {name: getattr(language, name) for name in ("lm", "second_lm", "grammar", "lexicon")}
+        outputs = [HYPOTHESES, WORD_TIMES, *[N_BEST] * bool(n_best)]
+        decoding.update(read, how | {"hot_words": language.hot_words}, outputs, language.key, used)
     return decoding.path
+
+
+def _entries(
+    name: str, results: Sequence[Result], tokenizer: Tokenizer, settings: SearchSettings
+) -> Iterator[str]:
+    """Tokens can spell one text in several ways, of which the best is listed."""
+    by_text: dict[str, Result] = {}
+    for result in results:
+        if by_text.setdefault(text := tokenizer.decode(result.tokens), result) is result:
+            entry = {"id": name, "rank": len(by_text), "text": text, "score": result.score}
+            if settings.length_power:
+                entry["normalised"] = float(settings.normalise(result.score, len(result.tokens)))
+            yield json.dumps(entry | {"shares": result.shares}, ensure_ascii=False)

@@ -1,12 +1,12 @@
 """A decoding's directory: the hypotheses, with all that `score` needs beside them."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from lrkit.core.errors import UsageError
-from lrkit.core.files import locked, write_json
+from lrkit.core.files import locked, write_json, write_lines
 from lrkit.core.fingerprint import Stamp, fingerprint
 from lrkit.core.log import log, stage_log
 from lrkit.data.tables import write_table
@@ -14,7 +14,9 @@ from lrkit.experiment.model_dir import ModelDir
 from lrkit.features.store import FeatureSet
 from lrkit.scoring.files import CANDIDATES, HYPOTHESES, REFERENCE, REPORTS, SPEAKERS, SUBSETS
 
-Tables = dict[str, dict[str, str]]
+Tables = dict[str, dict[str, str] | list[str]]
+"""By file name, a Kaldi table or plain lines."""
+WORD_TIMES, N_BEST = "ctm", "nbest.jsonl"
 
 
 @dataclass(frozen=True)
@@ -38,10 +40,11 @@ class Decoding:
         self,
         read: Callable[[], Tables],
         how: Mapping[str, object],
+        outputs: Sequence[str],
         language_key: str = "",
         used: Mapping[str, Path | None] = {},
     ) -> None:
-        """Write the tables that `read` gives, unless those there were made in the same way."""
+        """Write the `outputs` that `read` gives, unless those there were made in the same way."""
         out, features, utterances = self.path, self.features, self.features.utterances
         speakers = {utterance.id: utterance.speaker for utterance in utterances}
         subsets = {u.id: u.subset for u in utterances if u.subset}
@@ -51,20 +54,24 @@ class Decoding:
         inputs = fingerprint(
             self.model.fingerprint, features.fingerprint, language_key, how, *groups
         )
-        ranked = [CANDIDATES] if self.model.card.kind == "word_classifier" else []
-        stamp = Stamp(out / ".stamp", inputs, [out / n for n in (HYPOTHESES, *ranked, *known)])
+        stamp = Stamp(out / ".stamp", inputs, [out / name for name in (*outputs, *known)])
         if stamp.is_current():
             (out / HYPOTHESES).touch()  # `lrkit score` takes the newest
             log.info("%s is up to date", out / HYPOTHESES)
             return
-        tables = known | read()
-        stale = (out / name for name in (HYPOTHESES, REFERENCE, SUBSETS, CANDIDATES))
+        tables: Tables = {**known, **read()}
+        stale = (
+            out / name for name in (HYPOTHESES, REFERENCE, SUBSETS, CANDIDATES, WORD_TIMES, N_BEST)
+        )
         for path in (*stale, *(out / REPORTS).rglob("result.*")):
             path.unlink(missing_ok=True)
         paths = {"model": self.model.path, "data": features.directory, **used}
         write_json(out / "settings.json", {**{k: p and str(p) for k, p in paths.items()}, **how})
         for name in sorted(tables, key=HYPOTHESES.__eq__):  # last, as they mark a whole decoding
-            write_table(out / name, tables[name])
+            if isinstance(content := tables[name], list):
+                write_lines(out / name, content)
+            else:
+                write_table(out / name, content)
         stamp.record()
         if features.rejected:
             log.warning("%d unusable clips have no hypothesis", len(features.rejected))

@@ -1,5 +1,6 @@
 """From a video file to its words."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -86,12 +87,17 @@ class LipReader:
         *,
         lm: Choice = None,
         grammar: Choice = None,
+        second_lm: Choice = None,
+        lexicon: Choice = None,
+        hot_words: Sequence[str] = (),
         device: str = "auto",
         landmark_model: str | PathLike[str] | None = None,
     ):
         self._model = TrainedRecognizer(Path(directory), device)
         self._clips = ClipReader(self._model, landmark_model)
-        language, self._settings = StoredSetups(self._model.files).choose(lm, grammar)
+        language, self._settings = StoredSetups(self._model.files).choose(
+            lm, grammar, second_lm, lexicon, hot_words
+        )
         self._searcher = Searcher(self._model, language)
         self._searcher.check(self._settings)
 

@@ -1,58 +1,42 @@
-"""From an encoding to text: putting together the scorers of a model and a language."""
+"""From encodings to text: putting together the scorers of a model and a language."""
 
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Iterable, Iterator, Sequence
 
-from lrkit.core.errors import LrkitError, UsageError
-from lrkit.experiment.model_dir import ModelDir
+from lrkit.core.errors import UsageError
+from lrkit.inference.language_scorers import load_scorers
 from lrkit.inference.network import Encoding, TrainedRecognizer
 from lrkit.inference.setups import Language
-from lrkit.lm.grammar import GrammarScorer
-from lrkit.lm.lstm import LstmScorer
-from lrkit.lm.ngram import Ngram, NgramScorer
-from lrkit.models.language_model import LanguageModel
 from lrkit.models.scorer import Scorer
-from lrkit.search.basic_scorers import LengthBonus, mean_of
-from lrkit.search.ctc import greedy_search, prefix_search
+from lrkit.models.stream import as_batch
+from lrkit.search.basic_scorers import LengthBonus, OneForEach, mean_of
+from lrkit.search.ctc import greedy_search
 from lrkit.search.hypothesis import Panel, Result
 from lrkit.search.joint import joint_search
 from lrkit.search.prefix_scorers import CtcPrefixScorer, WordStateScorer
 from lrkit.search.settings import SearchSettings
-from lrkit.text.grammar import read_grammar
+
+BATCH_STEPS = 30_000
+"""The most encoder steps in a batch."""
+BATCH_ROW_STEPS = {"greedy": 0, "ctc": 4_000_000, "joint": 40_000}
+"""The most that those can be, times the beam."""
+BATCH_SCORES = 20_000_000
+"""The most that its steps and hypotheses can be, times the tokens."""
+BATCH_LSTM_ROWS = 800
 
 
 class Searcher:
     def __init__(self, model: TrainedRecognizer, language: Language):
         self._model, self.language = model, language
-        self._language_scorers: dict[str, Scorer] = {"length": LengthBonus(len(model.tokenizer))}
-        if language.lm:
-            self._language_scorers["lm"] = self._load_lm(language.lm)
-        if path := language.grammar:
-            grammar = read_grammar(path, model.config.text.normalize)
-            self._language_scorers["grammar"] = GrammarScorer(grammar, model.tokenizer, path)
-
-    def _load_lm(self, path: Path) -> Scorer:
-        model = self._model
-        if not path.is_dir():
-            return NgramScorer(Ngram(path), model.tokenizer, model.files.card.common_words)
-        files = ModelDir(path)
-        network = files.load("language_model").to(model.device)
-        assert isinstance(network, LanguageModel)
-        if files.tokenizer.tokens != model.tokenizer.tokens:
-            raise LrkitError(
-                f"{path}: its tokens are not those of {model.files.path}; "
-                f"train one with `lrkit lm lstm --model {model.files.path}`"
-            )
-        return LstmScorer(network)
+        self._language_scorers = load_scorers(model, language)
 
     def check(self, settings: SearchSettings) -> None:
         if settings.method != "joint" and not self._model.members[0].ctc_output:
             raise UsageError(f"{self._model.files.path} has no CTC head; use --search joint")
-        if settings.method == "greedy" and (self.language.lm or self.language.grammar):
-            raise UsageError("greedy search takes no LM or grammar; add --lm none")
+        if settings.method == "greedy" and self.language:
+            raise UsageError("greedy search takes no LM, grammar or words; add --lm none")
 
     def best_text(self, encoding: Encoding, settings: SearchSettings) -> str:
-        return self.text(self.search(encoding, settings))
+        return self.text(self.search([encoding], settings, 1)[0])
 
     def text(self, results: Sequence[Result]) -> str:
         """Of the first result. There is none if nothing that the grammar allows fits the clip."""
@@ -69,42 +53,109 @@ class Searcher:
             weights["attention"] = 1.0
         if settings.method == "joint" and member.state_output:
             weights["word_states"] = settings.state_weight
-        if self.language.lm:
-            weights["lm"] = settings.lm_weight
-        if self.language.grammar:
-            weights["grammar"] = 1.0
+        given = {
+            "lm": settings.lm_weight,
+            "second_lm": settings.second_lm_weight,
+            "hot_words": settings.hot_word_bonus,
+        }
+        weights |= {name: given.get(name, 1.0) for name in self._language_scorers}
+        lexicon_in_lm = getattr(self._language_scorers.get("lm"), "keeps_to", None)
+        if settings.lm_weight and lexicon_in_lm:
+            del weights["lexicon"]
         return weights
 
-    def search(self, encoding: Encoding, settings: SearchSettings) -> list[Result]:
-        """The n-best list. The frame-synchronous searches read an ensemble's first member."""
+    def search_all(
+        self,
+        encodings: Iterable[tuple[str, Encoding]],
+        settings: SearchSettings,
+        most: int | None = None,
+    ) -> Iterator[tuple[str, Encoding, list[Result]]]:
+        """Each utterance with its n-best list. They are searched in batches."""
+        for batch in self._batches(encodings, settings):
+            names, encoded = zip(*batch, strict=True)
+            yield from zip(names, encoded, self.search(encoded, settings, most), strict=True)
 
-        def rank(result: Result) -> float:
-            return settings.normalise(result.score, len(result.tokens))
+    def _batches(
+        self, encodings: Iterable[tuple[str, Encoding]], settings: SearchSettings
+    ) -> Iterator[list[tuple[str, Encoding]]]:
+        language, batch, longest = self.language, list[tuple[str, Encoding]](), 0
+        has_lstm = any(path and path.is_dir() for path in (language.lm, language.second_lm))
+        for named in encodings:
+            count, longest = len(batch) + 1, max(longest, named[1].steps)
+            if batch and (
+                count * longest > BATCH_STEPS
+                or count * longest * settings.beam > BATCH_ROW_STEPS[settings.method]
+                or count * (longest + settings.beam) * len(self._model.tokenizer) > BATCH_SCORES
+                or (has_lstm and count * settings.beam > BATCH_LSTM_ROWS)
+            ):
+                yield batch
+                batch, longest = [], named[1].steps
+            batch.append(named)
+        if batch:
+            yield batch
 
+    def search(
+        self, encodings: Sequence[Encoding], settings: SearchSettings, most: int | None = None
+    ) -> list[list[Result]]:
+        """The n-best lists. The frame-synchronous searches read an ensemble's first member."""
         if settings.method == "greedy":
-            return greedy_search(encoding.ctc[0])
-        weights = self.weights(settings)
-        if settings.method == "ctc":
-            others = self._panel(weights | {"ctc": 0}, encoding)  # the search itself adds CTC
-            if results := prefix_search(encoding.ctc[0], others, settings.beam):
-                return sorted(results, key=rank, reverse=True)
-            # No prefix in the last beam completed the grammar. A search by labels gets there.
-        return joint_search(self._panel(weights, encoding), settings.beam, encoding.steps, rank)
+            return [greedy_search(encoding.ctc[0]) for encoding in encodings]
+        if settings.method == "joint":
+            return self._search_by_labels(encodings, settings, most)
+        from lrkit.search.prefix import prefix_search  # numba takes a second to import
 
-    def _panel(self, weights: dict[str, float], encoding: Encoding) -> Panel:
-        scorers = {name: (w, self._scorer(name, encoding)) for name, w in weights.items() if w}
+        lists = prefix_search(
+            [encoding.ctc[0] for encoding in encodings],
+            self._panel(settings, encodings, without="ctc"),
+            settings.beam,
+            token_beam=settings.token_beam,
+            threshold=settings.threshold or float("inf"),
+            rank=settings.normalise,
+            most=most,
+        )
+        # If no prefix in the last beam completed the grammar, a search by labels gets there.
+        pairs = zip(lists, encodings, strict=True)
+        return [found or self._search_by_labels([e], settings, most)[0] for found, e in pairs]
+
+    def _search_by_labels(
+        self, encodings: Sequence[Encoding], settings: SearchSettings, most: int | None
+    ) -> list[list[Result]]:
+        panel, steps = self._panel(settings, encodings), [encoding.steps for encoding in encodings]
+        lists = joint_search(
+            panel, settings.beam, steps, settings.normalise, self._as_espnet(settings)
+        )
+        return [results[:most] for results in lists]
+
+    def _as_espnet(self, settings: SearchSettings) -> bool:
+        """Its pre-beam could drop the only tokens that a grammar or lexicon allows."""
+        constrained = self.language.grammar or self.language.lexicon
+        return settings.as_espnet and settings.method == "joint" and not constrained
+
+    def _panel(
+        self, settings: SearchSettings, encodings: Sequence[Encoding], without: str = ""
+    ) -> Panel:
+        weights = self.weights(settings)
+        bonus = LengthBonus(weights.pop("length"), counts_end=self._as_espnet(settings))
+        scorers: dict[str, tuple[float, Scorer]] = {"length": (bool(settings.length_bonus), bonus)}
+        for name, weight in weights.items():
+            if weight and name != without:
+                scorers[name] = weight, self._scorer(name, encodings)
         return Panel(scorers, len(self._model.tokenizer))
 
-    def _scorer(self, name: str, encoding: Encoding) -> Scorer:
+    def _scorer(self, name: str, encodings: Sequence[Encoding]) -> Scorer:
         model = self._model
         if name == "ctc":
-            return mean_of([CtcPrefixScorer(frames) for frames in encoding.ctc])
+            return OneForEach([mean_of(list(map(CtcPrefixScorer, e.ctc))) for e in encodings])
+        if name == "word_states":
+            labels = (e.word_states for e in encodings if e.word_states is not None)
+            return OneForEach([WordStateScorer(x, model.config.model.word_states) for x in labels])
         if name == "attention":
-            return mean_of([
-                mean_of([member.decoder.scorer(streams) for streams in copies], as_logits=True)
-                for member, copies in zip(model.members, encoding.streams, strict=True)
-                if member.decoder
-            ])  # fmt: skip
-        if name == "word_states" and encoding.word_states is not None:
-            return WordStateScorer(encoding.word_states, model.config.model.word_states)
+            return mean_of([self._decoder(n, encodings) for n in range(len(model.members))])
         return self._language_scorers[name]
+
+    def _decoder(self, member: int, encodings: Sequence[Encoding]) -> Scorer:
+        decoder = self._model.members[member].decoder
+        assert decoder
+        copies = zip(*(encoding.streams[member] for encoding in encodings), strict=True)
+        batches = ([as_batch(stream) for stream in zip(*copy, strict=True)] for copy in copies)
+        return mean_of([decoder.scorer(streams) for streams in batches], as_logits=True)

@@ -1,11 +1,12 @@
 """Decoding set-ups: an LM, a grammar and search settings. A model stores those tuned for it."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass, replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
 
-from lrkit.core.errors import LrkitError
+from lrkit.core.errors import LrkitError, some
 from lrkit.core.files import copy_file, remove, write_json
 from lrkit.core.fingerprint import file_digest, fingerprint
 from lrkit.core.settings import Settings
@@ -13,6 +14,7 @@ from lrkit.experiment.model_dir import CARD, CONFIG, DECODING, WEIGHTS, ModelDir
 from lrkit.search.settings import SearchSettings
 
 LSTM_FILES = (CARD, CONFIG, WEIGHTS, "tokens.txt", "tokens.model")
+STORED = ("lm", "grammar", "second_lm")
 Choice = str | PathLike[str] | None
 """A path; "none" for nothing; None for no choice."""
 
@@ -23,34 +25,54 @@ class Language:
 
     lm: Path | None = None
     grammar: Path | None = None
+    second_lm: Path | None = None
+    lexicon: Path | None = None
+    hot_words: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, lm: Choice, grammar: Choice) -> "Language":
-        chosen = cls(
-            *(None if c is None or str(c).lower() == "none" else Path(c) for c in (lm, grammar))
-        )
-        if chosen.lm and not chosen.lm.exists():
-            raise LrkitError(f"{chosen.lm}: no such LM; `lrkit lm` (stage 5) makes them")
+    def of(cls, lm: Choice, grammar: Choice, second_lm: Choice = None) -> "Language":
+        given = lm, grammar, second_lm
+        paths = [None if c is None or str(c).lower() == "none" else Path(c) for c in given]
+        chosen = cls(paths[0], paths[1], paths[2])
+        for path in chosen.lm, chosen.second_lm:
+            if path and not path.exists():
+                raise LrkitError(f"{path}: no such LM; `lrkit lm` (stage 5) makes them")
         if chosen.grammar and not chosen.grammar.is_file():
             raise LrkitError(f"{chosen.grammar}: no such grammar file")
         return chosen
+
+    def with_words(self, lexicon: Choice, hot_words: Sequence[str]) -> "Language":
+        """These are never stored or tuned for, so they add to any set-up."""
+        if lexicon and not Path(lexicon).is_file():
+            raise LrkitError(f"{lexicon}: no such lexicon")
+        phrases = [hot_words] if isinstance(hot_words, str) else sorted(hot_words)
+        return replace(self, lexicon=Path(lexicon) if lexicon else None, hot_words=tuple(phrases))
+
+    def __bool__(self) -> bool:
+        return any(astuple(self))
 
     @cached_property
     def key(self) -> str:
         """Follows the content, so that tuned weights are found wherever the files are."""
         digests = [
             path and (ModelDir(path).fingerprint if path.is_dir() else file_digest(path))
-            for path in (self.lm, self.grammar)
+            for path in (self.lm, self.grammar, self.second_lm, self.lexicon)
         ]
-        return fingerprint(digests)
+        more = [*digests[2:], *self.hot_words]
+        return fingerprint(digests[:2] + more * any(more))
 
     def adapt(self, settings: SearchSettings) -> SearchSettings:
         """Greedy search can use no LM or grammar, so with one it becomes CTC prefix search."""
-        needs_beam = settings.method == "greedy" and (self.lm or self.grammar)
-        return settings.replace(method="ctc") if needs_beam else settings
+        return settings.replace(method="ctc") if settings.method == "greedy" and self else settings
 
     def __str__(self) -> str:
-        return f"LM {self.lm or 'none'}, grammar {self.grammar or 'none'}"
+        more = {
+            "second LM": self.second_lm,
+            "lexicon": self.lexicon,
+            "hot words": some(self.hot_words),
+        }
+        rest = "".join(f", {name} {value}" for name, value in more.items() if value)
+        return f"LM {self.lm or 'none'}, grammar {self.grammar or 'none'}{rest}"
 
 
 class Tuned(Settings):
@@ -63,7 +85,8 @@ class Tuned(Settings):
 class Index(Settings):
     lm: str | None = None
     grammar: str | None = None
-    """The default LM and grammar, as names in the model's `decoding` directory."""
+    second_lm: str | None = None
+    """The default LMs and grammar, as names in the model's `decoding` directory."""
     tuned: dict[str, Tuned] = {}
     """By the key of the language that they were tuned for."""
 
@@ -76,27 +99,35 @@ class StoredSetups:
 
     @property
     def default(self) -> Language:
-        lm, grammar = (n and self._directory / n for n in (self.index.lm, self.index.grammar))
-        return Language.of(lm, grammar)
+        names = self.index.lm, self.index.grammar, self.index.second_lm
+        return Language.of(*(name and self._directory / name for name in names))
 
-    def choose(self, lm: Choice, grammar: Choice) -> tuple[Language, SearchSettings]:
-        """The stored default unless either is given, with its tuned settings if it has any."""
-        language = self.default if lm is None and grammar is None else Language.of(lm, grammar)
+    def choose(
+        self,
+        lm: Choice,
+        grammar: Choice,
+        second_lm: Choice = None,
+        lexicon: Choice = None,
+        hot_words: Sequence[str] = (),
+    ) -> tuple[Language, SearchSettings]:
+        """The stored default unless an LM or grammar is given, with any settings tuned for it."""
+        given = lm, grammar, second_lm
+        language = self.default if given == (None, None, None) else Language.of(*given)
         tuned = self.index.tuned.get(language.key)
-        return language, tuned.search if tuned else language.adapt(self._model.config.search)
+        language = language.with_words(lexicon, hot_words)
+        return language, language.adapt(tuned.search if tuned else self._model.config.search)
 
     def store(self, tuned: dict[str, Tuned], default: Language | None) -> None:
         """Add tuned settings. The files of a new default are copied into the model."""
-        lm, grammar = self.index.lm, self.index.grammar
-        if default:
-            lm, grammar = (
-                self._copy(path, f"{kind}-{default.key}{path.suffix}") if path else None
-                for kind, path in (("lm", default.lm), ("grammar", default.grammar))
-            )
-        self.index = Index(lm=lm, grammar=grammar, tuned=self.index.tuned | tuned)
+        names = self.index.model_dump(include=set(STORED))
+        if default is not None:
+            for kind in STORED:
+                path = getattr(default, kind)
+                names[kind] = path and self._copy(path, f"{kind}-{default.key}{path.suffix}")
+        self.index = Index(**names, tuned=self.index.tuned | tuned)
         write_json(self._path, self.index.plain())
-        for path in [*self._directory.glob("lm-*"), *self._directory.glob("grammar-*")]:
-            if path.name not in (lm, grammar):
+        for path in [path for kind in STORED for path in self._directory.glob(f"{kind}-*")]:
+            if path.name not in names.values():
                 remove(path)
 
     def _copy(self, source: Path, name: str) -> str:

@@ -1,5 +1,6 @@
 """Choosing search weights on dev data, and storing them with the model."""
 
+import heapq
 from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
@@ -17,12 +18,15 @@ from lrkit.scoring.score import Counts, score
 from lrkit.search.hypothesis import Result
 from lrkit.search.settings import SearchSettings
 
+LM_WEIGHTS = (0.0, 0.15, 0.3, 0.6, 1.0)
 CANDIDATES = {
-    "lm_weight": (0.0, 0.15, 0.3, 0.6, 1.0),
-    "ctc_weight": (0.1, 0.3, 0.5, 0.7, 0.9),
-    "state_weight": (0.05, 0.15, 0.3, 0.6),
-    "length_bonus": (-1.0, 0.0, 0.5, 1.0, 2.0),
+    "lm": ("lm_weight", LM_WEIGHTS),
+    "second_lm": ("second_lm_weight", LM_WEIGHTS),
+    "attention": ("ctc_weight", (0.1, 0.3, 0.5, 0.7, 0.9)),
+    "word_states": ("state_weight", (0.05, 0.15, 0.3, 0.6)),
+    "length": ("length_bonus", (-1.0, 0.0, 0.5, 1.0, 2.0)),
 }
+"""For each scorer that a search has, the setting to tune and the values to try."""
 MIN_GAIN = 2
 """A weight moves only to remove this many errors. One error on a small dev set is luck."""
 
@@ -34,6 +38,7 @@ def tune(
     lms: Sequence[Choice] = (),
     grammar: Choice = None,
     *,
+    second_lm: Choice = None,
     data: Path | None = None,
     device: str = "auto",
     changes: Sequence[str] = (),
@@ -54,8 +59,8 @@ def tune(
             model.files.write_config(model.config.replace(tta=config.tta))
         tuned_on = fingerprint(features.fingerprint, config.search.plain(), config.tta.plain())
         encodings = cache(lambda: dict(model.encode_all(features, "encoding")))
-        chosen = [Language.of(lm, grammar) for lm in lms or [None]]
-        languages, results = chosen if lms or grammar else [stored.default], {}
+        chosen = [Language.of(lm, grammar, second_lm) for lm in lms or [None]]
+        languages, results = chosen if lms or grammar or second_lm else [stored.default], {}
         for language in languages:
             tuned = stored.index.tuned.get(language.key)
             if not tuned or tuned.tuned_on != tuned_on:
@@ -93,8 +98,8 @@ class _Tuner:
     def _search(self, settings: SearchSettings) -> Lists:
         lists = {}
         with progress("searching", len(self._encodings)) as advance:
-            for name, encoding in self._encodings.items():
-                lists[name] = self._searcher.search(encoding, settings)
+            for name, _, results in self._searcher.search_all(self._encodings.items(), settings):
+                lists[name] = results
                 advance(1)
         return lists
 
@@ -115,11 +120,11 @@ class _Tuner:
                 length = len(result.tokens)
                 return trial.normalise(total + trial.length_bonus * length, length)
 
-            ranked = {name: sorted(lists[name], key=rescored, reverse=True) for name in lists}
+            ranked = {name: heapq.nlargest(1, lists[name], rescored) for name in lists}
             return self._count(ranked).errors
 
         best = searched
-        for name, values in CANDIDATES.items():
+        for name, values in (CANDIDATES[scorer] for scorer in CANDIDATES if scorer in old):
             nearest_first = sorted(values, key=lambda value: abs(value - getattr(searched, name)))
             winner = min((best.replace(**{name: value}) for value in nearest_first), key=errors)
             if errors(winner) <= errors(best) - MIN_GAIN:

@@ -1,31 +1,44 @@
 """An LSTM language model as a scorer."""
 
-from collections.abc import Sequence
-
+import numpy as np
 import torch
+from torch import Tensor
 
 from lrkit.models.language_model import LanguageModel
-from lrkit.models.scorer import State
-from lrkit.text.tokens import END
+from lrkit.models.scorer import Scorer, State
+from lrkit.text.tokens import BLANK, END
 
 
-class LstmScorer:
+class LstmScorer(Scorer):
+    """Its memory is the (2, layers, rows, width) hidden and cell states."""
+
     def __init__(self, network: LanguageModel):
-        self._network = network.eval()
-        self._start = self._step([END], None)[0]
-
-    def start(self) -> State:
-        return self._start
-
-    def extend(self, states: Sequence[State], tokens: Sequence[int]) -> list[State]:
-        hidden, cell = torch.stack([state.memory for state in states], 2)
-        return self._step(tokens, (hidden, cell))
+        self._network, self._device = network.eval(), network.output.weight.device
 
     @torch.inference_mode()
-    def _step(
-        self, tokens: Sequence[int], memory: tuple[torch.Tensor, torch.Tensor] | None
-    ) -> list[State]:
-        inputs = torch.tensor(tokens, device=self._network.output.weight.device)
-        logits, after = self._network(inputs[:, None], memory)
-        scores = logits[:, 0].log_softmax(-1).cpu().numpy()
-        return list(map(State, scores, torch.stack(after).unbind(2)))
+    def start(self, utterances: int) -> State:
+        lstm = self._network.lstm
+        blank = torch.zeros(2, lstm.num_layers, 1, lstm.hidden_size, device=self._device)
+        scores, memory = self._step(np.array([END]), blank)
+        return State(scores.repeat(utterances, 0), memory.expand(-1, -1, utterances, -1))
+
+    @torch.inference_mode()
+    def extend(self, state: State, rows: np.ndarray, tokens: np.ndarray) -> State:
+        scores, memory = state.bounds[rows], state.memory.index_select(2, self._indices(rows))
+        if len(grown := np.flatnonzero(tokens != BLANK)):
+            places = self._indices(grown)
+            scores[grown], after = self._step(tokens[grown], memory.index_select(2, places))
+            memory.index_copy_(2, places, after)
+        return State(scores, memory)
+
+    def _indices(self, numbers: np.ndarray) -> Tensor:
+        return torch.from_numpy(numbers).to(self._device)
+
+    def _step(self, tokens: np.ndarray, memory: Tensor) -> tuple[np.ndarray, Tensor]:
+        # Cell by cell, since nn.LSTM would repack its weights for every step.
+        network, after = self._network, []
+        hidden = network.embedding(self._indices(tokens))
+        for layer, weights in enumerate(network.lstm.all_weights):
+            hidden, cell = torch.lstm_cell(hidden, memory[:, layer].unbind(), *weights)
+            after.append(torch.stack([hidden, cell]))
+        return network.output(hidden).log_softmax(-1).cpu().numpy(), torch.stack(after, 1)

@@ -1,25 +1,41 @@
 """The one interface between a search and whatever judges its hypotheses."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple, Protocol
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple
 
 import numpy as np
 
-CACHED_SCORES = 10_000_000
-"""How many token scores a scorer may keep for states that come up again."""
-
 
 class State(NamedTuple):
-    """What a scorer knows of one token sequence. It is never changed once made."""
+    """What a scorer knows of some token sequences, one to a row. It is never changed once made."""
 
-    scores: np.ndarray
-    """(tokens,) natural-log score of each next token. At `END` is the score of stopping."""
+    bounds: np.ndarray
+    """The most that a next token can score: (rows, tokens), or (rows, 1) for one bound on all."""
     memory: Any
+    kinds: np.ndarray | None = None
+    """If `bounds` is one lasting table of (kinds, tokens), the kind of each row."""
+
+    def row_bounds(self) -> np.ndarray:
+        return self.bounds if self.kinds is None else self.bounds[self.kinds]
 
 
-class Scorer(Protocol):
-    def start(self) -> State:
-        """The state of the empty sequence."""
+class Scorer(ABC):
+    """Scores are natural logarithms. That of `END` is the score of stopping.
 
-    def extend(self, states: Sequence[State], tokens: Sequence[int]) -> list[State]:
-        """The state of each sequence after one more token. Sequences may differ in length."""
+    Rows hold the hypotheses of several utterances, those of each together and in order.
+    """
+
+    @abstractmethod
+    def start(self, utterances: int) -> State:
+        """A row with the empty sequence for each utterance."""
+
+    @abstractmethod
+    def extend(self, state: State, rows: np.ndarray, tokens: np.ndarray) -> State:
+        """Each of `rows` after one more token.
+
+        `BLANK` leaves a row as it is. Only scorers of the language, and not of the clip, get it.
+        """
+
+    def score(self, state: State, rows: np.ndarray, tokens: np.ndarray) -> np.ndarray:
+        """A scorer whose bounds are not its scores works them out here, only where asked."""
+        return state.bounds[rows, tokens]

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 
 
 class Stream(NamedTuple):
@@ -28,3 +29,10 @@ def side_by_side(streams: Sequence[Stream]) -> Stream:
         return torch.cat([part.unflatten(1, (mask.shape[1], -1)).mean(2) for part in parts], -1)
 
     return Stream(joined([s.hidden for s in streams]), mask, joined([s.middle for s in streams]))
+
+
+def as_batch(streams: Sequence[Stream]) -> Stream:
+    """Streams of one utterance each, padded to one length."""
+    hidden, mask, middle = (pad_sequence([s[n][0] for s in streams], True) for n in range(3))  # type: ignore[index]
+    finals = [stream.final for stream in streams if stream.final is not None]
+    return Stream(hidden, mask, middle, torch.cat(finals) if finals else None)

@@ -9,7 +9,7 @@ from lrkit.core.log import log
 from lrkit.features.noise import NoiseKind
 from lrkit.features.store import FeatureSet
 from lrkit.inference.conditions import AS_RECORDED, Conditions
-from lrkit.inference.network import TrainedRecognizer
+from lrkit.inference.network import Encoding, TrainedRecognizer
 from lrkit.inference.searcher import Searcher
 from lrkit.scoring.score import Score, score
 from lrkit.search.settings import SearchSettings
@@ -45,17 +45,20 @@ class Analysis:
 
     def decode(self, names: Container[str], conditions: Conditions = AS_RECORDED) -> dict[str, str]:
         encodings = self.model.encode_all(self.features, "decoding", conditions, names)
-        return {name: self.searcher.best_text(heard, self.settings) for name, heard in encodings}
+        return self._texts(encodings, self.settings)
+
+    def _texts(
+        self, encodings: Iterable[tuple[str, Encoding]], settings: SearchSettings
+    ) -> dict[str, str]:
+        found = self.searcher.search_all(encodings, settings, 1)
+        return {name: self.searcher.text(results) for name, _, results in found}
 
     def by_beam(self) -> Curves:
         if self.settings.method == "greedy":
             return {}
         log.info("trying beams of %s", ", ".join(map(str, BEAMS)))
-        texts = {beam: dict[str, str]() for beam in BEAMS}
-        for name, encoded in self.model.encode_all(self.features, "beams", only=self.sample):
-            for beam in BEAMS:
-                settings = self.settings.replace(beam=beam)
-                texts[beam][name] = self.searcher.best_text(encoded, settings)
+        encodings = list(self.model.encode_all(self.features, "beams", only=self.sample))
+        texts = {beam: self._texts(encodings, self.settings.replace(beam=beam)) for beam in BEAMS}
         return {"": {beam: score(self.sample, texts[beam]) for beam in BEAMS}}
 
     @property

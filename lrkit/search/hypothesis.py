@@ -1,12 +1,19 @@
-"""A token sequence in a search, with each scorer's view of it."""
+"""The token sequences in a search, with each scorer's view of them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from lrkit.models.scorer import Scorer, State
 from lrkit.text.tokens import END
+
+LARGEST_GAIN = 80
+"""Whose exponential fits in 32 bits."""
+
+Rank = Callable[[np.ndarray, np.ndarray], np.ndarray]
+"""From total scores and lengths to what results are ordered by."""
 
 
 @dataclass(frozen=True)
@@ -17,17 +24,10 @@ class Result:
     """The weighted score from each scorer. They add up to `score`."""
 
 
-@dataclass(frozen=True)
-class Hypothesis:
-    tokens: tuple[int, ...]
-    states: tuple[State, ...]
-    shares: tuple[float, ...]
-    next_scores: np.ndarray
-    """(tokens,) the weighted score that the sequence would have with each next token."""
-
-    @property
-    def score(self) -> float:
-        return sum(self.shares)
+class Beam(NamedTuple):
+    states: list[State]
+    shares: np.ndarray
+    """(scorers, rows)."""
 
 
 class Panel:
@@ -35,46 +35,54 @@ class Panel:
 
     def __init__(self, scorers: Mapping[str, tuple[float, Scorer]], tokens: int):
         active = {name: entry for name, entry in scorers.items() if entry[0] != 0}
-        self._names = list(active)
-        self._weights = [weight for weight, _ in active.values()]
-        self._scorers = [scorer for _, scorer in active.values()]
-        self._tokens = tokens
+        self.names, self._members, self.tokens = list(active), list(active.values()), tokens
+        self._factors = np.ones((1, tokens), np.float32)
 
-    def start(self) -> Hypothesis:
-        states = tuple(scorer.start() for scorer in self._scorers)
-        return self._hypothesis((), states, (0.0,) * len(states))
+    def start(self, utterances: int) -> Beam:
+        states = [scorer.start(utterances) for _, scorer in self._members]
+        return Beam(states, np.zeros((len(states), utterances)))
 
-    def extend(self, parents: Sequence[Hypothesis], tokens: Sequence[int]) -> list[Hypothesis]:
-        if not parents:
-            return []
-        columns = [
-            scorer.extend([parent.states[number] for parent in parents], tokens)
-            for number, scorer in enumerate(self._scorers)
-        ]
-        return [
-            self._hypothesis((*parent.tokens, token), tuple(states), self._shares(parent, token))
-            for parent, token, *states in zip(parents, tokens, *columns, strict=True)
-        ]
+    def bounds(self, beam: Beam, without: str = "") -> np.ndarray:
+        """(rows, tokens): the most that the score can be after each next token."""
+        bounds = beam.shares.sum(0)[:, None].repeat(self.tokens, 1)
+        for name, (weight, _), state in zip(self.names, self._members, beam.states, strict=True):
+            if name != without:
+                bounds += weight * state.row_bounds()
+        return bounds
 
-    def finish(self, hypothesis: Hypothesis, **other_shares: float) -> Result:
-        shares = other_shares | dict(zip(self._names, self._shares(hypothesis, END), strict=True))
-        return Result(hypothesis.tokens, sum(shares.values()), shares)
+    def ceilings(self, beam: Beam) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The most that a next token can multiply a row's probability by, in two factors.
 
-    def _shares(self, parent: Hypothesis, token: int) -> tuple[float, ...]:
-        parts = zip(parent.shares, self._weights, parent.states, strict=True)
-        return tuple(share + weight * float(state.scores[token]) for share, weight, state in parts)
+        One is for each row. The other is in a table of (kinds, tokens), where `END` has the most
+        of any token; each row's kind comes last.
+        """
+        gains, kinds = np.zeros(beam.shares.shape[1]), None
+        for (weight, _), state in zip(self._members, beam.states, strict=True):
+            if state.kinds is None or kinds is not None:
+                gains += weight * state.row_bounds().max(1)
+                continue
+            if len(self._factors) == 1:
+                self._factors = np.exp(np.minimum(weight * state.bounds, LARGEST_GAIN))
+                self._factors[:, END] = self._factors.max(1)
+            kinds = state.kinds
+        return np.exp(gains), self._factors, np.zeros(len(gains), int) if kinds is None else kinds
 
-    def _hypothesis(
-        self, tokens: tuple[int, ...], states: tuple[State, ...], shares: tuple[float, ...]
-    ) -> Hypothesis:
-        next_scores = np.full(self._tokens, float(sum(shares)))
-        for weight, state in zip(self._weights, states, strict=True):
-            next_scores += weight * state.scores
-        return Hypothesis(tokens, states, shares, next_scores)
+    def gains(self, beam: Beam, rows: np.ndarray, tokens: np.ndarray) -> np.ndarray:
+        """(scorers, pairs): the weighted scores of these next tokens."""
+        gains = np.empty((len(self._members), len(rows)))
+        for gain, (weight, scorer), state in zip(gains, self._members, beam.states, strict=True):
+            np.multiply(scorer.score(state, rows, tokens), weight, out=gain)
+        return gains
+
+    def extend(self, beam: Beam, rows: np.ndarray, tokens: np.ndarray, gains: np.ndarray) -> Beam:
+        pairs = zip(self._members, beam.states, strict=True)
+        states = [scorer.extend(state, rows, tokens) for (_, scorer), state in pairs]
+        return Beam(states, beam.shares.take(rows, 1) + gains)
+
+    def result(self, tokens: list[int], shares: np.ndarray, **others: float) -> Result:
+        named = others | dict(zip(self.names, shares.tolist(), strict=True))
+        return Result(tuple(tokens), sum(named.values()), named)
 
 
-def best_indices(scores: np.ndarray, count: int) -> np.ndarray:
-    """Where the `count` highest possible scores are in a flat array, best first."""
-    top = np.argpartition(-scores, count)[:count] if count < len(scores) else np.arange(len(scores))
-    top = top[np.argsort(-scores[top], kind="stable")]
-    return top[scores[top] > -np.inf]
+def by_total(scores: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    return scores

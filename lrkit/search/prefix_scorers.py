@@ -1,14 +1,12 @@
 """Frame-level outputs as scorers: the probability that the whole output starts with a prefix.
 
 Each recursion over time is linear, so it is one cumulative sum, and the next-token scores of a
-beam are one matrix product.
+beam are one matrix product. Each scorer serves one utterance.
 """
-
-from collections.abc import Sequence
 
 import numpy as np
 
-from lrkit.models.scorer import State
+from lrkit.models.scorer import Scorer, State
 from lrkit.text.tokens import BLANK, END
 
 
@@ -29,40 +27,38 @@ def _log_matmul(left: np.ndarray, right: np.ndarray) -> np.ndarray:
         return peak + np.log(np.exp(left - peak) @ right)
 
 
-class CtcPrefixScorer:
-    """Its memory is the last token, and per frame the probability of ending in it or in a blank."""
+class CtcPrefixScorer(Scorer):
+    """Its memory is the last token, and per frame the probability of the prefix, and in a blank."""
 
     def __init__(self, log_posteriors: np.ndarray):
         self._log_posteriors = log_posteriors.astype(np.float64)
         self._posteriors = np.exp(self._log_posteriors)
 
-    def start(self) -> State:
+    def start(self, utterances: int) -> State:
         in_blank = np.concatenate([[0], np.cumsum(self._log_posteriors[:, BLANK])])[None]
-        return self._states([BLANK], np.full_like(in_blank, -np.inf), in_blank, np.zeros(1))[0]
+        nowhere = np.full_like(in_blank, -np.inf)
+        return self._state(np.array([BLANK]), nowhere, in_blank, np.zeros(1))
 
-    def extend(self, states: Sequence[State], tokens: Sequence[int]) -> list[State]:
-        memories = zip(*(state.memory for state in states), strict=True)
-        last, in_token, in_blank, prefix_scores = map(np.array, memories)
-        repeats = (last == tokens)[:, None]
-        ready = np.where(repeats, in_blank, np.logaddexp(in_token, in_blank))
+    def extend(self, state: State, rows: np.ndarray, tokens: np.ndarray) -> State:
+        last, either, in_blank, so_far = (part[rows] for part in state.memory)
+        ready = np.where((last == tokens)[:, None], in_blank, either)
         in_token = _occupy(ready, self._log_posteriors[:, tokens].T)
         in_blank = _occupy(in_token, self._log_posteriors[:, BLANK])
-        gained = [state.scores[token] for state, token in zip(states, tokens, strict=True)]
-        return self._states(tokens, in_token, in_blank, prefix_scores + gained)
+        return self._state(tokens, in_token, in_blank, so_far + state.bounds[rows, tokens])
 
-    def _states(
-        self, last: Sequence[int], in_token: np.ndarray, in_blank: np.ndarray, so_far: np.ndarray
-    ) -> list[State]:
+    def _state(
+        self, last: np.ndarray, in_token: np.ndarray, in_blank: np.ndarray, so_far: np.ndarray
+    ) -> State:
         either = np.logaddexp(in_token, in_blank)
         scores = _log_matmul(either[:, :-1], self._posteriors)
         again = in_blank[:, :-1] + self._log_posteriors[:, last].T
         scores[np.arange(len(last)), last] = np.logaddexp.reduce(again, -1)
         scores[:, END] = either[:, -1]
-        memories = zip(last, in_token, in_blank, so_far, strict=True)
-        return list(map(State, scores - so_far[:, None], memories))
+        scores -= so_far[:, None]
+        return State(scores, (last, either, in_blank, so_far))
 
 
-class WordStateScorer:
+class WordStateScorer(Scorer):
     """A hidden Markov model over frame labels: each word's parts in order, with silence between.
 
     Its memory is, per frame, the probability that the prefix is over.
@@ -88,19 +84,17 @@ class WordStateScorer:
             between = np.logaddexp.reduce(inside[:, 0], initial=self._silence[time] + between)
         return beginning, between
 
-    def start(self) -> State:
+    def start(self, utterances: int) -> State:
         over = np.concatenate([[0], np.cumsum(self._silence)])[None]
-        return self._states(over, np.array([self._total]))[0]
+        return self._state(over, np.array([self._total]))
 
-    def extend(self, states: Sequence[State], tokens: Sequence[int]) -> list[State]:
-        inside, prefix_scores = map(np.array, zip(*(s.memory for s in states), strict=True))
-        for part in self._parts[:, np.array(tokens) - 1].T:
+    def extend(self, state: State, rows: np.ndarray, tokens: np.ndarray) -> State:
+        inside, so_far = (part[rows] for part in state.memory)
+        for part in self._parts[:, tokens - 1].T:
             inside = _occupy(inside, part)
         over = np.logaddexp(inside, _occupy(inside, self._silence))
-        gained = [state.scores[token] for state, token in zip(states, tokens, strict=True)]
-        return self._states(over, prefix_scores + gained)
+        return self._state(over, so_far + state.bounds[rows, tokens])
 
-    def _states(self, over: np.ndarray, so_far: np.ndarray) -> list[State]:
+    def _state(self, over: np.ndarray, so_far: np.ndarray) -> State:
         words = _log_matmul(over[:, :-1] + self._peaks, self._beginning)
-        scores = np.column_stack([over[:, -1], words]) - so_far[:, None]
-        return list(map(State, scores, zip(over, so_far, strict=True)))
+        return State(np.column_stack([over[:, -1], words]) - so_far[:, None], (over, so_far))

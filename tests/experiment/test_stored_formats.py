@@ -19,7 +19,7 @@ def test_a_format_1_model_gives_the_scores_that_it_gave_then():
     model = TrainedRecognizer(FORMAT_1, "cpu")
     language, settings = StoredSetups(model.files).choose(None, None)
     crops = (np.arange(20 * 12 * 16) ** 2 % 251).astype(np.uint8).reshape(20, 12, 16, 1)
-    best = Searcher(model, language).search(model.encode({"video": crops}), settings)[0]
+    best = Searcher(model, language).search([model.encode({"video": crops})], settings)[0][0]
     expected = {"ctc": -0.95943, "attention": -1.93899, "word_states": -0.95473}
     assert best.tokens == (3,) and best.shares == pytest.approx(expected, abs=1e-4)
 

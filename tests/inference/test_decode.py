@@ -2,18 +2,20 @@ import json
 import math
 import shutil
 from dataclasses import replace
+from itertools import groupby
 from pathlib import Path
 
 import kenlm
 import pytest
-from support import lrkit, tiny_options
+from support import lrkit, sentence_score, tiny_options
 
 import lrkit as package
 from lrkit.data.directory import read_data_dir, write_data_dir
 from lrkit.data.tables import read_table
 from lrkit.experiment.model_dir import ModelDir
 from lrkit.inference.perplexity import perplexity
-from lrkit.lm.ngram import Ngram, NgramScorer
+from lrkit.lm.ngram import Ngram
+from lrkit.lm.ngram_scorer import NgramScorer
 
 MODEL = "--model", "exp/lite"
 TEXT = Path("exp/lite/decode_test/text")
@@ -189,12 +191,53 @@ def test_an_ngram_of_characters_scores_each_one_as_kenlm_does(work):
     lrkit("lm", "ngram", "data/train", "--order", 5, "--model", "chars", "--out", "chars.arpa")
     tokenizer, text = ModelDir(work / "chars").tokenizer, read_data_dir(work / "data/dev")[0].text
     scorer = NgramScorer(Ngram(work / "chars.arpa"), tokenizer, [])
-    state, total = scorer.start(), 0
-    for token in tokenizer.encode(text):
-        total, (state,) = total + state.scores[token], scorer.extend([state], [token])
     expected = kenlm.Model("chars.arpa").score(" ".join(text.replace(" ", "▁")))
-    assert total + state.scores[0] == pytest.approx(expected * math.log(10), abs=1e-3)
+    assert sentence_score(scorer, tokenizer.encode(text)) == pytest.approx(
+        expected * math.log(10), abs=1e-3
+    )
     assert "of tokens" in lrkit("lm", "ppl", "data/dev", "--lm", "chars.arpa", status=1).err
     assert (
         "LM of words" in lrkit("decode", "--model", "exp/lite", "--lm", "chars.arpa", status=1).err
     )
+
+
+@pytest.mark.parametrize("search", ["--search ctc", "--search joint", "--as-espnet"])
+def test_the_n_best_list_is_sorted_and_its_shares_add_up(work, search):
+    both = "--lm", "lm.arpa", "--second-lm", "exp/lite/lm_lstm"
+    lrkit("decode", *MODEL, *both, *search.split(), "--nbest", 3, "--length-bonus", -0.5)
+    entries = map(json.loads, TEXT.with_name("nbest.jsonl").read_text().splitlines())
+    lists = {name: list(group) for name, group in groupby(entries, lambda entry: entry["id"])}
+    assert {name: listed[0]["text"] for name, listed in lists.items()} == read_table(TEXT)
+    reference = kenlm.Model("lm.arpa")
+    for listed in lists.values():
+        assert 1 < len(listed) <= 3 and listed == sorted(listed, key=lambda entry: -entry["score"])
+        for entry in listed:
+            assert sum(entry["shares"].values()) == pytest.approx(entry["score"])
+            expected = 0.3 * math.log(10) * reference.score(entry["text"])
+            assert entry["shares"]["lm"] == pytest.approx(expected, abs=1e-3)
+            assert entry["shares"]["second_lm"] < 0
+    timed = [line.split() for line in TEXT.with_name("ctm").read_text().splitlines()]
+    assert [row[4] for row in timed] == " ".join(read_table(TEXT).values()).split()
+
+
+@pytest.mark.parametrize("search", ["ctc", "joint"])
+def test_an_lm_of_weight_0_is_no_lm_and_its_lexicon_still_holds(work, search):
+    words = (work / "exp/lite/tokens.txt").read_text().split()[2:5]
+    (work / "lexicon").write_text("".join(f"{word.upper()}\ta b\r\n" for word in words))
+    found = []
+    for lm in ["none"], ["lm.arpa", "--lm-weight", 0], ["lm.arpa"]:
+        lrkit("decode", *MODEL, "--search", search, "--lexicon", "lexicon", "--lm", *lm)
+        found.append(read_table(TEXT))
+        assert set(" ".join(found[-1].values()).split()) == set(words)
+    assert found[0] == found[1]
+
+
+def test_a_hot_word_is_favoured_on_top_of_the_stored_set_up(work):
+    lrkit("tune", *MODEL, "--lm", "lm.arpa", "--second-lm", "exp/lite/lm_lstm")
+    word = (work / "exp/lite/tokens.txt").read_text().split()[2]
+    assert "second LM exp/lite/decoding/second_lm-" in lrkit("decode", *MODEL).err
+    before = TEXT.read_text().count(word)
+    assert "second LM" in lrkit("decode", *MODEL, "--hot-word", word, "--hot-word-bonus", 30).err
+    assert TEXT.read_text().count(word) > before
+    video = read_data_dir(work / "data/test")[0].video
+    assert "no tokens" in lrkit("transcribe", video, *MODEL, "--hot-word", "zebra", status=2).err

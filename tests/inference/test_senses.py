@@ -108,8 +108,8 @@ def test_test_time_augmentation_averages_what_it_says(trained, average):
         first = torch.cat([member.decoder(start, streams)[0] for streams in copies]).mean(0)
     encoding = model.encode(clip)
     np.testing.assert_allclose(encoding.ctc[0], ctc.log_softmax(-1), atol=1e-3)
-    scorer = Searcher(model, Language())._scorer("attention", encoding)
-    np.testing.assert_allclose(scorer.start().scores, first.log_softmax(-1), atol=1e-3)
+    scorer = Searcher(model, Language())._scorer("attention", [encoding])
+    np.testing.assert_allclose(scorer.start(1).bounds[0], first.log_softmax(-1), atol=1e-3)
 
 
 def test_a_model_of_one_sense_starts_one_of_both(work):

@@ -25,12 +25,14 @@ def scorer_for(text, unit, tmp_path):
     return GrammarScorer(read_grammar(path, TextSettings().normalize), tokenizer, path), tokenizer
 
 
-def all_sequences(scorer, state, tokens=()):
-    for token in np.flatnonzero(state.scores == 0).tolist():
+def all_sequences(scorer, state, size, tokens=()):
+    rows = np.zeros(size, int)
+    for token in np.flatnonzero(scorer.score(state, rows, np.arange(size)) == 0).tolist():
         if token == END:
             yield tokens
         else:
-            yield from all_sequences(scorer, scorer.extend([state], [token])[0], (*tokens, token))
+            after = scorer.extend(state, rows[:1], np.array([token]))
+            yield from all_sequences(scorer, after, size, (*tokens, token))
 
 
 @pytest.mark.parametrize("unit", ["char", "word", "sentencepiece"])
@@ -38,7 +40,7 @@ def test_allows_exactly_its_sentences_each_as_training_spells_it(unit, tmp_path)
     text = "\ufeff# commands\r\n[Please]\t(turn on|STOP) light | lights\r\n\r\nStop!\r\nstop light"
     scorer, tokenizer = scorer_for(text, unit, tmp_path)
     expected = sorted(tuple(tokenizer.encode(sentence)) for sentence in SENTENCES)
-    assert sorted(all_sequences(scorer, scorer.start())) == expected
+    assert sorted(all_sequences(scorer, scorer.start(1), len(tokenizer))) == expected
 
 
 @pytest.mark.parametrize(

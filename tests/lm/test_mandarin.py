@@ -1,10 +1,11 @@
 import json
 
 import pytest
-from support import lrkit, write_files
+from support import lrkit, sentence_score, write_files
 
-from lrkit.lm.ngram import Ngram, NgramScorer
-from lrkit.text.tokens import END, Tokenizer, TokenSettings
+from lrkit.lm.ngram import Ngram
+from lrkit.lm.ngram_scorer import NgramScorer
+from lrkit.text.tokens import Tokenizer, TokenSettings
 
 SEGMENTED = ["今天 各地 天气 晴好", "明天 各地 有 雨", "今天 天气 很 好"]
 UNSEGMENTED = [sentence.replace(" ", "") for sentence in SEGMENTED]
@@ -26,11 +27,9 @@ def test_any_tokens_get_kenlms_score(lm_text, model_text, unit, words, tmp_path)
     lrkit("lm", "ngram", tmp_path / "lines", "--out", arpa := tmp_path / "lm.arpa")
     tokenizer = Tokenizer.build(TokenSettings(unit=unit, size=30), model_text)
     scorer = NgramScorer(Ngram(arpa), tokenizer, " ".join(model_text).split())
-    state, total = scorer.start(), 0
-    for token in tokenizer.encode("明天 天气 很 好" if model_text is SEGMENTED else "明天天气很好"):
-        total, (state,) = total + state.scores[token], scorer.extend([state], [token])
+    tokens = tokenizer.encode("明天 天气 很 好" if model_text is SEGMENTED else "明天天气很好")
     expected = kenlm.Model(str(arpa)).score(words) * 2.302585
-    assert total + state.scores[END] == pytest.approx(expected, abs=1e-3)
+    assert sentence_score(scorer, tokens) == pytest.approx(expected, abs=1e-3)
     assert ", 0 unknown" in lrkit("lm", "ppl", tmp_path / "lines", "--lm", arpa).out
 
 

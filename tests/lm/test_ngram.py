@@ -5,11 +5,12 @@ import subprocess
 import kenlm
 import numpy as np
 import pytest
-from support import lrkit, program
+from support import lrkit, program, sentence_score
 
 from lrkit.core.errors import LrkitError
-from lrkit.lm.ngram import Ngram, NgramScorer
-from lrkit.text.tokens import END, Tokenizer, TokenSettings
+from lrkit.lm.ngram import Ngram
+from lrkit.lm.ngram_scorer import NgramScorer
+from lrkit.text.tokens import Tokenizer, TokenSettings
 
 KENLM_TOOLS = "KenLM's source package (utils/references.sh builds it)"
 
@@ -24,14 +25,6 @@ def build(tmp_path, sentences, order=3):
     (tmp_path / "corpus.txt").write_text("\n".join(sentences) + "\n")
     lrkit("lm", "ngram", tmp_path / "corpus.txt", "--order", order, "--out", tmp_path / "lm.arpa")
     return tmp_path / "lm.arpa"
-
-
-def sentence_score(scorer, tokens):
-    state, total = scorer.start(), 0.0
-    for token in tokens:
-        total += state.scores[token]
-        (state,) = scorer.extend([state], [token])
-    return total + state.scores[END]
 
 
 @pytest.mark.parametrize("unit", ["char", "word", "sentencepiece"])

@@ -9,7 +9,7 @@ from lrkit.experiment.config import load_config
 from lrkit.features.augment import pad_clips
 from lrkit.models.padding import length_mask
 from lrkit.models.recognizer import Recognizer
-from lrkit.models.stream import side_by_side
+from lrkit.models.stream import as_batch, side_by_side
 from lrkit.tasks.teacher_forcing import shifted_pairs
 
 HEARING = "lite", "wlas", "tm_ctc", "tm_seq2seq", "conformer"
@@ -66,15 +66,22 @@ def test_an_utterance_is_the_same_alone_and_in_a_padded_batch(system):
 
 
 @torch.no_grad()
-def test_steps_of_mixed_lengths_equal_the_teacher_forced_pass(system):
+def test_steps_for_several_utterances_equal_the_teacher_forced_pass(system):
     network, clips = system
-    streams, tokens = encode(network, clips[:1]), [2, 6, 3, 3]
-    expected = network.decoder(shifted_pairs([tokens])[0], streams)[0].log_softmax(-1)
-    scorer = network.decoder.scorer(streams)
-    states = [scorer.start()]
-    for _ in tokens:
-        states = [states[0], *scorer.extend(states, tokens[: len(states)])]
-    np.testing.assert_allclose([state.scores for state in states], expected, atol=1e-4)
+    alone = [encode(network, [clip]) for clip in clips]
+    scorer = network.decoder.scorer([as_batch(streams) for streams in zip(*alone, strict=True)])
+    state, hypotheses = scorer.start(3), [(0, []), (1, []), (2, [])]
+    for rows, tokens in (
+        ([0, 0, 1, 2], [2, 6, 3, 3]),
+        ([1, 3, 3, 3], [3, 2, 4, 5]),
+        ([3, 2], [2, 2]),
+    ):
+        state = scorer.extend(state, np.array(rows), np.array(tokens))
+        grown = zip(rows, tokens, strict=True)
+        hypotheses = [(hypotheses[row][0], [*hypotheses[row][1], token]) for row, token in grown]
+        for scores, (owner, said) in zip(state.bounds, hypotheses, strict=True):
+            logits = network.decoder(shifted_pairs([said])[0], alone[owner])[0, -1]
+            np.testing.assert_allclose(scores, logits.log_softmax(-1), atol=1e-4)
 
 
 @pytest.mark.parametrize("name", ["wlas", "lipmva", "tm_ctc", "conformer"])

@@ -6,14 +6,15 @@ from collections import defaultdict
 import numpy as np
 import pytest
 import torch
-from support import random_log_posteriors
+from support import random_log_posteriors, sentence_score
 
 from lrkit.lm.lstm import LstmScorer
 from lrkit.models.language_model import LanguageModel, LstmSettings
 from lrkit.search.basic_scorers import LengthBonus, MeanScorer
-from lrkit.search.ctc import greedy_search, prefix_search
+from lrkit.search.ctc import greedy_search
 from lrkit.search.hypothesis import Panel
 from lrkit.search.joint import joint_search
+from lrkit.search.prefix import prefix_search
 from lrkit.search.prefix_scorers import CtcPrefixScorer, WordStateScorer
 from lrkit.search.settings import SearchSettings
 from lrkit.tasks.teacher_forcing import shifted_pairs
@@ -60,17 +61,17 @@ def rng(request):
 def test_a_wide_search_with_fusion_equals_enumeration(rng, method):
     frames = random_log_posteriors(rng, FRAMES, TOKENS)
     lm = LanguageModel(LstmSettings(width=8), TOKENS).eval()
-    scorers = {"lm": (0.7, LstmScorer(lm)), "length": (0.4, LengthBonus(TOKENS))}
+    scorers = {"lm": (0.7, LstmScorer(lm)), "length": (1, LengthBonus(0.4))}
     expected = {
         tokens: score + 0.7 * lm_score(lm, tokens) + 0.4 * len(tokens)
         for tokens, score in enumerate_paths(frames, collapse).items()
     }
     if method == "ctc":
-        results = prefix_search(frames, Panel(scorers, TOKENS), WIDE)
+        (results,) = prefix_search([frames], Panel(scorers, TOKENS), WIDE)
         assert len(results) == len(expected)
     else:
         panel = Panel({"ctc": (1, CtcPrefixScorer(frames)), **scorers}, TOKENS)
-        results = joint_search(panel, WIDE, FRAMES)
+        (results,) = joint_search(panel, WIDE, [FRAMES])
     assert [r.tokens for r in results[:5]] == sorted(expected, key=expected.get, reverse=True)[:5]
     for result in results:
         assert result.score == pytest.approx(expected[result.tokens], abs=1e-4)
@@ -90,32 +91,27 @@ def test_prefix_scores_are_the_mass_of_all_continuations(rng, kind):
         return np.logaddexp.reduce([s for out, s in totals.items() if out[: len(prefix)] == prefix])
 
     for output, total in totals.items():
-        state = scorer.start()
+        state = scorer.start(1)
         for length, token in enumerate(output):
             gain = mass(output[: length + 1]) - mass(output[:length])
-            assert state.scores[token] == pytest.approx(gain, abs=1e-6)
-            (state,) = scorer.extend([state], [token])
-        assert state.scores[END] == pytest.approx(total - mass(output), abs=1e-6)
+            assert state.bounds[0, token] == pytest.approx(gain, abs=1e-6)
+            state = scorer.extend(state, np.array([0]), np.array([token]))
+        assert state.bounds[0, END] == pytest.approx(total - mass(output), abs=1e-6)
 
 
 def test_a_long_utterance_scores_as_torchs_ctc_loss(rng):
     frames, tokens = random_log_posteriors(rng, 600, 30), rng.integers(1, 30, 200)
-    scorer = CtcPrefixScorer(frames)
-    state, total = scorer.start(), 0.0
-    for token in tokens.tolist():
-        total += state.scores[token]
-        (state,) = scorer.extend([state], [token])
     loss = torch.nn.functional.ctc_loss(
         torch.tensor(frames), torch.tensor(tokens), (600,), (200,), reduction="sum"
     )
-    assert total + state.scores[END] == pytest.approx(-loss.item())
+    assert sentence_score(CtcPrefixScorer(frames), tokens) == pytest.approx(-loss.item())
 
 
 def test_a_weight_of_zero_equals_no_lm(rng):
     frames = random_log_posteriors(rng, 30, TOKENS)
     lm = LstmScorer(LanguageModel(LstmSettings(width=8), TOKENS))
-    with_lm = prefix_search(frames, Panel({"lm": (0, lm)}, TOKENS), 4)
-    assert with_lm == prefix_search(frames, Panel({}, TOKENS), 4)
+    with_lm = prefix_search([frames], Panel({"lm": (0, lm)}, TOKENS), 4)
+    assert with_lm == prefix_search([frames], Panel({}, TOKENS), 4)
 
 
 def test_greedy_search_collapses_the_best_path(rng):
@@ -127,7 +123,7 @@ def test_an_ensemble_scores_the_mean_of_its_members(rng):
     members = [random_log_posteriors(rng, FRAMES, TOKENS) for _ in range(3)]
     totals = [enumerate_paths(frames, collapse) for frames in members]
     panel = Panel({"ctc": (1, MeanScorer([CtcPrefixScorer(m) for m in members]))}, TOKENS)
-    for result in joint_search(panel, WIDE, FRAMES):
+    for result in joint_search(panel, WIDE, [FRAMES])[0]:
         assert result.score == pytest.approx(np.mean([total[result.tokens] for total in totals]))
 
 
@@ -139,7 +135,5 @@ def test_a_length_penalty_ranks_every_finished_result(rng):
     )
     expected = sorted(scores, key=lambda y: -scores[y] / ((5 + max(len(y), 1)) / 6) ** 3)
     panel = Panel({"ctc": (1, CtcPrefixScorer(frames))}, TOKENS)
-    results = joint_search(
-        panel, WIDE, FRAMES, lambda r: settings.normalise(r.score, len(r.tokens))
-    )
+    (results,) = joint_search(panel, WIDE, [FRAMES], settings.normalise)
     assert [result.tokens for result in results[:5]] == expected[:5]

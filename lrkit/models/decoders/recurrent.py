@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
+import numpy as np
 import torch
 from pydantic import Field, NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 
 from lrkit.core.settings import Settings
+from lrkit.models.decoders.groups import Groups
 from lrkit.models.decoders.sampling import mix_in_guesses
 from lrkit.models.probe import show
 from lrkit.models.scorer import Scorer, State
@@ -48,11 +50,14 @@ class AdditiveAttention(nn.Module):
     def source(self, stream: Stream) -> Source:
         return Source(self.key(stream.hidden), stream.hidden, stream.mask.float().log())
 
-    def forward(self, state: Tensor, source: Source) -> Tensor:
-        """The (batch, values) context. A `source` of one row serves every row of `state`."""
-        energies = (source.keys + self.query(state)[:, None]).tanh() @ self.energy + source.padding
-        show(self._shown_as, lambda: energies.log_softmax(-1)[:, None, None])
-        return (energies.softmax(-1)[:, None] @ source.values)[:, 0]
+    def forward(self, state: Tensor, source: Source, groups: Groups | None) -> Tensor:
+        """The (batch, values) context. With `groups`, a row of `source` serves several states."""
+        queries = groups.fold(self.query(state)) if groups else self.query(state)[:, None]
+        mixed = (source.keys[:, None] + queries[:, :, None]).tanh()
+        energies = mixed @ self.energy + source.padding[:, None]
+        show(self._shown_as, lambda: energies.log_softmax(-1)[:, None])
+        contexts = energies.softmax(-1) @ source.values
+        return groups.unfold(contexts) if groups else contexts[:, 0]
 
 
 class RecurrentDecoder(nn.Module):
@@ -99,7 +104,11 @@ class RecurrentDecoder(nn.Module):
         return sources, [*(layer for kind in kinds for layer in kind.unbind(1)), contexts]
 
     def step(
-        self, tokens: Tensor, memory: Sequence[Tensor], sources: Sequence[Source]
+        self,
+        tokens: Tensor,
+        memory: Sequence[Tensor],
+        sources: Sequence[Source],
+        groups: Groups | None = None,
     ) -> tuple[Tensor, list[Tensor]]:
         """What `logits` reads, and the next memory."""
         after, depth = list(memory), len(self.cells)
@@ -112,39 +121,34 @@ class RecurrentDecoder(nn.Module):
                 after[layer] = cell(hidden, memory[layer])
             hidden = self.dropout(after[layer])
         pairs = zip(self._attentions, sources, strict=True)
-        after[-1] = torch.cat([attention(hidden, source) for attention, source in pairs], -1)
+        after[-1] = torch.cat([attend(hidden, source, groups) for attend, source in pairs], -1)
         return torch.cat([hidden, after[-1]], -1), after
 
     def logits(self, readouts: Tensor) -> Tensor:
         return self.output(self.dense(readouts))
 
     def scorer(self, streams: Sequence[Stream]) -> Scorer:
-        """For a batch of one utterance."""
         return RecurrentScorer(self, streams)
 
 
-class RecurrentScorer:
-    """Its memory is the decoder's, laid end to end in one vector."""
+class RecurrentScorer(Scorer):
+    """Its memory is the groups, their sources, and the decoder's."""
 
-    @torch.inference_mode()
     def __init__(self, decoder: RecurrentDecoder, streams: Sequence[Stream]):
-        self._decoder = decoder
-        self._sources, memory = decoder.begin(streams)
-        self._sizes = [part.shape[1] for part in memory]
-        self._start = self._step(torch.cat(memory, 1), [END])[0]
-
-    def start(self) -> State:
-        return self._start
-
-    def extend(self, states: Sequence[State], tokens: Sequence[int]) -> list[State]:
-        return self._step(torch.stack([state.memory for state in states]), tokens)
+        self._decoder, self._streams, self._device = decoder, streams, streams[0].hidden.device
 
     @torch.inference_mode()
-    def _step(self, memories: Tensor, tokens: Sequence[int]) -> list[State]:
-        readouts, after = self._decoder.step(
-            torch.tensor(tokens, device=memories.device),
-            memories.split(self._sizes, 1),
-            self._sources,
-        )
+    def start(self, utterances: int) -> State:
+        groups = Groups(np.arange(utterances), self._device)
+        first = State(np.empty(0), (groups, *self._decoder.begin(self._streams)))
+        return self.extend(first, groups.owners, np.full(utterances, END))
+
+    @torch.inference_mode()
+    def extend(self, state: State, rows: np.ndarray, tokens: np.ndarray) -> State:
+        before, sources, memory = state.memory
+        groups = Groups(before.owners[rows], self._device)
+        sources = [Source(*(groups.narrow(part, before) for part in source)) for source in sources]
+        chosen, said = (torch.from_numpy(numbers).to(self._device) for numbers in (rows, tokens))
+        readouts, after = self._decoder.step(said, [m[chosen] for m in memory], sources, groups)
         scores = self._decoder.logits(readouts).log_softmax(-1).cpu().numpy()
-        return list(map(State, scores, torch.cat(after, 1)))
+        return State(scores, (groups, sources, after))

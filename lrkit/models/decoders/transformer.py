@@ -3,16 +3,15 @@
 from collections.abc import Sequence
 from typing import Literal
 
+import numpy as np
 import torch
-import torch.nn.functional as F
 from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor, nn
-from torch.nn.utils.rnn import pad_sequence
 
 from lrkit.core.settings import Settings
 from lrkit.models.attention import Attention, feed_forward, sinusoids, with_positions
+from lrkit.models.decoders.groups import Groups
 from lrkit.models.decoders.sampling import mix_in_guesses
-from lrkit.models.padding import length_mask
 from lrkit.models.scorer import Scorer, State
 from lrkit.models.stream import Stream
 from lrkit.text.tokens import END
@@ -51,17 +50,24 @@ class DecoderBlock(nn.Module):
         self.dropout = nn.Dropout(settings.dropout)
 
     def forward(
-        self, hidden: Tensor, past: Tensor, mask: Tensor, sources: Sequence[Source]
+        self,
+        hidden: Tensor,
+        sources: Sequence[Source],
+        mask: Tensor | None = None,
+        past: Tensor | None = None,
+        groups: Groups | None = None,
     ) -> tuple[Tensor, Tensor]:
-        """Returns the new hidden states, and their keys and values for later steps."""
+        """Returns the new hidden states, and the keys and values so far for later steps."""
         normed = self.norms[0](hidden)
         own = self.self_attention.key_value(normed)
-        hidden = hidden + self.dropout(self.self_attention(normed, torch.cat([past, own], 1), mask))
+        own = own if past is None else torch.cat([past, own], 1)
+        hidden = hidden + self.dropout(self.self_attention(normed, own, mask))
         # Hypotheses about one utterance are folded into one row of queries for its keys.
-        queries = self.norms[1](hidden).reshape(len(sources[0][0]), -1, hidden.shape[-1])
+        queries = groups.fold(self.norms[1](hidden)[:, 0]) if groups else self.norms[1](hidden)
+        pairs = zip(self.source_attentions, sources, strict=True)
+        found = (attention(queries, *source) for attention, source in pairs)
         attended = [
-            hidden + self.dropout(attention(queries, *source).reshape(hidden.shape))
-            for attention, source in zip(self.source_attentions, sources, strict=True)
+            hidden + self.dropout(groups.unfold(f)[:, None] if groups else f) for f in found
         ]
         contexts = torch.stack(attended, -2)
         change = self.feed_forward(self.norms[2](contexts).flatten(-2))
@@ -85,13 +91,11 @@ class TransformerDecoder(nn.Module):
         if sampling:  # in two passes, which keeps the steps parallel (Mihaylova and Martins, 2019)
             guessed = mix_in_guesses(inputs[:, 1:], self(inputs, streams)[:, :-1], sampling)
             inputs = torch.cat([inputs[:, :1], guessed], 1)
-        batch, length = inputs.shape
-        positions = torch.arange(length, device=inputs.device)
+        positions = torch.arange(inputs.shape[1], device=inputs.device)
         hidden = self.embed(inputs, positions)
         causal = positions[:, None] >= positions
         for block, sources in zip(self.layers, self.sources(streams), strict=True):
-            past = sources[0][0].new_zeros(batch, 0, 2 * self.width)
-            hidden, _ = block(hidden, past, causal, sources)
+            hidden, _ = block(hidden, sources, causal)
         return self.output(self.norm(hidden))
 
     def embed(self, tokens: Tensor, positions: Tensor) -> Tensor:
@@ -110,36 +114,37 @@ class TransformerDecoder(nn.Module):
         ]
 
     def scorer(self, streams: Sequence[Stream]) -> Scorer:
-        """For a batch of one utterance."""
         return TransformerScorer(self, streams)
 
 
-class TransformerScorer:
-    """Its memory is the (length, layers, 2 width) keys and values of the tokens so far."""
+class TransformerScorer(Scorer):
+    """Its memory is the groups, their sources, and each layer's keys and values so far."""
 
-    @torch.inference_mode()
     def __init__(self, decoder: TransformerDecoder, streams: Sequence[Stream]):
-        self._decoder = decoder
-        self._sources = decoder.sources(streams)
-        nothing = streams[0].hidden.new_zeros(0, len(decoder.layers), 2 * decoder.width)
-        self._start = self._step([nothing], [END])[0]
-
-    def start(self) -> State:
-        return self._start
-
-    def extend(self, states: Sequence[State], tokens: Sequence[int]) -> list[State]:
-        return self._step([state.memory for state in states], tokens)
+        self._decoder, self._streams, self._device = decoder, streams, streams[0].hidden.device
 
     @torch.inference_mode()
-    def _step(self, pasts: list[Tensor], tokens: Sequence[int]) -> list[State]:
-        decoder, past = self._decoder, pad_sequence(pasts, batch_first=True)
-        lengths = torch.tensor([len(memory) for memory in pasts], device=past.device)
-        mask = F.pad(length_mask(lengths, past.shape[1]), (0, 1), value=True)[:, None, None]
-        hidden = decoder.embed(torch.tensor(tokens, device=past.device), lengths)[:, None]
-        added = []
-        for layer, (block, sources) in enumerate(zip(decoder.layers, self._sources, strict=True)):
-            hidden, own = block(hidden, past[:, :, layer], mask, sources)
-            added.append(own)
+    def start(self, utterances: int) -> State:
+        decoder, groups = self._decoder, Groups(np.arange(utterances), self._device)
+        nothing = self._streams[0].hidden.new_zeros(utterances, 0, 2 * decoder.width)
+        memory = groups, decoder.sources(self._streams), [nothing] * len(decoder.layers)
+        return self.extend(State(np.empty(0), memory), groups.owners, np.full(utterances, END))
+
+    @torch.inference_mode()
+    def extend(self, state: State, rows: np.ndarray, tokens: np.ndarray) -> State:
+        decoder, (before, sources, pasts) = self._decoder, state.memory
+        groups = Groups(before.owners[rows], self._device)
+        sources = [
+            [
+                tuple(p if p is None else groups.narrow(p, before) for p in source)
+                for source in layer
+            ]
+            for layer in sources
+        ]
+        chosen, said = (torch.from_numpy(numbers).to(self._device) for numbers in (rows, tokens))
+        hidden, kept = decoder.embed(said[:, None], said.new_tensor([pasts[0].shape[1]])), []
+        for block, attended, past in zip(decoder.layers, sources, pasts, strict=True):
+            hidden, own = block(hidden, attended, None, past.index_select(0, chosen), groups)
+            kept.append(own)
         scores = decoder.output(decoder.norm(hidden[:, 0])).log_softmax(-1).cpu().numpy()
-        rows = zip(scores, pasts, torch.stack(added, 2), strict=True)
-        return [State(row, torch.cat([before, own])) for row, before, own in rows]
+        return State(scores, (groups, sources, kept))

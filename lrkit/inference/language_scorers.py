@@ -1,0 +1,51 @@
+"""Loading the scorers of a language for a model. Each is imported only when it is used."""
+
+from pathlib import Path
+
+from lrkit.core.errors import LrkitError
+from lrkit.experiment.model_dir import ModelDir
+from lrkit.inference.network import TrainedRecognizer
+from lrkit.inference.setups import Language
+from lrkit.lm.lstm import LstmScorer
+from lrkit.models.language_model import LanguageModel
+from lrkit.models.scorer import Scorer
+from lrkit.text.grammar import read_grammar
+
+
+def load_scorers(model: TrainedRecognizer, language: Language) -> dict[str, Scorer]:
+    scorers: dict[str, Scorer] = {}
+    tokenizer, normalize = model.tokenizer, model.config.text.normalize
+    if path := language.grammar:
+        from lrkit.lm.grammar import GrammarScorer
+
+        scorers["grammar"] = GrammarScorer(read_grammar(path, normalize), tokenizer, path)
+    phrases, words = set[str](), set[str]()
+    if language.hot_words:
+        from lrkit.lm.hot_words import HotWordScorer, spell_hot_words
+
+        phrases = spell_hot_words(language.hot_words, normalize, tokenizer)
+        scorers["hot_words"] = HotWordScorer(phrases, tokenizer)
+    if language.lexicon:
+        from lrkit.lm.lexicon import LexiconScorer, read_lexicon
+
+        words = read_lexicon(language.lexicon, normalize, tokenizer) | phrases
+        scorers["lexicon"] = LexiconScorer(words, tokenizer)
+    lms = {"lm": language.lm, "second_lm": language.second_lm}
+    return {name: _load_lm(model, path, words) for name, path in lms.items() if path} | scorers
+
+
+def _load_lm(model: TrainedRecognizer, path: Path, lexicon: set[str]) -> Scorer:
+    if not path.is_dir():
+        from lrkit.lm.ngram import Ngram
+        from lrkit.lm.ngram_scorer import NgramScorer
+
+        return NgramScorer(Ngram(path), model.tokenizer, model.files.card.common_words, lexicon)
+    files = ModelDir(path)
+    network = files.load("language_model").to(model.device)
+    assert isinstance(network, LanguageModel)
+    if files.tokenizer.tokens != model.tokenizer.tokens:
+        raise LrkitError(
+            f"{path}: its tokens are not those of {model.files.path}; "
+            f"train one with `lrkit lm lstm --model {model.files.path}`"
+        )
+    return LstmScorer(network)

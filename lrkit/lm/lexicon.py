@@ -1,0 +1,47 @@
+"""A list of words as a scorer: 0 for text made of them, and minus infinity for all else."""
+
+from collections.abc import Callable, Collection
+from pathlib import Path
+
+import numpy as np
+
+from lrkit.core.errors import LrkitError, some
+from lrkit.core.files import read_lines
+from lrkit.core.log import log
+from lrkit.lm.spelling import ROOT, WordTree
+from lrkit.models.scorer import Scorer, State
+from lrkit.text.tokens import BLANK, UNKNOWN, Tokenizer
+from lrkit.text.words import spaced
+
+
+def read_lexicon(path: Path, normalize: Callable[[str], str], tokenizer: Tokenizer) -> set[str]:
+    """The first field of each line. A spelling or pronunciation may follow it."""
+    words = set(normalize(" ".join(line.split()[0] for _, line in read_lines(path))).split())
+    letters = set("".join(tokenizer.spellings[UNKNOWN + 1 :]))
+    unwritten = sorted(word for word in words if not letters.issuperset(word))
+    if len(unwritten) == len(words):
+        raise LrkitError(f"{path}: expected words that the model can write, one on each line")
+    if unwritten:
+        log.warning("%s: the model has no tokens to write %s", path, some(unwritten))
+    return words
+
+
+class LexiconScorer(Scorer):
+    """Its memory is each row's node in the tree of words."""
+
+    def __init__(self, words: Collection[str], tokenizer: Tokenizer):
+        spellings = list(map(spaced, tokenizer.spellings))
+        known = sorted(set(spaced(" ".join(words)).split()))
+        self._tree = WordTree(spellings, known, np.zeros(len(known) + 1), np.inf)
+
+    def start(self, utterances: int) -> State:
+        nodes = np.full(utterances, ROOT)
+        return self._tree.state(nodes, nodes)
+
+    def score(self, state: State, rows: np.ndarray, tokens: np.ndarray) -> np.ndarray:
+        return self._tree.walk(state.memory[rows], tokens).gains
+
+    def extend(self, state: State, rows: np.ndarray, tokens: np.ndarray) -> State:
+        nodes, grown = state.memory[rows], np.flatnonzero(tokens != BLANK)
+        nodes[grown] = self._tree.walk(nodes[grown], tokens[grown]).nodes
+        return self._tree.state(nodes, nodes)
