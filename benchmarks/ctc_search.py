@@ -1,6 +1,6 @@
 """CTC prefix search with KenLM, at beam 100 and on one thread: lrkit against flashlight-text.
 
-    python benchmarks/ctc_search.py [--model EXP] [--minutes 3]
+    python benchmarks/ctc_search.py [--model EXP]
 
 Both sides get the same posteriors, 4-gram, LM weight, token beam and threshold. Loading the LM and
 building the word tree are outside the time on both; lrkit starts with nothing remembered.
@@ -32,6 +32,8 @@ from lrkit.text.tokens import BLANK, UNKNOWN, WORD_START
 BEAM, LM_WEIGHT = 100, 0.5
 PRUNINGS = {"wide": (64, 50), "tight": (10, 10)}
 """The token beam and the threshold."""
+MINUTES = dict.fromkeys(UNITS, 2) | {"characters": 10}
+"""Of each synthetic set. flashlight is slow with many tokens."""
 SCRATCH = tempfile.TemporaryDirectory()
 
 
@@ -107,7 +109,6 @@ def main():
     parser.add_argument(
         "--model", type=Path, help="a recogniser of characters, for real posteriors"
     )
-    parser.add_argument("--minutes", type=float, default=3, help="of each synthetic set")
     parser.add_argument("--units", choices=UNITS, nargs="*", default=UNITS)
     options = parser.parse_args()
     warming = synthetic_task("characters", 3, 1)
@@ -124,7 +125,7 @@ def main():
         compare("real characters", task, every_kind[2:])
     for units in options.units:
         for seconds in 3, 30:
-            task = synthetic_task(units, seconds, round(60 * options.minutes / seconds))
+            task = synthetic_task(units, seconds, 60 * MINUTES[units] // seconds)
             compare(f"{units}, {seconds} s", task, every_kind[2 * ("Mandarin" in units) :])
 
 

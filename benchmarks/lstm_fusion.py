@@ -2,8 +2,9 @@
 
     python benchmarks/lstm_fusion.py [--model EXP]
 
-The plain form runs the LSTM over all the tokens of each new hypothesis, a step's hypotheses in one
-padded batch. The LSTM has random weights, two layers of 256. The beam is 10.
+The plain form runs the LSTM over all the tokens of each new hypothesis. In brackets is the ratio
+to a better one, which puts a step's hypotheses in one batch. The LSTM has random weights and two
+layers of 256. The beam is 10.
 """
 
 import argparse
@@ -32,8 +33,8 @@ BEAM = 10
 
 
 class FromScratch(Scorer):
-    def __init__(self, network):
-        self._network = network
+    def __init__(self, network, together):
+        self._network, self._together = network, together
 
     def start(self, utterances):
         return State(self._scores([()] * utterances), [()] * utterances)
@@ -48,6 +49,8 @@ class FromScratch(Scorer):
 
     @torch.inference_mode()
     def _scores(self, sentences):
+        if len(sentences) > 1 and not self._together:
+            return np.concatenate([self._scores([sentence]) for sentence in sentences])
         network = self._network
         hidden = network.lstm(network.embedding(shifted_pairs(sentences)[0]))[0]
         last = hidden[range(len(sentences)), list(map(len, sentences))]
@@ -71,15 +74,19 @@ def compare(name, task):
     for method in "ctc", "joint":
         for with_ngram in False, True:
             found = []
-            for lstm in LstmScorer(network), FromScratch(network):
+            for lstm in (
+                LstmScorer(network),
+                FromScratch(network, False),
+                FromScratch(network, True),
+            ):
                 scorers = {"lstm": (0.1, lstm)}
                 if with_ngram:
                     words = task.lm_text[0].split()
                     scorers["ngram"] = 0.3, NgramScorer(Ngram(arpa), task.tokenizer, words)
                 found.append(search(method, task, scorers))
-            (own, ours), (plain, theirs) = found
+            (own, ours), (plain, theirs), (batched, _) = found
             gap = max(gap, *(abs(a.score - b.score) for a, b in zip(ours, theirs, strict=True)))
-            cells.append(f"{plain / own:.1f}")
+            cells.append(f"**{plain / own:.1f}** ({batched / own:.1f})")
     rates = (task.error_rate([task.tokenizer.decode(r.tokens) for r in x]) for x in (ours, theirs))
     print_row(name, *cells, " / ".join(f"{rate:.1f}" for rate in rates), f"{gap:.0e}")
 

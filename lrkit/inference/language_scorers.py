@@ -31,15 +31,19 @@ def load_scorers(model: TrainedRecognizer, language: Language) -> dict[str, Scor
         words = read_lexicon(language.lexicon, normalize, tokenizer) | phrases
         scorers["lexicon"] = LexiconScorer(words, tokenizer)
     lms = {"lm": language.lm, "second_lm": language.second_lm}
-    return {name: _load_lm(model, path, words) for name, path in lms.items() if path} | scorers
+    return {
+        name: _load_lm(model, path, words, phrases) for name, path in lms.items() if path
+    } | scorers
 
 
-def _load_lm(model: TrainedRecognizer, path: Path, lexicon: set[str]) -> Scorer:
+def _load_lm(model: TrainedRecognizer, path: Path, lexicon: set[str], hot: set[str]) -> Scorer:
     if not path.is_dir():
         from lrkit.lm.ngram import Ngram
         from lrkit.lm.ngram_scorer import NgramScorer
 
-        return NgramScorer(Ngram(path), model.tokenizer, model.files.card.common_words, lexicon)
+        return NgramScorer(
+            Ngram(path), model.tokenizer, model.files.card.common_words, lexicon, hot
+        )
     files = ModelDir(path)
     network = files.load("language_model").to(model.device)
     assert isinstance(network, LanguageModel)

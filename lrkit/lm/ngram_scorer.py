@@ -20,7 +20,8 @@ class NgramScorer(Scorer):
     """Its memory is, for each row, the number of KenLM's context and the node of the word so far.
 
     A word in progress scores as the likeliest unigram that it may become. An n-gram of whole words
-    also `keeps_to` a lexicon, which saves following a second tree.
+    also `keeps_to` a lexicon, which saves following a second tree. A hot word that it lacks
+    scores as <unk>, with no price for its letters.
     """
 
     def __init__(
@@ -29,6 +30,7 @@ class NgramScorer(Scorer):
         tokenizer: Tokenizer,
         common_words: Sequence[str],
         lexicon: Collection[str] = (),
+        hot_words: Collection[str] = (),
     ):
         space: Callable[[str], str] = str
         if of_tokens := ngram.counts_tokens(tokenizer.tokens):  # each token is then a word to it
@@ -42,9 +44,13 @@ class NgramScorer(Scorer):
         letters = len(set("".join(tokenizer.spellings)))
         letter_cost = 0.0 if tokenizer.unit == "word" else math.log(letters)
         self.keeps_to = () if of_tokens else lexicon
-        known = sorted(set(recase(space(" ".join(self.keeps_to))).split())) or ngram.vocabulary()
+        allowed, free = (
+            set() if of_tokens else set(recase(space(" ".join(phrases))).split())
+            for phrases in (lexicon, hot_words)
+        )
+        known = sorted(free.union(allowed or ngram.vocabulary()))
         self._ngram, self._words = ngram, [*known, "<unk>", "</s>"]
-        costs = [0 if word in ngram else letter_cost * len(word) for word in known]
+        costs = [0 if word in ngram or word in free else letter_cost * len(word) for word in known]
         self._costs = np.array([*costs, 0, 0])
         promises = ngram.scores(repeat(ngram.no_context()), self._words[:-1]) - self._costs[:-1]
         self._tree = WordTree(spellings, known, promises, np.inf if self.keeps_to else letter_cost)

@@ -203,3 +203,10 @@ def test_a_hot_phrase_counts_only_as_whole_words():
     counts = {"a a a b": 1, "ba a b": 0, "a a bb": 0, "a a": 0, "a a b a a b": 2, "京北京北": 1}
     found = {text: sentence_score(scorer, tokenizer.encode(text)) for text in counts}
     assert found == pytest.approx(counts)
+
+
+def test_a_hot_word_that_the_lm_lacks_pays_only_for_being_unknown(tmp_path):
+    tokenizer, (reference, ngram) = tokenizer_of("characters"), build_lm(tmp_path, TEXT)
+    scorer = NgramScorer(ngram, tokenizer, ["a"], hot_words=["a bbba"])
+    expected = reference.score("b bbba") * math.log(10)
+    assert sentence_score(scorer, tokenizer.encode("b bbba")) == pytest.approx(expected, abs=1e-4)
