@@ -1,88 +1,107 @@
-"""sclite's alignment of a hypothesis with a reference, for many pairs at a time."""
+"""sclite's alignment of a hypothesis with a reference, for many pairs at a time.
 
-from collections import defaultdict
+An alignment is an array (3, columns): the operation's letter, the reference word's number and the
+hypothesis word's number, with 0 in a gap.
+"""
+
 from collections.abc import Iterator, Sequence
-from itertools import count
 
 import numpy as np
 
-CORRECT, SUBSTITUTION, INSERTION, DELETION = "CSID"
+from lrkit.scoring.ragged import Ragged
+from lrkit.scoring.units import new_vocabulary, numbered
+
+CORRECT, SUBSTITUTION, DELETION, INSERTION = OPERATIONS = b"CSDI"
 SUBSTITUTION_COST, GAP_COST = 4, 3
-BATCH_CELLS = 4_000_000
-MAX_CELLS = 500_000_000
-"""The largest product of the two lengths. The table of moves takes a byte a cell."""
+BATCH_CELLS = 2_000_000
+TABLE_CELLS = 64_000_000
+"""The most moves that are held at once, at a byte each."""
+MAX_CELLS = 100_000**2
+"""The largest product of the two lengths. It bounds the time."""
 
-Pair = tuple[Sequence[str], Sequence[str]]
+_STOP, _UP, _LEFT, _DIAGONAL = range(4)
+"""Moves. On equal cost sclite prefers the later one."""
 
 
-def align(pairs: Sequence[Pair]) -> list[str]:
+def align(pairs: Sequence[tuple[Sequence[str], Sequence[str]]]) -> list[str]:
     """For each (reference, hypothesis), its operations as a string of C, S, I and D.
 
     >>> align([("a b".split(), "b a".split()), (["a"], [])])
     ['DCI', 'D']
     """
-    numbers: dict[str, int] = defaultdict(count(1).__next__)
-    operations = [""] * len(pairs)
-    for batch in _batches(pairs):
-        references = _table([pairs[index][0] for index in batch], numbers)
-        hypotheses = _table([pairs[index][1] for index in batch], numbers)
-        lengths = np.count_nonzero(references, axis=0), np.count_nonzero(hypotheses, axis=0)
-        traced = _trace_back(_best_moves(references, hypotheses), *lengths)
-        for index, moves in zip(batch, traced, strict=True):
-            operations[index] = moves
-    return operations
+    vocabulary = new_vocabulary()
+    said, heard = (numbered((pair[side] for pair in pairs), vocabulary) for side in (0, 1))
+    aligned = align_numbers(said, heard)
+    return [letters(aligned[index][0]) for index in range(len(pairs))]
 
 
-def _batches(pairs: Sequence[Pair]) -> Iterator[list[int]]:
-    """Indices of pairs of similar size."""
-    batch: list[int] = []
-    rows = columns = 0
-    for index in sorted(range(len(pairs)), key=lambda index: max(map(len, pairs[index]))):
-        height, width = len(pairs[index][0]) + 1, len(pairs[index][1]) + 1
-        if batch and (len(batch) + 1) * max(rows, height) * max(columns, width) > BATCH_CELLS:
-            yield batch
-            batch, rows, columns = [], 0, 0
-        batch.append(index)
-        rows, columns = max(rows, height), max(columns, width)
-    if batch:
-        yield batch
+def letters(operations: np.ndarray) -> str:
+    return operations.astype(np.uint8).tobytes().decode()
 
 
-def _table(sentences: list[Sequence[str]], numbers: dict[str, int]) -> np.ndarray:
-    """(longest, sentences) word numbers, padded with 0."""
-    lengths = np.array([len(sentence) for sentence in sentences])
-    table = np.zeros((len(sentences), lengths.max()), np.int32)
-    used = np.arange(lengths.max()) < lengths[:, None]
-    table[used] = [numbers[word] for sentence in sentences for word in sentence]
-    return np.ascontiguousarray(table.T)
+def align_numbers(said: Ragged, heard: Ragged) -> Ragged:
+    places = list(batches(said.lengths, heard.lengths))
+    if not places:
+        return Ragged(np.zeros((3, 0), np.int32), said.lengths)
+    paths = Ragged.join([_best_paths(said.take(p), heard.take(p)) for p in places], places)
+    return Ragged(_columns(paths.values, said.values, heard.values), paths.lengths)
 
 
-def _best_moves(references: np.ndarray, hypotheses: np.ndarray) -> np.ndarray:
-    """(reference + 1, hypothesis + 1, pairs): the last operation of the best path to each cell."""
-    width, pairs = hypotheses.shape
-    moves = np.full((len(references) + 1, width + 1, pairs), ord(DELETION), np.uint8)
-    moves[0] = ord(INSERTION)
-    moves[0, 0] = 0
-    inserting = GAP_COST * np.arange(width + 1, dtype=np.int32)[:, None]
-    costs = inserting.repeat(pairs, 1)
-    for row, words in zip(moves[1:], references, strict=True):
-        differs = hypotheses != words
-        diagonal = costs[:-1] + differs * np.int32(SUBSTITUTION_COST)
-        costs += GAP_COST
-        np.minimum(costs[1:], diagonal, out=costs[1:])
-        costs = np.minimum.accumulate(costs - inserting) + inserting
-        # On equal cost sclite prefers the diagonal, then an insertion, then a deletion.
-        row[1:][costs[1:] == costs[:-1] + GAP_COST] = ord(INSERTION)
-        matched = np.where(differs, np.uint8(ord(SUBSTITUTION)), np.uint8(ord(CORRECT)))
-        np.copyto(row[1:], matched, where=costs[1:] == diagonal)
-    return moves
+def _columns(moves: np.ndarray, said: np.ndarray, heard: np.ndarray) -> np.ndarray:
+    columns = np.zeros((3, len(moves)), np.int32)
+    columns[1][moves != _LEFT], columns[2][moves != _UP] = said, heard
+    columns[0] = np.array([0, DELETION, INSERTION, SUBSTITUTION], np.uint8)[moves]
+    columns[0][columns[1] == columns[2]] = CORRECT
+    return columns
 
 
-def _trace_back(moves: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> list[str]:
-    pairs, steps = np.arange(len(rows)), []
-    while (step := moves[rows, columns, pairs]).any():
-        steps.append(step)
-        rows = rows - ((step != 0) & (step != ord(INSERTION)))
-        columns = columns - ((step != 0) & (step != ord(DELETION)))
+def batches(heights: np.ndarray, widths: np.ndarray) -> Iterator[np.ndarray]:
+    """Indices of pairs whose tables are of similar size."""
+    height_class, width_class = (np.frexp(sizes | 15)[1] for sizes in (heights, widths))
+    classes = 64 * height_class + width_class
+    order = np.lexsort((heights, classes))
+    for group in np.split(order, np.flatnonzero(np.diff(classes[order])) + 1):
+        cells = (heights[group].max(initial=0) + 1) * (widths[group].max(initial=0) + 1)
+        size = max(1, BATCH_CELLS // cells)
+        yield from (group[first : first + size] for first in range(0, len(group), size))
+
+
+def _best_paths(said: Ragged, heard: Ragged) -> Ragged:
+    """Each pair's moves. A table too large to hold is filled twice, a block of rows at a time."""
+    references, hypotheses = (np.ascontiguousarray(side.padded().T) for side in (said, heard))
+    savings = [np.zeros((len(hypotheses) + 1, len(heard.lengths)), np.int32)]
+    height = max(1, TABLE_CELLS // savings[0].size)
+    tops = range(0, max(len(references), 1), height)
+    for top in tops[:-1]:
+        savings.append(_fill(references[top : top + height], hypotheses, savings[-1])[1])
+    rows, columns, pairs = said.lengths, heard.lengths, np.arange(len(said.lengths))
+    steps = []
+    for top in reversed(tops):
+        moves, _ = _fill(references[top : top + height], hypotheses, savings.pop())
+        moves[0, 1:] = _STOP if top else _LEFT
+        while (step := moves[rows - top, columns, pairs]).any():
+            steps.append(step)
+            rows, columns = rows - (step & _UP), columns - (step >= _LEFT)
     paths = np.array(steps[::-1], np.uint8).reshape(len(steps), len(pairs)).T
-    return [path.tobytes().lstrip(b"\0").decode() for path in paths]
+    return Ragged(paths[paths != _STOP], np.count_nonzero(paths, axis=1))
+
+
+def _fill(
+    references: np.ndarray, hypotheses: np.ndarray, savings: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The best move into each cell, (reference + 1, hypothesis + 1, pairs), and the last savings.
+
+    A cell holds what its best path saves over a path of gaps alone. Gaps then cost nothing, and a
+    run of insertions is a running maximum.
+    """
+    moves = np.zeros((len(references) + 1, *savings.shape), np.uint8)
+    moves[1:, 0] = _UP
+    savings = savings.copy()
+    for row, words in zip(moves[1:, 1:], references, strict=True):
+        saved = np.uint8(2 * GAP_COST) - np.uint8(SUBSTITUTION_COST) * (hypotheses != words)
+        diagonal = savings[:-1] + saved
+        np.maximum(savings[1:], diagonal, out=savings[1:])
+        np.maximum.accumulate(savings, out=savings)
+        sideways = (savings[1:] == savings[:-1]) + np.uint8(_UP)
+        np.maximum(sideways, (savings[1:] == diagonal) * np.uint8(_DIAGONAL), out=row)
+    return moves, savings

@@ -1,19 +1,40 @@
 """Scoring transcript files, and writing the reports."""
 
-from dataclasses import replace
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Literal, get_args
 
+from lrkit.core.bulk import in_bulk
 from lrkit.core.errors import LrkitError, UsageError
 from lrkit.core.files import locked, write_json, write_lines
 from lrkit.core.log import log, stage_log
 from lrkit.data.tables import read_table
-from lrkit.scoring import reports
-from lrkit.scoring.score import RANKED, Score, Unit, percent, score
+from lrkit.scoring import dtl, pra, reports, speaker_table, timed
+from lrkit.scoring.markup import Markup, Transcript, all_text, simplest
+from lrkit.scoring.score import Score, score
+from lrkit.scoring.significance import compare
+from lrkit.scoring.trn import read_trn
+from lrkit.scoring.units import Unit
 from lrkit.text.words import is_mostly_unspaced
 
 REFERENCE, HYPOTHESES, REPORTS = "ref", "text", "score"
 SPEAKERS, SUBSETS, CANDIDATES = "utt2spk", "utt2subset", "top5"
 """The names in a decoding's directory."""
+
+Format = Literal["text", "trn", "stm", "ctm"]
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How to read the files. Without a format, each file's name gives it."""
+
+    reference: Format | None = None
+    hypotheses: Format | None = None
+    markup: Markup = "all"
+
+
+BY_NAME = Reading()
 
 
 def find_decoding(given: Path | None, experiments: Path = Path("exp")) -> Path:
@@ -32,17 +53,51 @@ def find_decoding(given: Path | None, experiments: Path = Path("exp")) -> Path:
     return newest
 
 
-def score_files(reference: Path, hypotheses: Path, unit: Unit | None = None) -> Score:
-    """Score two Kaldi `text` files: by word or, if they are Chinese or Japanese, by character.
-
-    Tables beside the reference name the speakers and subsets.
+def format_of(path: Path) -> Format:
     """
-    said, heard = read_table(reference), read_table(hypotheses)
-    unit = unit or ("char" if is_mostly_unspaced(said.values()) else "word")
-    speakers, subsets = (_table_beside(reference, name) for name in (SPEAKERS, SUBSETS))
+    >>> [format_of(Path(name)) for name in ("ref.wrd.trn", "ctm", "stm.filt", "hyp.txt")]
+    ['trn', 'ctm', 'stm', 'text']
+    """
+    parts = reversed(path.name.lower().split("."))
+    return next((known for part in parts for known in get_args(Format) if part == known), "text")
+
+
+@in_bulk()
+def score_files(
+    reference: Path, hypotheses: Path, unit: Unit | None = None, reading: Reading = BY_NAME
+) -> Score:
+    """Score by word or, if the references are Chinese or Japanese, by character.
+
+    Tables beside a reference that is not stm name the speakers and subsets.
+    """
+    said_as = reading.reference or format_of(reference)
+    heard_as = reading.hypotheses or format_of(hypotheses)
+    if said_as == "ctm" or heard_as == "stm" or (said_as == "stm" and heard_as != "ctm"):
+        raise UsageError(
+            f"cannot score {heard_as} ({hypotheses}) against {said_as} ({reference}): REF is text, "
+            "trn or stm, HYP is text, trn or ctm, and stm needs ctm; see --ref-format, --hyp-format"
+        )
+    said: Mapping[str, Transcript]
+    segments = timed.read_stm(reference, reading.markup) if said_as == "stm" else None
+    if segments is None:
+        said = _read_untimed(reference, said_as, reading.markup)
+        speakers, places = _table_beside(reference, SPEAKERS), {}
+        subsets = {name: [of] for name, of in (_table_beside(reference, SUBSETS) or {}).items()}
+    else:
+        said = {s.id: s.transcript for s in segments if s.transcript is not None}
+        speakers, places = {s.id: s.speaker for s in segments}, {s.id: s.channel for s in segments}
+        subsets = {s.id: s.labels for s in segments}
+    if heard_as == "ctm":
+        # Beside a literal reference, a decoding's ctm must score as its text does.
+        markup = "none" if said_as == "text" else reading.markup
+        heard, confidences = _read_timed(hypotheses, markup, segments)
+    else:
+        heard, confidences = _read_untimed(hypotheses, heard_as, reading.markup), None
+    texts = (t if isinstance(t, str) else "".join(all_text(t)) for t in said.values())
+    unit = unit or ("char" if is_mostly_unspaced(texts) else "word")
     candidates = _table_beside(hypotheses, CANDIDATES) if hypotheses.name == HYPOTHESES else None
     try:
-        result = score(said, heard, unit, speakers)
+        result = score(said, heard, unit, speakers, sort=segments is None)
     except LrkitError as error:
         raise LrkitError(f"{hypotheses} against {reference}: {error}") from None
     if not result.total.words:
@@ -52,42 +107,95 @@ def score_files(reference: Path, hypotheses: Path, unit: Unit | None = None) -> 
             "%s: %d of %d utterances have no hypothesis and count as deletions",
             hypotheses, len(result.missing), len(said),
         )  # fmt: skip
-    return replace(result, subsets=subsets or {}, candidates=candidates)
+    return replace(
+        result, subsets=subsets, candidates=candidates, confidences=confidences, places=places
+    )
+
+
+def _read_untimed(path: Path, form: Format, markup: Markup) -> Mapping[str, Transcript]:
+    if form == "trn":
+        return read_trn(path, markup)
+    advice = "name a trn, stm or ctm file by its format, or give --ref-format and --hyp-format"
+    try:
+        table = read_table(path)
+    except LrkitError as error:
+        if "occurs twice" in str(error):
+            raise LrkitError(f"{error}; it is read as Kaldi text: {advice}") from None
+        raise
+    if table and all(text.endswith(")") for text in table.values()):
+        log.warning("%s is read as Kaldi text but looks like trn; %s", path, advice)
+    return table
+
+
+def _read_timed(
+    path: Path, markup: Markup, segments: list[timed.Segment] | None
+) -> tuple[Mapping[str, Transcript], Mapping[str, list[tuple[str, float]]] | None]:
+    channels = timed.read_ctm(path, markup, fold_case=segments is not None)
+    try:
+        if segments is None:
+            utterances = timed.words_by_recording(channels)
+        else:
+            utterances = timed.words_by_segment(segments, channels)
+    except LrkitError as error:
+        raise LrkitError(f"{path}: {error}") from None
+    heard = {name: simplest([word.item for word in words]) for name, words in utterances.items()}
+    return heard, timed.rated_words(path, utterances)
 
 
 def _table_beside(path: Path, name: str) -> dict[str, str] | None:
     return read_table(table) if (table := path.with_name(name)).exists() else None
 
 
-def figures(result: Score, seed: int = 0) -> dict[str, object]:
-    tops = () if result.candidates is None else (1, RANKED)
-    subsets = {name: figures(subset, seed) for name, subset in result.by_subset.items()}
-    return {
-        "unit": result.unit,
-        **result.total._asdict(),
-        "error_rate": result.total.error_rate,
-        "interval": result.interval(seed),
-        "bleu": result.bleu,
-        "missing": len(result.missing),
-        **{f"top{top}": percent(result.among_best(top), len(result.sentences)) for top in tops},
-        **({"subsets": subsets} if subsets else {}),
-    }
+@dataclass(frozen=True)
+class Evaluation:
+    """A system's score, and what is printed or written about it."""
+
+    system: str
+    score: Score
+    figures: dict[str, object]
+    comparison: list[str]
+    seed: int
 
 
-def write_reports(result: Score, system: str, out: Path, seed: int = 0) -> None:
+@in_bulk()
+def evaluate(
+    reference: Path,
+    hypotheses: Path,
+    unit: Unit | None = None,
+    reading: Reading = BY_NAME,
+    against: Path | None = None,
+    seed: int = 0,
+) -> Evaluation:
+    """`against` is another system's hypotheses for the same references, or its decoding."""
+    result = score_files(reference, hypotheses, unit, reading)
+    figures, lines = reports.figures(result, seed), []
+    if against:
+        against = against / HYPOTHESES if against.is_dir() else against
+        other = score_files(reference, against, result.unit, reading)
+        comparison = compare(result.aligned, other.aligned, seed)
+        lines = reports.comparison_lines(comparison, other, str(against), seed)
+        about = {"system": str(against), "error_rate": other.total.error_rate}
+        figures["against"] = about | comparison._asdict()
+    return Evaluation(str(hypotheses), result, figures, lines, seed)
+
+
+@in_bulk()
+def write_reports(evaluation: Evaluation, out: Path) -> None:
+    result, system, seed = evaluation.score, evaluation.system, evaluation.seed
     with locked(out), stage_log(out / "score.log"):
-        write_lines(out / "result.sys", reports.summary(result, system))
-        write_lines(out / "result.raw", reports.summary(result, system, raw=True))
-        write_lines(out / "result.pra", reports.alignments(result, system))
-        write_lines(out / "result.dtl", reports.details(result, system))
+        write_lines(out / "result.sys", speaker_table.summary(result, system))
+        write_lines(out / "result.raw", speaker_table.summary(result, system, raw=True))
+        write_lines(out / "result.pra", pra.alignments(result, system))
+        write_lines(out / "result.dtl", dtl.details(result, system))
         write_lines(out / "result.txt", [reports.headline(result, seed)])
         for name, lines in (
             ("result.subsets", reports.subset_lines(result, seed)),
             ("result.accuracy", reports.accuracy_lines(result)),
+            ("result.against", evaluation.comparison),
         ):
             if lines:
                 write_lines(out / name, lines)
             else:
                 (out / name).unlink(missing_ok=True)
-        write_json(out / "result.json", figures(result, seed))
+        write_json(out / "result.json", evaluation.figures)
         log.info("the reports are in %s", out)

@@ -1,24 +1,24 @@
 """Counting errors. Printing them is in `reports`."""
 
 import math
-import unicodedata
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from lrkit.core.errors import LrkitError, some
-from lrkit.scoring.align import CORRECT, DELETION, INSERTION, MAX_CELLS, SUBSTITUTION, align
-from lrkit.text.words import spaced
+from lrkit.scoring.align import CORRECT
+from lrkit.scoring.alignments import Alignments, Sentence, align_transcripts
+from lrkit.scoring.markup import Transcript
+from lrkit.scoring.significance import bootstrap
+from lrkit.scoring.units import Unit, split_units
 
-Unit = Literal["word", "char"]
-
-RESAMPLES = 2000
 RANKED = 5
 """How many of a word classifier's candidates count."""
+LEAST_CONFIDENCE = 1e-7
 
 
 class Counts(NamedTuple):
@@ -50,129 +50,136 @@ class WordCounts(NamedTuple):
         return percent(self.correct, self.said)
 
 
-class Sentence(NamedTuple):
-    id: str
-    speaker: str
-    reference: list[str]
-    hypothesis: list[str]
-    operations: str
-
-    @property
-    def errors(self) -> int:
-        return len(self.operations) - self.operations.count(CORRECT)
-
-    def columns(self) -> Iterator[tuple[str, str, str]]:
-        """Operation, reference word and hypothesis word, with "" in a gap."""
-        said, heard = iter(self.reference), iter(self.hypothesis)
-        for operation in self.operations:
-            yield (
-                operation,
-                "" if operation == INSERTION else next(said),
-                "" if operation == DELETION else next(heard),
-            )
-
-
 @dataclass(frozen=True)
 class Score:
     unit: Unit
-    sentences: list[Sentence]
+    sentences: Sequence[Sentence]
     missing: list[str]
     """Utterances with no hypothesis. Their words count as deletions."""
-    subsets: Mapping[str, str] = field(default_factory=dict)
-    """By utterance, for those that are in one."""
+    subsets: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """By utterance, those that it is in."""
     candidates: Mapping[str, str] | None = None
     """By utterance, a word classifier's best words in order."""
+    confidences: Mapping[str, Sequence[tuple[str, float]]] | None = None
+    """By utterance, the hypothesis's words, each with its confidence."""
+    places: Mapping[str, tuple[str, str]] = field(default_factory=dict)
+    """By utterance, the recording and channel of an stm segment."""
+    _intervals: dict[int, tuple[float, float]] = field(default_factory=dict, init=False, repr=False)
+
+    @cached_property
+    def aligned(self) -> Alignments:
+        return Alignments.of(self.sentences)
+
+    @cached_property
+    def counts(self) -> np.ndarray:
+        """(sentences, the fields of `Counts`)."""
+        aligned, errors = self.aligned, self.aligned.errors
+        fields = (
+            np.ones_like(errors),
+            aligned.reference_lengths,
+            aligned.tallies,
+            errors,
+            errors > 0,
+        )
+        return np.column_stack(fields)
 
     @cached_property
     def total(self) -> Counts:
-        return count(self.sentences)
+        return Counts(*self.counts.sum(axis=0).tolist())
 
     @cached_property
-    def by_speaker(self) -> dict[str, list[Sentence]]:
-        groups = defaultdict(list)
-        for sentence in self.sentences:
-            groups[sentence.speaker].append(sentence)
-        return dict(groups)
+    def by_speaker(self) -> dict[str, Counts]:
+        return {
+            speaker: Counts(*self.counts[spoken].sum(axis=0).tolist())
+            for speaker, spoken in self.aligned.by_speaker.items()
+        }
 
     @cached_property
     def by_subset(self) -> dict[str, "Score"]:
         groups, missing = defaultdict(list), set(self.missing)
-        for sentence in self.sentences:
-            if name := self.subsets.get(sentence.id):
-                groups[name.upper()].append(sentence)
+        for index, utterance in enumerate(self.aligned.ids if self.subsets else ()):
+            for name in {name.upper() for name in self.subsets.get(utterance, ()) if name}:
+                groups[name].append(index)
+        parts = ((name, self.aligned.take(np.array(groups[name]))) for name in sorted(groups))
         return {
-            name: Score(self.unit, spoken, [s.id for s in spoken if s.id in missing])
-            for name, spoken in sorted(groups.items())
+            name: Score(self.unit, part, [u for u in part.ids if u in missing])
+            for name, part in parts
         }
 
     def among_best(self, top: int) -> int:
         """How many utterances have their word among the first `top` candidates."""
-        ranked = ((self.candidates or {}).get(s.id, "").split()[:top] for s in self.sentences)
+        ranked = ((self.candidates or {}).get(name, "").split()[:top] for name in self.aligned.ids)
         return sum(
             any(split_units(word, self.unit) == sentence.reference for word in words)
             for sentence, words in zip(self.sentences, ranked, strict=True)
         )
 
-    @property
+    @cached_property
     def bleu(self) -> float:
         """Unigram BLEU with its brevity penalty, from 0 to 100."""
-        common = (Counter(s.reference) & Counter(s.hypothesis) for s in self.sentences)
-        read = sum(len(sentence.hypothesis) for sentence in self.sentences)
-        brevity = math.exp(min(1 - self.total.words / max(read, 1), 0))
-        return brevity * percent(sum(words.total() for words in common), read)
+        columns = self.aligned.columns
+        operations, said, heard = columns.values
+        wrong = operations != CORRECT
+        matched = np.count_nonzero(~wrong & (said != 0) & (heard != 0))
+        # A word that is wrong where it stands still counts if its sentence misses it elsewhere.
+        offsets = columns.owners[wrong] * len(self.aligned.words)
+        (missed, times_missed), (spare, times_spare) = (
+            np.unique((offsets + side)[side != 0], return_counts=True)
+            for side in (said[wrong], heard[wrong])
+        )
+        _, here, there = np.intersect1d(missed, spare, assume_unique=True, return_indices=True)
+        common = matched + np.minimum(times_missed[here], times_spare[there]).sum()
+        read = int(matched + times_spare.sum())
+        brevity = math.exp(min(1 - (matched + times_missed.sum()) / max(read, 1), 0))
+        return brevity * percent(int(common), read)
 
     def by_word(self) -> dict[str, WordCounts]:
-        said = Counter(word for sentence in self.sentences for word in sentence.reference)
-        read = Counter(word for sentence in self.sentences for word in sentence.hypothesis)
-        columns = (column for sentence in self.sentences for column in sentence.columns())
-        correct = Counter(word for operation, word, _ in columns if operation == CORRECT)
-        return {word: WordCounts(said[word], read[word], correct[word]) for word in said | read}
+        words, (operations, said, heard) = self.aligned.words, self.aligned.columns.values
+        sides = said, heard, said[operations == CORRECT]
+        table = np.array([np.bincount(side, minlength=len(words)) for side in sides]).T.tolist()
+        return {w: WordCounts(*row) for w, row in zip(words, table, strict=True) if w and any(row)}
 
     def interval(self, seed: int = 0) -> tuple[float, float]:
         """The 95% bootstrap interval of the error rate, resampling whole utterances."""
-        rows = [(sentence.errors, len(sentence.reference)) for sentence in self.sentences]
-        # Drawing counts of each distinct row is the same as drawing rows, at a fixed cost.
-        kinds, repeats = np.unique(rows, axis=0, return_counts=True)
-        drawn = np.random.default_rng(seed).multinomial(len(rows), repeats / len(rows), RESAMPLES)
-        errors, words = (drawn @ kinds).T
-        low, high = np.percentile(100 * errors / words.clip(min=1), [2.5, 97.5])
-        return float(low), float(high)
+        if seed not in self._intervals:
+            aligned = self.aligned
+            self._intervals[seed] = bootstrap(aligned.errors, aligned.reference_lengths, seed)
+        return self._intervals[seed]
+
+    def cross_entropy(self, speaker: str | None = None) -> float | None:
+        """NIST's normalised cross entropy (NCE) of the confidences: 1 is perfect, 0 is useless.
+
+        It is None where all words are right, or all are wrong.
+        """
+        chosen = self.aligned.by_speaker[speaker] if speaker else slice(None)
+        correct, substituted, _, inserted = self.aligned.tallies[chosen].sum(axis=0).tolist()
+        if not correct or not (wrong := substituted + inserted):
+            return None
+        prior = sum(part * math.log(part / (correct + wrong)) for part in (correct, wrong))
+        return 1 - float(self._log_likelihoods[chosen].sum()) / prior
+
+    @cached_property
+    def _log_likelihoods(self) -> np.ndarray:
+        """For each sentence, of its words being right or wrong, given their confidences."""
+        rated = (pair for name in self.aligned.ids for pair in (self.confidences or {})[name])
+        sure = np.array([value for word, value in rated for _ in split_units(word, self.unit)])
+        sure = sure.clip(LEAST_CONFIDENCE, 1 - LEAST_CONFIDENCE)
+        columns = self.aligned.columns
+        operations, _, heard = columns.values
+        logs = np.log(np.where(operations[heard != 0] == CORRECT, sure, 1 - sure))
+        return np.bincount(columns.owners[heard != 0], logs, len(self.aligned))
 
 
 def percent(part: float, whole: float) -> float:
     return 100 * part / whole if whole else 0.0
 
 
-def count(sentences: Iterable[Sentence]) -> Counts:
-    paths = [sentence.operations for sentence in sentences]
-    correct, substituted, deleted, inserted = map(
-        "".join(paths).count, (CORRECT, SUBSTITUTION, DELETION, INSERTION)
-    )
-    return Counts(
-        sentences=len(paths),
-        words=correct + substituted + deleted,
-        correct=correct,
-        substitutions=substituted,
-        deletions=deleted,
-        insertions=inserted,
-        errors=substituted + deleted + inserted,
-        sentence_errors=sum(bool(path.strip(CORRECT)) for path in paths),
-    )
-
-
-def split_units(text: str, unit: Unit) -> list[str]:
-    """Letter case is ignored, as in sclite; all else is literal. Spaces are not characters."""
-    text = unicodedata.normalize("NFC", text.lower())
-    if unit == "char":
-        return list("".join(text.split()))
-    return spaced(text).split()
-
-
 def score(
-    references: Mapping[str, str],
-    hypotheses: Mapping[str, str],
+    references: Mapping[str, Transcript],
+    hypotheses: Mapping[str, Transcript],
     unit: Unit = "word",
     speakers: Mapping[str, str] | None = None,
+    sort: bool = True,
 ) -> Score:
     """Align every reference with the hypothesis of the same id.
 
@@ -181,19 +188,15 @@ def score(
     """
     if extra := sorted(hypotheses.keys() - references.keys()):
         raise LrkitError(f"there is no reference for {some(extra)}")
-    names = sorted(references)
-    pairs = [
-        (split_units(references[name], unit), split_units(hypotheses.get(name, ""), unit))
-        for name in names
-    ]
-    for name, (said, heard) in zip(names, pairs, strict=True):
-        if len(said) * len(heard) > MAX_CELLS:
-            raise LrkitError(f"{name} is too long to align ({len(said)} {unit}s); split it")
-    sentences = [
-        Sentence(name, (speakers or {}).get(name) or _speaker_of(name), *pair, operations)
-        for name, pair, operations in zip(names, pairs, align(pairs), strict=True)
-    ]
-    return Score(unit, sentences, [name for name in names if name not in hypotheses])
+    names, known = sorted(references) if sort else list(references), speakers or {}
+    aligned = align_transcripts(
+        names,
+        [known.get(name) or _speaker_of(name) for name in names],
+        [references[name] for name in names],
+        [hypotheses.get(name, "") for name in names],
+        unit,
+    )
+    return Score(unit, aligned, [name for name in names if name not in hypotheses])
 
 
 def _speaker_of(name: str) -> str:

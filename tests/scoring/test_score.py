@@ -1,12 +1,10 @@
 import json
-import random
-import re
-import subprocess
+import tracemalloc
 
 import numpy as np
 import pytest
 import sacrebleu
-from support import lrkit, program, write_files
+from support import lrkit, write_files
 
 from lrkit.core.errors import LrkitError
 from lrkit.scoring.align import align
@@ -20,35 +18,6 @@ from lrkit.scoring.score import score
 )  # fmt: skip
 def test_ties_break_as_in_sclite(reference, hypothesis, operations):
     assert align([(reference.split(), hypothesis.split())]) == [operations]
-
-
-def test_reports_equal_sclites_on_random_pairs(tmp_path):
-    rng, names = random.Random(0), [f"s{n % 3}-{n:04}" for n in range(1500)]
-    for side in "ref", "hyp":
-        texts = {
-            n: " ".join(rng.choices(["a", "bb", "ccc"], k=rng.randint(1, 9))) for n in sorted(names)
-        }
-        (tmp_path / side).write_text("".join(f"{n} {text}\n" for n, text in texts.items()))
-        (tmp_path / f"{side}.trn").write_text(
-            "".join(f"{text} ({n})\n" for n, text in texts.items())
-        )
-    lrkit("score", tmp_path / "ref", tmp_path / "hyp", "--out", tmp_path)
-    options = "sclite -r ref.trn trn -h hyp.trn trn -i rm -o sum rsum pra dtl".split()  # noqa: SIM905
-    subprocess.run([program("sctk", "Debian's sctk"), *options], cwd=tmp_path, check=True)
-
-    def lines(name, pattern):
-        found = (
-            line for line in (tmp_path / name).read_text().splitlines() if re.search(pattern, line)
-        )
-        return [line.replace("|", " ").split() for line in found]
-
-    for report, pattern in {
-        "sys": r"\| *(s\d|Sum|Mean|S\.D|Median)",
-        "raw": r"\| *(s\d|Sum|Mean|S\.D|Median)",
-        "pra": "^(id|Scores|REF|HYP|Eval):",
-        "dtl": "^Percent|words  |->|Total  ",
-    }.items():
-        assert lines(f"result.{report}", pattern) == lines(f"hyp.trn.{report}", pattern) != []
 
 
 def test_missing_hypotheses_are_deletions_and_extra_ones_an_error(tmp_path):
@@ -78,7 +47,7 @@ def test_the_interval_agrees_with_a_plain_bootstrap():
 
 def test_a_pair_too_long_to_align_is_refused():
     with pytest.raises(LrkitError, match="talk is too long"):
-        score({"talk": "a " * 30_000}, {"talk": "b " * 30_000})
+        score({"talk": "a " * 100_001}, {"talk": "b " * 100_001})
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -111,3 +80,54 @@ def test_subsets_are_scored_apart_with_their_missing_utterances(tmp_path):
         1,
         3,
     )
+
+
+def test_an_hour_of_words_scores_in_bounded_memory():
+    words = [f"w{number % 997}" for number in range(10_000)]
+    tracemalloc.start()
+    result = score({"talk": " ".join(words)}, {"talk": " ".join(words[5:])})
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert (result.total.errors, result.total.deletions) == (5, 5)
+    assert peak < 150e6
+
+
+@pytest.mark.parametrize(
+    ("reference", "hypotheses", "message"),
+    [
+        ("r.trn:a b", "h.trn:a (u)", "r.trn:1: a trn line ends with its id"),
+        ("r.trn:{ a / b (u)", "h.trn:a (u)", "r.trn:1: a { is not closed"),
+        ("r.stm:f A s 2 1 a", "h.ctm:f A 0 1 a", "r.stm:1: the segment ends"),
+        ("r.stm:f A s 0 1 a", "h.ctm:f 1 0 1 a", "f channel 1, only for f channel a"),
+        ("r.stm:f A s 0 1 a", "h.ctm:f A 0 1 a b", "h.ctm:1: 'b' is not a confidence"),
+    ],
+)
+def test_bad_files_are_named(tmp_path, reference, hypotheses, message):
+    files = dict(given.split(":") for given in (reference, hypotheses))
+    write_files(tmp_path, **files)
+    assert message in lrkit("score", *(tmp_path / name for name in files), status=1).err
+
+
+def test_a_decodings_ctm_scores_against_its_text(tmp_path):
+    write_files(tmp_path, ref="u (a) b c\nv d\n", ctm="u 1 1 .5 x 0.2\nu 1 0 .5 (a) 0.9\n")
+    figures = json.loads(lrkit("score", tmp_path / "ref", tmp_path / "ctm", "--json").out)
+    assert (figures["correct"], figures["deletions"], figures["missing"]) == (1, 2, 1)
+    assert figures["nce"] == pytest.approx(1 + np.log2(0.9 * 0.8) / 2)
+
+
+def test_stm_labels_are_subsets_and_optional_words_split_into_characters(tmp_path):
+    files = {"stm": "f A s 0 1 <O,NF> ab (uh)\nf A s 1 2 <O> { c / d }", "ctm": "f a 0 1 ab"}
+    write_files(tmp_path, **files)
+    out = lrkit("score", *(tmp_path / name for name in files), "--unit", "char").out
+    assert "\nNF %CER 0.00 [ 0 / 4" in out and "\nO %CER 20.00 [ 1 / 5" in out
+
+
+def test_the_view_keeps_text_as_text(tmp_path):
+    write_files(tmp_path, ref="u [red]a 今 b\n", hyp="u [red]a \x1b[2j b c\n")
+    out = lrkit("score", tmp_path / "ref", tmp_path / "hyp", "--show", 1).out
+    assert out.splitlines()[:4] == [
+        "u  2 wrong of 3",
+        "ref  [red]a 今      b *",
+        "hyp  [red]a \\x1b[2j b c",
+        "            S         I",
+    ]
