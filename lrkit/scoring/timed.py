@@ -129,7 +129,8 @@ def words_by_segment(
         grouped[segment.channel].append(segment)
     if extra := sorted(channels.keys() - grouped.keys()):
         unknown, known = ([" channel ".join(name) for name in side] for side in (extra, grouped))
-        raise LrkitError(f"there is no reference for {some(unknown)}, only for {some(known)}")
+        instead = f", only for {some(known)}" if known else ": the stm file has no segments"
+        raise LrkitError(f"there is no reference for {some(unknown)}{instead}")
     shares, ignored = {}, 0
     for channel, words in channels.items():
         last = 0

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from lrkit.core.errors import LrkitError
 from lrkit.core.files import read_lines
-from lrkit.scoring.markup import Markup, Transcript, parse
+from lrkit.scoring.markup import SIGNS, Markup, Transcript, parse
 
 
 def records(path: Path) -> Iterator[tuple[int, str]]:
@@ -28,7 +28,7 @@ def read_trn(path: Path, markup: Markup) -> dict[str, Transcript]:
             raise LrkitError(
                 f"{path}:{number}: a trn line ends with its id, as in `set red (s1-a)`"
             )
-        transcript = parse_at(path, number, text, markup)
+        transcript = parse_at(path, number, text, markup) if SIGNS.search(text) else text.strip()
         if transcripts.setdefault(name, transcript) != transcript:
             raise LrkitError(f"{path}:{number}: {name} occurs twice, with different words")
     return transcripts

@@ -3,7 +3,7 @@
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import chain, count
+from itertools import chain, count, islice
 from typing import Literal
 
 import numpy as np
@@ -13,6 +13,7 @@ from lrkit.text.words import spaced
 
 Unit = Literal["word", "char"]
 Vocabulary = dict[str, int]
+SENTENCES_AT_ONCE = 200
 
 
 def split_units(text: str, unit: Unit) -> list[str]:
@@ -29,12 +30,11 @@ def new_vocabulary() -> Vocabulary:
 
 
 def numbered(sentences: Iterable[Sequence[str]], vocabulary: Vocabulary) -> Ragged:
-    lengths: list[int] = []
-
-    def measured(words: Sequence[str]) -> Sequence[str]:
-        lengths.append(len(words))
-        return words
-
-    words = chain.from_iterable(map(measured, sentences))
-    numbers = np.fromiter(map(vocabulary.__getitem__, words), np.int32)
-    return Ragged(numbers, np.array(lengths, np.int64))
+    numbers, lengths, remaining = [np.zeros(0, np.int32)], [], iter(sentences)
+    # All the words of a large test set, as strings, would take gigabytes.
+    while some := list(islice(remaining, SENTENCES_AT_ONCE)):
+        sizes = list(map(len, some))
+        words = chain.from_iterable(some)
+        numbers.append(np.fromiter(map(vocabulary.__getitem__, words), np.int32, sum(sizes)))
+        lengths += sizes
+    return Ragged(np.concatenate(numbers), np.array(lengths, np.int64))
