@@ -1,6 +1,6 @@
 """The feature store's two forms at 96x96 grey: size, speed of reading, and dev WER.
 
-    python benchmarks/store.py DATA WORK [--seeds 6]
+    python benchmarks/store.py DATA WORK [--seeds 4]
 
 DATA has the data directories train and dev. For each seed, one `lite` recogniser is trained on
 each form, and decodes the dev set in both without an LM. What is finished in WORK is reused.
@@ -91,7 +91,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("data", type=Path)
     parser.add_argument("work", type=Path)
-    parser.add_argument("--seeds", type=int, default=6, help="fewer than 2 for no training")
+    parser.add_argument("--seeds", type=int, default=4, help="fewer than 2 for no training")
     options = parser.parse_args()
     store_both_forms(options.data, options.work)
     compare_reading(options.work)

@@ -5,13 +5,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 
-from lrkit.core.errors import UsageError
+from lrkit.core.errors import UsageError, some
 from lrkit.core.log import log
 from lrkit.inference.conditions import AS_RECORDED, Conditions
 from lrkit.inference.decoding_dir import N_BEST, WORD_TIMES, Decoding, Tables
 from lrkit.inference.network import TrainedRecognizer
 from lrkit.inference.searcher import Searcher
-from lrkit.inference.setups import Choice, StoredSetups
+from lrkit.inference.setups import Choice, Language, StoredSetups
 from lrkit.inference.timing import time_words
 from lrkit.scoring.files import HYPOTHESES
 from lrkit.search.hypothesis import Result
@@ -44,21 +44,24 @@ def decode(
         lm, grammar, second_lm, lexicon, hot_words
     )
     settings = settings.replace(**changes)
-    if n_best > settings.beam:
-        raise UsageError(f"--nbest {n_best} needs a --beam of at least that, not {settings.beam}")
+    _refuse_idle_options(changes, settings, language, n_best)
 
     def read() -> Tables:
         searcher = Searcher(model, language)
         searcher.check(settings)
         texts, timed, listed = {}, list[str](), list[str]()
+        unfit: list[str] = []
         encodings = model.encode_all(features, "decoding", conditions)
         for name, encoding, results in searcher.search_all(
             encodings, settings, None if n_best else 1
         ):
             texts[name] = searcher.text(results)
+            unfit += [] if results else [name]
             words = time_words(model, encoding, results[0].tokens) if results else []
             timed += [word.ctm_line(name) for word in words]
             listed += islice(_entries(name, results, model.tokenizer, settings), n_best)
+        if unfit:
+            log.warning("the grammar and lexicon allow nothing that fits %s", some(unfit))
         return {HYPOTHESES: texts, WORD_TIMES: timed, **({N_BEST: listed} if n_best else {})}
 
     with Decoding.open(model.files, features, out, conditions.suffix) as decoding:
@@ -68,6 +71,22 @@ def decode(
         outputs = [HYPOTHESES, WORD_TIMES, *[N_BEST] * bool(n_best)]
         decoding.update(read, how | {"hot_words": language.hot_words}, outputs, language.key, used)
     return decoding.path
+
+
+def _refuse_idle_options(
+    changes: Mapping[str, object], settings: SearchSettings, language: Language, n_best: int
+) -> None:
+    if n_best > (most := 1 if settings.method == "greedy" else settings.beam):
+        raise UsageError(f"--nbest {n_best}: this search keeps {most}; give a wider --beam")
+    for name, needs, has in (
+        ("token_beam", "--search ctc", settings.method == "ctc"),
+        ("threshold", "--search ctc", settings.method == "ctc"),
+        ("as_espnet", "--search joint", settings.method == "joint"),
+        ("second_lm_weight", "--second-lm", language.second_lm),
+        ("hot_word_bonus", "--hot-word", language.hot_words),
+    ):
+        if changes.get(name) and not has:
+            raise UsageError(f"--{name.replace('_', '-')} changes nothing without {needs}")
 
 
 def _entries(

@@ -39,11 +39,12 @@ def load_scorers(model: TrainedRecognizer, language: Language) -> dict[str, Scor
 def _load_lm(model: TrainedRecognizer, path: Path, lexicon: set[str], hot: set[str]) -> Scorer:
     if not path.is_dir():
         from lrkit.lm.ngram import Ngram
-        from lrkit.lm.ngram_scorer import NgramScorer
+        from lrkit.lm.ngram_scorer import NgramScorer, UnlistedNgramScorer
 
-        return NgramScorer(
-            Ngram(path), model.tokenizer, model.files.card.common_words, lexicon, hot
-        )
+        ngram, common_words = Ngram(path), model.files.card.common_words
+        if not ngram.vocabulary:
+            return UnlistedNgramScorer(ngram, model.tokenizer, common_words)
+        return NgramScorer(ngram, model.tokenizer, common_words, lexicon, hot)
     files = ModelDir(path)
     network = files.load("language_model").to(model.device)
     assert isinstance(network, LanguageModel)

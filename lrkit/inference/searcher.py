@@ -33,7 +33,9 @@ class Searcher:
         if settings.method != "joint" and not self._model.members[0].ctc_output:
             raise UsageError(f"{self._model.files.path} has no CTC head; use --search joint")
         if settings.method == "greedy" and self.language:
-            raise UsageError("greedy search takes no LM, grammar or words; add --lm none")
+            raise UsageError(
+                "greedy search takes no LM, grammar or words; drop them, or use --search ctc"
+            )
 
     def best_text(self, encoding: Encoding, settings: SearchSettings) -> str:
         return self.text(self.search([encoding], settings, 1)[0])
@@ -108,7 +110,7 @@ class Searcher:
             [encoding.ctc[0] for encoding in encodings],
             self._panel(settings, encodings, without="ctc"),
             settings.beam,
-            token_beam=settings.token_beam,
+            token_beam=None if self.language.grammar else settings.token_beam,
             threshold=settings.threshold or float("inf"),
             rank=settings.normalise,
             most=most,

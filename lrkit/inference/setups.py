@@ -102,6 +102,13 @@ class StoredSetups:
         names = self.index.lm, self.index.grammar, self.index.second_lm
         return Language.of(*(name and self._directory / name for name in names))
 
+    def language(self, lm: Choice, grammar: Choice, second_lm: Choice) -> Language:
+        """An LM or a grammar replaces all of the stored default; a second LM only its own part."""
+        if lm is not None or grammar is not None:
+            return Language.of(lm, grammar, second_lm)
+        default = self.default
+        return default if second_lm is None else Language.of(default.lm, default.grammar, second_lm)
+
     def choose(
         self,
         lm: Choice,
@@ -110,9 +117,8 @@ class StoredSetups:
         lexicon: Choice = None,
         hot_words: Sequence[str] = (),
     ) -> tuple[Language, SearchSettings]:
-        """The stored default unless an LM or grammar is given, with any settings tuned for it."""
-        given = lm, grammar, second_lm
-        language = self.default if given == (None, None, None) else Language.of(*given)
+        """The language, with any settings that were tuned for it."""
+        language = self.language(lm, grammar, second_lm)
         tuned = self.index.tuned.get(language.key)
         language = language.with_words(lexicon, hot_words)
         return language, language.adapt(tuned.search if tuned else self._model.config.search)

@@ -13,7 +13,7 @@ from lrkit.experiment.config import load_config
 from lrkit.experiment.model_dir import CONFIG
 from lrkit.inference.network import Encoding, TrainedRecognizer
 from lrkit.inference.searcher import Searcher
-from lrkit.inference.setups import Choice, Language, StoredSetups, Tuned
+from lrkit.inference.setups import Choice, StoredSetups, Tuned
 from lrkit.scoring.score import Counts, score
 from lrkit.search.hypothesis import Result
 from lrkit.search.settings import SearchSettings
@@ -59,8 +59,7 @@ def tune(
             model.files.write_config(model.config.replace(tta=config.tta))
         tuned_on = fingerprint(features.fingerprint, config.search.plain(), config.tta.plain())
         encodings = cache(lambda: dict(model.encode_all(features, "encoding")))
-        chosen = [Language.of(lm, grammar, second_lm) for lm in lms or [None]]
-        languages, results = chosen if lms or grammar or second_lm else [stored.default], {}
+        languages, results = [stored.language(lm, grammar, second_lm) for lm in lms or [None]], {}
         for language in languages:
             tuned = stored.index.tuned.get(language.key)
             if not tuned or tuned.tuned_on != tuned_on:

@@ -13,7 +13,7 @@ def spell_hot_words(
 ) -> set[str]:
     spelled = {phrase: normalize(phrase) for phrase in phrases}
     for phrase, text in spelled.items():
-        if not text or UNKNOWN in tokenizer.encode(text):
+        if not text or any(UNKNOWN in tokenizer.encode(word) for word in text.split()):
             raise UsageError(f"--hot-word '{phrase}': the model has no tokens to write it")
     return set(spelled.values())
 
@@ -35,7 +35,7 @@ class HotWordScorer(AutomatonScorer):
         ]
         most_words = max(len(f"x{text}x".split()) for text in self._spellings)
         most_phrases = max(sum(map(phrase.endswith, self._phrases)) for phrase in self._phrases)
-        super().__init__(" ", float(max(most_words - 1, 1) * most_phrases))
+        super().__init__(" ", (most_words - 1) * most_phrases + 1.0)  # and the start of another
 
     def step(self, place: str, token: int) -> tuple[float, str]:
         text, said = place, 0

@@ -17,8 +17,7 @@ from lrkit.text.words import spaced
 def read_lexicon(path: Path, normalize: Callable[[str], str], tokenizer: Tokenizer) -> set[str]:
     """The first field of each line. A spelling or pronunciation may follow it."""
     words = set(normalize(" ".join(line.split()[0] for _, line in read_lines(path))).split())
-    letters = set("".join(tokenizer.spellings[UNKNOWN + 1 :]))
-    unwritten = sorted(word for word in words if not letters.issuperset(word))
+    unwritten = sorted(word for word in words if UNKNOWN in tokenizer.encode(word))
     if len(unwritten) == len(words):
         raise LrkitError(f"{path}: expected words that the model can write, one on each line")
     if unwritten:

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
 from itertools import repeat
 from pathlib import Path
 from typing import Any
@@ -68,6 +69,7 @@ class Ngram:
         list(map(self._model.BaseScore, contexts, words, after))
         return after
 
+    @cached_property
     def vocabulary(self) -> list[str]:
         return read_vocabulary(self.path)
 

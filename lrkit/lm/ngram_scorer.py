@@ -3,17 +3,64 @@
 import math
 from collections.abc import Callable, Collection, Sequence
 from itertools import count, repeat
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from lrkit.lm.automaton import AutomatonScorer
 from lrkit.lm.memo import ABSENT, Memo
 from lrkit.lm.ngram import Ngram
 from lrkit.lm.spelling import ROOT, WordTree
 from lrkit.models.scorer import Scorer, State
-from lrkit.text.tokens import BLANK, SPECIAL_TOKENS, Tokenizer
+from lrkit.text.tokens import BLANK, END, SPECIAL_TOKENS, Tokenizer
 
 MOST_REMEMBERED = 4_000_000
+RAREST_HOT_WORD = -15.0
+"""For an LM without <unk>, to which KenLM gives -230."""
+
+
+class Reading(NamedTuple):
+    """How a model's tokens make an n-gram's words."""
+
+    spellings: list[str]
+    as_written: Callable[[str], str]
+    letter_cost: float
+    """An unknown word pays for its letters too, or running words together would be cheap."""
+    of_tokens: bool
+
+    @classmethod
+    def of(cls, ngram: Ngram, tokenizer: Tokenizer, common_words: Sequence[str]) -> "Reading":
+        space: Callable[[str], str] = str
+        if of_tokens := ngram.counts_tokens(tokenizer.tokens):  # each token is then a word to it
+            common_words = tokenizer.tokens[len(SPECIAL_TOKENS) :]
+            tokenizer = Tokenizer("word", tokenizer.tokens)
+        else:
+            space = ngram.matching_spaces(common_words)
+        recase = ngram.matching_case(space(" ".join(common_words)).split())
+
+        def as_written(text: str) -> str:
+            return recase(space(text))
+
+        letters = len(set("".join(tokenizer.spellings)))
+        letter_cost = 0.0 if tokenizer.unit == "word" else math.log(letters)
+        return cls([*map(as_written, tokenizer.spellings)], as_written, letter_cost, of_tokens)
+
+
+class UnlistedNgramScorer(AutomatonScorer):
+    """For a binary that does not list its words. A place is a context and the word so far."""
+
+    def __init__(self, ngram: Ngram, tokenizer: Tokenizer, common_words: Sequence[str]):
+        self._ngram, self._reading = ngram, Reading.of(ngram, tokenizer, common_words)
+        super().__init__((ngram.start(), ""), 0.0)
+
+    def step(self, place: tuple[Any, str], token: int) -> tuple[float, tuple[Any, str]]:
+        (context, partial), total = place, 0.0
+        spelling = " </s> " if token == END else self._reading.spellings[token]
+        *complete, partial = (partial + spelling).split(" ")
+        for word in filter(None, complete):
+            score, context = self._ngram.score(context, word)
+            total += score - (word not in self._ngram) * self._reading.letter_cost * len(word)
+        return total, (context, partial)
 
 
 class NgramScorer(Scorer):
@@ -32,25 +79,17 @@ class NgramScorer(Scorer):
         lexicon: Collection[str] = (),
         hot_words: Collection[str] = (),
     ):
-        space: Callable[[str], str] = str
-        if of_tokens := ngram.counts_tokens(tokenizer.tokens):  # each token is then a word to it
-            common_words = tokenizer.tokens[len(SPECIAL_TOKENS) :]
-            tokenizer = Tokenizer("word", tokenizer.tokens)
-        else:
-            space = ngram.matching_spaces(common_words)
-        recase = ngram.matching_case(space(" ".join(common_words)).split())
-        spellings = [recase(space(text)) for text in tokenizer.spellings]
-        # An unknown word pays for its letters too, or running words together would be cheap.
-        letters = len(set("".join(tokenizer.spellings)))
-        letter_cost = 0.0 if tokenizer.unit == "word" else math.log(letters)
+        spellings, as_written, letter_cost, of_tokens = Reading.of(ngram, tokenizer, common_words)
         self.keeps_to = () if of_tokens else lexicon
         allowed, free = (
-            set() if of_tokens else set(recase(space(" ".join(phrases))).split())
+            set() if of_tokens else set(as_written(" ".join(phrases)).split())
             for phrases in (lexicon, hot_words)
         )
-        known = sorted(free.union(allowed or ngram.vocabulary()))
+        known = sorted(free.union(allowed or ngram.vocabulary))
         self._ngram, self._words = ngram, [*known, "<unk>", "</s>"]
-        costs = [0 if word in ngram or word in free else letter_cost * len(word) for word in known]
+        (unknown,) = ngram.scores([ngram.no_context()], ["<unk>"])
+        lift = min(unknown - RAREST_HOT_WORD, 0)
+        costs = [0 if w in ngram else lift if w in free else letter_cost * len(w) for w in known]
         self._costs = np.array([*costs, 0, 0])
         promises = ngram.scores(repeat(ngram.no_context()), self._words[:-1]) - self._costs[:-1]
         self._tree = WordTree(spellings, known, promises, np.inf if self.keeps_to else letter_cost)

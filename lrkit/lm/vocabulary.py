@@ -9,8 +9,6 @@ from itertools import dropwhile, islice, takewhile
 from pathlib import Path
 from typing import Any
 
-from lrkit.core.errors import LrkitError
-
 OPENERS: dict[bytes, Callable[..., Any]] = {
     b"\x1f\x8b": gzip.open,
     b"BZ": bz2.open,
@@ -21,7 +19,7 @@ MARKERS = {b"<s>", b"</s>", b"<unk>", b"<UNK>"}
 
 
 def read_vocabulary(path: Path) -> list[str]:
-    """Of a file that KenLM has read without complaint."""
+    """Of a file that KenLM has read without complaint. `build_binary -v` leaves them out."""
     with path.open("rb") as file:
         head = file.read(len(BINARY_MARK))
     words = _of_binary(path) if head == BINARY_MARK else _of_arpa(path, OPENERS.get(head[:2], open))
@@ -38,6 +36,5 @@ def _of_arpa(path: Path, opener: Callable[..., Any]) -> list[bytes]:
 def _of_binary(path: Path) -> list[bytes]:
     """They end the file, <unk> first, each with a zero after it."""
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-        if (start := content.rfind(b"<unk>\0")) < 0:
-            raise LrkitError(f"{path}: it does not list its words; run build_binary without -v")
-        return content[start:].split(b"\0")[:-1]
+        start = content.rfind(b"<unk>\0")
+        return content[start:].split(b"\0")[:-1] if start >= 0 else []

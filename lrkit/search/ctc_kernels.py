@@ -186,7 +186,7 @@ def select(
             for n in range(size):
                 ties -= totals[n] > floor
         for n in range(size):
-            if totals[n] < floor or (totals[n] == floor and ties == 0):
+            if not (totals[n] > floor or (totals[n] == floor and ties)):  # true for NaN too
                 continue
             ties -= totals[n] == floor
             if n < staying:

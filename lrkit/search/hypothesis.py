@@ -9,8 +9,8 @@ import numpy as np
 from lrkit.models.scorer import Scorer, State
 from lrkit.text.tokens import END
 
-LARGEST_GAIN = 80
-"""Whose exponential fits in 32 bits."""
+SMALLEST_GAIN, LARGEST_GAIN = -600, 80
+"""The CTC search works with their exponentials, in 64 and in 32 bits."""
 
 Rank = Callable[[np.ndarray, np.ndarray], np.ndarray]
 """From total scores and lengths to what results are ordered by."""
@@ -65,7 +65,11 @@ class Panel:
                 self._factors = np.exp(np.minimum(weight * state.bounds, LARGEST_GAIN))
                 self._factors[:, END] = self._factors.max(1)
             kinds = state.kinds
-        return np.exp(gains), self._factors, np.zeros(len(gains), int) if kinds is None else kinds
+        return (
+            np.exp(gains.clip(SMALLEST_GAIN, LARGEST_GAIN)),
+            self._factors,
+            np.zeros(len(gains), int) if kinds is None else kinds,
+        )
 
     def gains(self, beam: Beam, rows: np.ndarray, tokens: np.ndarray) -> np.ndarray:
         """(scorers, pairs): the weighted scores of these next tokens."""

@@ -27,7 +27,7 @@ def joint_search(
     Every hypothesis may end at every step. `as_espnet` makes ending compete for the beam instead,
     and prunes and stops as ESPnet's BatchBeamSearch does.
     """
-    search = _Search(panel, beam, np.array(max_lengths))
+    search = _Search(panel, beam, np.array(max_lengths), rank)
     step = search.step_as_espnet if as_espnet else search.step
     while len(search.owners):
         step()
@@ -43,9 +43,9 @@ def _best_first(results: list[Result], rank: Rank) -> list[Result]:
 
 
 class _Search:
-    def __init__(self, panel: Panel, width: int, max_lengths: np.ndarray):
+    def __init__(self, panel: Panel, width: int, max_lengths: np.ndarray, rank: Rank):
         self._panel, self._width, self._max_lengths = panel, width, max_lengths
-        count = len(max_lengths)
+        count, self._rank = len(max_lengths), rank
         self._beam: Beam = panel.start(count)
         self.owners, self._tokens = np.arange(count), np.zeros((count, 0), int)
         self.results: list[list[Result]] = [[] for _ in range(count)]
@@ -121,6 +121,10 @@ class _Search:
         for owner, tokens, own in zip(self.owners[rows], spoken.tolist(), shares, strict=True):
             if (result := self._panel.result(tokens, own)).score > -np.inf:
                 self.results[owner].append(result)
+                if len(self.results[owner]) > 3 * self._width:
+                    self.results[owner] = _best_first(self.results[owner], self._rank)[
+                        : self._width
+                    ]
                 self._ended[owner, len(tokens)] = max(self._ended[owner, len(tokens)], result.score)
 
     def _extend(self, rows: np.ndarray, tokens: np.ndarray, gains: np.ndarray) -> None:

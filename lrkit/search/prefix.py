@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from lrkit.core.errors import UsageError
 from lrkit.search.ctc_kernels import IN_BLANK, IN_TOKEN, LENGTH, NODE, propose, select
-from lrkit.search.hypothesis import Panel, Rank, Result, by_total
+from lrkit.search.hypothesis import LARGEST_GAIN, Panel, Rank, Result, by_total
 from lrkit.text.tokens import BLANK, END
 
 NO_NODE = -1
@@ -66,8 +67,13 @@ class _Search:
             *self._offers,
         )  # fmt: skip
         gains = panel.gains(beam, rows[: offer_starts[-1]], tokens[: offer_starts[-1]])
+        if (totals := gains.sum(0)).max(initial=0) > LARGEST_GAIN:
+            raise UsageError(
+                f"a token gains {totals.max():.0f}, and the CTC search allows {LARGEST_GAIN}; "
+                "lower the bonus or the LM weight"
+            )
         self._starts, self._prefixes, self._masses, steps, self._node_count = select(
-            self._starts, self._prefixes, stayed, offer_starts, *self._offers, np.exp(gains.sum(0)),
+            self._starts, self._prefixes, stayed, offer_starts, *self._offers, np.exp(totals),
             gains, self._width, self._reach, self._scales, self._nodes, self._node_count,
         )  # fmt: skip
         self._beam, self.time = panel.extend(beam, *steps), self.time + 1

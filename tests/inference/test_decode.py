@@ -233,7 +233,10 @@ def test_an_lm_of_weight_0_is_no_lm_and_its_lexicon_still_holds(work, search):
 
 
 def test_a_hot_word_is_favoured_on_top_of_the_stored_set_up(work):
-    lrkit("tune", *MODEL, "--lm", "lm.arpa", "--second-lm", "exp/lite/lm_lstm")
+    lrkit("tune", *MODEL, "--lm", "lm.arpa")
+    lrkit("tune", *MODEL, "--second-lm", "exp/lite/lm_lstm")
+    assert len(list(work.glob("exp/lite/decoding/*lm-*"))) == 2
+    assert "without --hot-word" in lrkit("decode", *MODEL, "--hot-word-bonus", 1, status=2).err
     word = (work / "exp/lite/tokens.txt").read_text().split()[2]
     assert "second LM exp/lite/decoding/second_lm-" in lrkit("decode", *MODEL).err
     before = TEXT.read_text().count(word)

@@ -12,11 +12,12 @@ import pytest
 import torch
 from support import lrkit, program, random_log_posteriors, sentence_score, write_files
 
+from lrkit.core.errors import UsageError
 from lrkit.lm.hot_words import HotWordScorer
 from lrkit.lm.lexicon import LexiconScorer
 from lrkit.lm.lstm import LstmScorer
 from lrkit.lm.ngram import Ngram
-from lrkit.lm.ngram_scorer import NgramScorer
+from lrkit.lm.ngram_scorer import NgramScorer, UnlistedNgramScorer
 from lrkit.models.language_model import LanguageModel, LstmSettings
 from lrkit.search.basic_scorers import LengthBonus, OneForEach
 from lrkit.search.hypothesis import Panel
@@ -210,3 +211,28 @@ def test_a_hot_word_that_the_lm_lacks_pays_only_for_being_unknown(tmp_path):
     scorer = NgramScorer(ngram, tokenizer, ["a"], hot_words=["a bbba"])
     expected = reference.score("b bbba") * math.log(10)
     assert sentence_score(scorer, tokenizer.encode("b bbba")) == pytest.approx(expected, abs=1e-4)
+
+
+def test_a_binary_without_its_words_scores_the_same(tmp_path):
+    tokenizer, (_, ngram) = tokenizer_of("subwords"), build_lm(tmp_path, TEXT)
+    tool = program("build_binary", "KenLM (utils/references.sh builds it)")
+    subprocess.run([tool, "-v", ngram.path, tmp_path / "bare"], check=True, capture_output=True)
+    bare = Ngram(tmp_path / "bare")
+    assert not bare.vocabulary
+    scorers = NgramScorer(ngram, tokenizer, ["a"]), UnlistedNgramScorer(bare, tokenizer, ["a"])
+    for tokens in np.random.default_rng(0).integers(2, 5, (10, 6)):
+        listed, unlisted = (sentence_score(scorer, tokens) for scorer in scorers)
+        assert listed == pytest.approx(unlisted, abs=1e-4)
+
+
+def test_one_token_can_end_a_hot_word_and_begin_another():
+    scorer = HotWordScorer(["a", "bab"], tokenizer_of("subwords"))
+    assert sentence_score(scorer, [2, 4, 3]) == pytest.approx(2)  # it checks the bounds too
+
+
+def test_extreme_weights_and_nan_do_no_harm():
+    frames = posteriors(np.random.default_rng(0), 9)
+    with pytest.raises(UsageError, match="gains 710"):
+        search("ctc", [frames], {"length": (1, LengthBonus(710))}, 3)
+    assert search("ctc", [frames], {"length": (1, LengthBonus(-1e4))}, 3)[0][0].tokens == ()
+    assert search("ctc", [frames * np.nan], {}, 3) == [[]]
