@@ -49,12 +49,9 @@ def decode(
     def read() -> Tables:
         searcher = Searcher(model, language)
         searcher.check(settings)
-        texts, timed, listed = {}, list[str](), list[str]()
-        unfit: list[str] = []
-        encodings = model.encode_all(features, "decoding", conditions)
-        for name, encoding, results in searcher.search_all(
-            encodings, settings, None if n_best else 1
-        ):
+        texts, timed, listed, unfit = {}, list[str](), list[str](), list[str]()
+        encodings, most = model.encode_all(features, "decoding", conditions), None if n_best else 1
+        for name, encoding, results in searcher.search_all(encodings, settings, most):
             texts[name] = searcher.text(results)
             unfit += [] if results else [name]
             words = time_words(model, encoding, results[0].tokens) if results else []

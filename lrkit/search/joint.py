@@ -35,10 +35,8 @@ def joint_search(
 
 
 def _best_first(results: list[Result], rank: Rank) -> list[Result]:
-    scores, lengths = (
-        np.array([r.score for r in results]),
-        np.array([len(r.tokens) for r in results]),
-    )
+    scores = np.array([result.score for result in results])
+    lengths = np.array([len(result.tokens) for result in results])
     return [results[n] for n in np.argsort(-rank(scores, lengths), kind="stable")]
 
 
@@ -110,9 +108,8 @@ class _Search:
         totals = self._beam.shares.sum(0)[rows] + gains.sum(0)
         order = np.flatnonzero(totals >= floors[owners])
         order = order[np.lexsort((-totals[order], owners[order]))]
-        order = order[
-            np.arange(len(order)) - np.searchsorted(owners[order], owners[order]) < self._width
-        ]
+        ranks = np.arange(len(order)) - np.searchsorted(owners[order], owners[order])
+        order = order[ranks < self._width]
         return rows[order], tokens[order], gains[:, order], totals[order]
 
     def _finish(self, rows: np.ndarray, gains: np.ndarray, last: np.ndarray | None = None) -> None:
@@ -120,11 +117,9 @@ class _Search:
         shares = (self._beam.shares[:, rows] + gains).T
         for owner, tokens, own in zip(self.owners[rows], spoken.tolist(), shares, strict=True):
             if (result := self._panel.result(tokens, own)).score > -np.inf:
-                self.results[owner].append(result)
-                if len(self.results[owner]) > 3 * self._width:
-                    self.results[owner] = _best_first(self.results[owner], self._rank)[
-                        : self._width
-                    ]
+                (kept := self.results[owner]).append(result)
+                if len(kept) > 3 * self._width:
+                    kept[:] = _best_first(kept, self._rank)[: self._width]
                 self._ended[owner, len(tokens)] = max(self._ended[owner, len(tokens)], result.score)
 
     def _extend(self, rows: np.ndarray, tokens: np.ndarray, gains: np.ndarray) -> None:
@@ -136,8 +131,6 @@ class _Search:
 def _highest(values: np.ndarray, count: int) -> np.ndarray:
     """Where they are, in no order. Selection is slow among equal values, so it skips -inf."""
     possible = np.flatnonzero(values > -np.inf)
-    return (
-        possible[np.argpartition(values[possible], -count)[-count:]]
-        if len(possible) > count
-        else possible
-    )
+    if len(possible) <= count:
+        return possible
+    return possible[np.argpartition(values[possible], -count)[-count:]]
