@@ -58,7 +58,7 @@ read_options() {
   recall "$work/.options" store
   [[ -z $changed || $stage -le 2 ]] || die "--store differs from before; run from --stage 2"
   recall "$work/.options" lm_text
-  if [[ $stage -ge 6 && (-n $changed || $stage == 6) ]] && lm_text_is_new; then
+  if [[ $stage -ge 6 && (-n $changed || $stage == 6) && -e $exp/lm_lstm ]] && lm_text_is_new; then
     die "--lm-text differs from what made the language models of $exp; run from --stage 5"
   fi
   recall "$exp/.options" "${experiment_options[@]}"

@@ -63,7 +63,7 @@ class InMemory(TrainedRecognizer):
             for sense, x in self.features.clip(example.transcript.utterance).items()
         }
         self.task.network.eval()
-        return Searcher(self, Language()).search(self.encode(clip), self.config.search)
+        return Searcher(self, Language()).search([self.encode(clip)], self.config.search)[0]
 
 
 @pytest.mark.parametrize("name", PUBLISHED)
