@@ -1,10 +1,11 @@
 #!/usr/bin/env bash
-# Installs ESPnet's search, and builds KenLM's lmplz and build_binary in .references/bin, for tests
-# to compare with.
+# Installs the test tools and ESPnet's search in .venv, and builds KenLM's lmplz and build_binary in
+# .references/bin, for tests to compare with.
 # Needs cmake and Boost (program-options, system, thread, test).
 set -euo pipefail
 cd "$(dirname "$0")/.."
-python=${PYTHON:-.venv/bin/python}
+bash utils/setup.sh --dev
+python=.venv/bin/python
 # Its search needs few of its dependencies.
 "$python" -m pip install --quiet typeguard packaging
 "$python" -m pip install --quiet --no-deps espnet==202511
