@@ -14,11 +14,10 @@ from pathlib import Path
 import numpy as np
 import torch
 from espnet_peer import copy_decoder, random_decoder, search_with_espnet, search_with_lrkit
-from search_inputs import print_header, print_row, real_task, spiky_posteriors
+from search_inputs import error_rate, print_header, print_row, real_task, spiky_posteriors
 
 from lrkit.core.jobs import chunks
 from lrkit.inference.searcher import BATCH_ROW_STEPS
-from lrkit.scoring.score import score
 
 CTC_WEIGHT, SPOKEN = 0.3, np.arange(2, 12)
 USUAL, AUTO_AVSR = (6, 256, 4, 2048), (6, 768, 12, 3072)
@@ -69,14 +68,10 @@ def compare(name, beam, decoder, utterances, said, spell):
     own, other = middle - began, time.process_time() - middle
     pairs = [pair for a, b in zip(ours, theirs, strict=True) for pair in zip(a, b, strict=True)]
     same = [abs(a[1] - b[1]) for a, b in pairs if a[0] == b[0]]
-    references = {f"s-{n}": text for n, text in enumerate(said)}
-    rates = (
-        score(references, {f"s-{n}": spell(best[0][0]) for n, best in enumerate(lists)})
-        for lists in (ours, theirs)
-    )
+    rates = (error_rate(said, [spell(best[0][0]) for best in lists]) for lists in (ours, theirs))
     print_row(
         name, beam, f"{1000 * own / len(said):,.0f} / {1000 * other / len(said):,.0f}",
-        f"**{other / own:.1f}**", " / ".join(f"{rate.total.error_rate:.1f}" for rate in rates),
+        f"**{other / own:.1f}**", " / ".join(f"{rate:.1f}" for rate in rates),
         f"{len(same)} of {len(pairs)}", f"{max(same):.0e}",
     )  # fmt: skip
 

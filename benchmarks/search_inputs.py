@@ -32,11 +32,12 @@ class Task(NamedTuple):
     posteriors: list[np.ndarray]
 
     def error_rate(self, read):
-        return score(dict(enumerate_text(self.said)), dict(enumerate_text(read))).total.error_rate
+        return error_rate(self.said, read)
 
 
-def enumerate_text(texts):
-    return ((f"s-{number}", text) for number, text in enumerate(texts))
+def error_rate(said, read):
+    references, hypotheses = ({f"s-{n}": text for n, text in enumerate(x)} for x in (said, read))
+    return score(references, hypotheses).total.error_rate
 
 
 @cache

@@ -106,5 +106,5 @@ def _require_free(out: Path, overwrite: bool) -> None:
 
 def _warn_of_unknown_words(model: TrainedRecognizer, texts: Sequence[str]) -> None:
     words = dict.fromkeys(w for text in texts for w in model.config.text.normalize(text).split())
-    if unknown := [word for word in words if UNKNOWN in model.tokenizer.encode(word)]:
+    if unknown := [word for word in words if not model.tokenizer.can_write(word)]:
         log.warning("%s cannot spell %s, so their times are rough", model.files.path, some(unknown))

@@ -50,10 +50,7 @@ class Decoding:
         subsets = {u.id: u.subset for u in utterances if u.subset}
         known = {SPEAKERS: speakers, REFERENCE: features.references(self.model.config.text)}
         known = {name: table for name, table in (known | {SUBSETS: subsets}).items() if table}
-        groups = [speakers, subsets] if subsets else [speakers]
-        inputs = fingerprint(
-            self.model.fingerprint, features.fingerprint, language_key, how, *groups
-        )
+        inputs = fingerprint(self.model.fingerprint, features.fingerprint, language_key, how, known)
         stamp = Stamp(out / ".stamp", inputs, [out / name for name in (*outputs, *known)])
         if stamp.is_current():
             (out / HYPOTHESES).touch()  # `lrkit score` takes the newest

@@ -15,7 +15,7 @@ from lrkit.lm.ngram import Ngram
 from lrkit.tasks.language_modelling import LanguageTask
 from lrkit.tasks.transcripts import commonest_words
 from lrkit.text.normalize import TextSettings
-from lrkit.text.tokens import UNKNOWN, WORD_START
+from lrkit.text.tokens import WORD_START
 from lrkit.text.words import is_unsegmented, spaced
 
 
@@ -70,9 +70,9 @@ def _by_ngram(path: Path, sentences: list[str]) -> Perplexity:
 
 def _by_lstm(path: Path, sentences: list[str], device: str) -> tuple[float, int]:
     files = ModelDir(path)
-    network, encode = files.load("language_model").to(choose_device(device)), files.tokenizer.encode
-    tokens = [encode(sentence) for sentence in sentences]
+    network, tokenizer = files.load("language_model").to(choose_device(device)), files.tokenizer
+    tokens = [tokenizer.encode(sentence) for sentence in sentences]
     with torch.no_grad():
         loss = LanguageTask(network, [], tokens, files.config.lm.batch_frames).evaluate().loss
-    unknown = sum(UNKNOWN in encode(word) for sentence in sentences for word in sentence.split())
+    unknown = sum(not tokenizer.can_write(word) for text in sentences for word in text.split())
     return -loss * sum(len(sentence) + 1 for sentence in tokens), unknown

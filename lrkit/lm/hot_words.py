@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterable
 
 from lrkit.core.errors import UsageError
 from lrkit.lm.automaton import AutomatonScorer
-from lrkit.text.tokens import END, UNKNOWN, Tokenizer
+from lrkit.text.tokens import END, Tokenizer
 from lrkit.text.words import spaced
 
 
@@ -13,7 +13,7 @@ def spell_hot_words(
 ) -> set[str]:
     spelled = {phrase: normalize(phrase) for phrase in phrases}
     for phrase, text in spelled.items():
-        if not text or any(UNKNOWN in tokenizer.encode(word) for word in text.split()):
+        if not text or not all(map(tokenizer.can_write, text.split())):
             raise UsageError(f"--hot-word '{phrase}': the model has no tokens to write it")
     return set(spelled.values())
 

@@ -26,7 +26,7 @@ class Steps(NamedTuple):
 
 
 class WordTree:
-    """Words have their numbers in `words`; then come `unknown` and `stop`, the sentence's end.
+    """Words have their numbers in `words`; then come an unknown word and the sentence's end.
 
     On its way into a word, a step gains the best of the `promises` of the words that it may
     become, and on leaving gives that back. So a word's cost counts before it is complete.
@@ -40,13 +40,13 @@ class WordTree:
         letter_cost: float,
     ):
         """The last of `promises` is an unknown word's, which also pays for each letter."""
-        self.unknown, self.stop, self._letter_cost = len(words), len(words) + 1, letter_cost
+        self._unknown, self._letter_cost = len(words), letter_cost
         spelled = [f" {chr(STOP)}" if n == END else text for n, text in enumerate(spellings)]
         self._letters, self._starts = _letters_of(spelled)
         self._most = max(2, *(len(f"x{text}x".split()) for text in spelled))
         letters, starts = _letters_of(words)
         edges, sizes = Numbering(), np.diff(starts)
-        self._word_at = np.full(FIRST_NODE + len(letters), self.unknown)
+        self._word_at = np.full(FIRST_NODE + len(letters), self._unknown)
         self._depths = np.zeros(len(self._word_at))
         self._promises = np.full(len(self._word_at), -np.inf)
         self._promises[[ROOT, LOST]] = 0, promises[-1]
@@ -81,7 +81,7 @@ class WordTree:
         )
         _walk(
             self._edges, self._word_at, self._depths, self._promises, self._letter_cost,
-            self._letters, self._starts, self.unknown, tokens, *steps,
+            self._letters, self._starts, self._unknown, tokens, *steps,
         )  # fmt: skip
         return steps
 

@@ -58,6 +58,9 @@ class Tokenizer:
             return self._pieces.encode(text)
         return [self._ids.get(token, UNKNOWN) for token in _split(text, self.unit)]
 
+    def can_write(self, word: str) -> bool:
+        return UNKNOWN not in self.encode(word)
+
     def decode(self, ids: Iterable[int]) -> str:
         return " ".join("".join(self.spellings[number] for number in ids).split())
 
