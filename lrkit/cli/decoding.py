@@ -1,24 +1,22 @@
-"""`lrkit tune`, `lrkit decode` and `lrkit transcribe`."""
+"""`lrkit tune` and `lrkit decode`."""
 
 from pathlib import Path
 from typing import Annotated, Literal
 
-from typer import Argument, Exit, Option
+from typer import Option
 
 from lrkit.cli.options import (
     Changes,
     Device,
     Grammar,
     HotWords,
-    LandmarkModel,
     Lexicon,
     Lm,
     Model,
     SecondLm,
     TestData,
 )
-from lrkit.core.errors import MediaError, UsageError
-from lrkit.core.log import log
+from lrkit.core.errors import UsageError
 
 TUNED = "as tuned"
 
@@ -120,39 +118,3 @@ def decode(
         conditions=Conditions.parse(given, "options"), tta=tta, second_lm=second_lm,
         lexicon=lexicon, hot_words=hot_words or (), n_best=nbest,
     )  # fmt: skip
-
-
-def transcribe(
-    videos: Annotated[list[str], Argument(help="Videos of one utterance each.")],
-    model: Model,
-    lm: Lm = None,
-    grammar: Grammar = None,
-    second_lm: SecondLm = None,
-    lexicon: Lexicon = None,
-    hot_words: HotWords = None,
-    landmark_model: LandmarkModel = None,
-    device: Device = "auto",
-) -> None:
-    """Read the lips in videos."""
-    from lrkit import load_model
-
-    reader = load_model(
-        model,
-        lm=lm,
-        grammar=grammar,
-        second_lm=second_lm,
-        lexicon=lexicon,
-        hot_words=hot_words or (),
-        device=device,
-        landmark_model=landmark_model,
-    )
-    refused = False
-    for video in videos:
-        try:
-            text = reader.transcribe(video).text
-        except MediaError as error:
-            log.error("%s", error)
-            refused = True
-        else:
-            print(text if len(videos) == 1 else f"{video}\t{text}", flush=True)
-    raise Exit(int(refused))

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from lrkit.cli import alignment, corpora, data, decoding, reports, scoring, training
+from lrkit.cli import alignment, corpora, data, decoding, reports, scoring, training, transcription
 from lrkit.cli.options import command_group
 from lrkit.core.errors import LrkitError, UsageError
 from lrkit.core.log import ConsoleHandler, log
@@ -22,7 +22,7 @@ app.command(rich_help_panel="Training")(training.train)
 app.add_typer(training.lm, name="lm", rich_help_panel="Training")
 app.command(rich_help_panel="Training")(training.estimate)
 app.command(rich_help_panel="Training")(training.info)
-for command in (decoding.tune, decoding.decode, scoring.score, decoding.transcribe):
+for command in (decoding.tune, decoding.decode, scoring.score, transcription.transcribe):
     app.command(rich_help_panel="Reading lips")(command)
 app.command(rich_help_panel="Reading lips")(alignment.align)
 app.command(rich_help_panel="Analysis")(reports.report)
