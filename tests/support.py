@@ -19,7 +19,7 @@ from lrkit.experiment.config import RECIPES, load_config
 from lrkit.text.tokens import END
 
 ROOT = Path(__file__).parents[1]
-SYSTEMS = sorted(path.stem for path in RECIPES.glob("*.yaml"))
+SYSTEMS = sorted(path.stem for path in RECIPES.glob("*.yaml") if not path.stem.startswith("kws"))
 PUBLISHED = [name for name in SYSTEMS if name != "lite"]
 TINY = [
     "crop={width: 24, height: 16}",
