@@ -1,0 +1,36 @@
+"""Placing the mouth as Auto-AVSR does: by aligning each frame's face with a mean face."""
+
+import cv2
+import numpy as np
+
+from lrkit.media.faces import MOUTH
+
+REACH = 6
+"""A frame's pose depends on the landmarks of this many frames on either side."""
+MEAN_FACE = {
+    28: (128.4885, 106.9246), 33: (128.8702, 137.3025), 36: (92.5225, 94.3688),
+    39: (112.7724, 94.9436), 42: (145.5251, 94.5350), 45: (166.6771, 93.5656),
+    48: (107.1676, 157.1961), 54: (152.1928, 156.9871),
+}  # fmt: skip
+"""The nose and the corners of the eyes and mouth, in a picture of 256x256 pixels."""
+CROP_SIDE, CROP_SPAN = 88, 1.645
+"""Auto-AVSR's crop, in pixels of that picture and in its eye distances."""
+
+
+def mean_face_poses(landmarks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The mouth's centre and the line from eye to eye, from (frames, 68) complex landmarks."""
+    target, poses = np.array(list(MEAN_FACE.values())), np.empty((2, len(landmarks)), complex)
+    for frame, own in enumerate(landmarks):
+        reach = min(REACH, frame, len(landmarks) - 1 - frame)
+        steady = landmarks[frame - reach : frame + reach + 1].mean(0)
+        steady += own.mean() - steady.mean()
+        points = steady[list(MEAN_FACE)]
+        # The least median of squares, which may leave out the mouth's corners or a misplaced point.
+        fit, _ = cv2.estimateAffinePartial2D(
+            np.column_stack([points.real, points.imag]), target, method=cv2.LMEDS
+        )
+        turn, shift = complex(*fit[:, 0]), complex(*fit[:, 2])
+        # The crop is cut from the aligned picture, so its edges lie between whole pixels there.
+        centre = np.round(turn * steady[MOUTH].mean() + shift) - (0.5 + 0.5j)
+        poses[:, frame] = (centre - shift) / turn, CROP_SIDE / CROP_SPAN / turn
+    return poses[0], poses[1]
