@@ -1,27 +1,39 @@
-"""A synthetic corpus, written as ordinary video files: drawn talkers who say invented words."""
+"""A synthetic corpus, written as ordinary video files: drawn talkers who say random sentences."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from pydantic import Field
 
-from lrkit.core.errors import UsageError
+from lrkit.core.errors import LrkitError, UsageError
 from lrkit.core.files import locked
 from lrkit.core.fingerprint import fingerprint
 from lrkit.core.jobs import chunks, run_jobs
 from lrkit.core.log import log, progress, stage_log
 from lrkit.core.settings import Settings
-from lrkit.corpora import talking_face
+from lrkit.corpora import english_phones, talking_face
 from lrkit.corpora.splits import write_splits
-from lrkit.corpora.talking_face import CONSONANTS, PHONES, REST, VOWELS, Talker, articulate
+from lrkit.corpora.talking_face import CONSONANTS, PHONES, REST, VOWELS, Phone, Talker, articulate
 from lrkit.data.directory import TimedWord, Utterance
 from lrkit.media.encode import write_video
+from lrkit.text.normalize import TextSettings
+from lrkit.text.pronunciations import Pronunciations, read_pronunciations, write_pronunciations
 
 SENTENCE_LENGTHS = range(3, 7)
 SUCCESSORS = 6
 """Each word favours this many next words, which gives a language model something to learn."""
+WORD_LENGTHS = range(4, 10)
+"""In phonemes, of the words that are taken from a lexicon."""
+PHONEMES = {
+    "a": "AA1", "e": "EH1", "i": "IY1", "o": "AO1", "u": "UW1",
+    "m": "M", "f": "F", "l": "L", "s": "S", "j": "JH", "k": "K",
+}  # fmt: skip
+"""The letters of invented words, in CMUdict's symbols."""
+
+Sounds = list[tuple[Phone, float]]
+"""Each with its seconds."""
 
 
 class DemoSettings(Settings):
@@ -31,25 +43,29 @@ class DemoSettings(Settings):
     dev: int = Field(ge=1, le=100_000)
     test: int = Field(ge=1, le=100_000)
     seed: int = Field(0, ge=0)
+    lexicon: str | None = None
+    """Take the words from it, and do not invent them."""
 
 
 @dataclass(frozen=True)
 class Clip:
     path: Path
     talker: Talker
-    sounds: list[tuple[str, float]]
-    """Letters and their seconds; a space is silence."""
+    sounds: Sounds
     seed: int
 
 
 def prepare(out: Path, settings: DemoSettings, jobs: int | None = None) -> None:
-    """Write the videos under `out`/media, and `out`/train, dev and test."""
+    """Write the videos under `out`/media, `out`/lexicon.txt, and `out`/train, dev and test."""
     rng = np.random.default_rng(settings.seed)
-    vocabulary = _invent_words(settings.vocabulary, rng)
+    lexicon, spoken = (_choose_words if settings.lexicon else _invent_words)(settings, rng)
+    described = settings.model_dump(mode="json", exclude={"lexicon"})
+    if settings.lexicon:
+        described["words"] = fingerprint(lexicon)
     talkers = [Talker.random(rng) for _ in range(settings.talkers)]
     sizes = {"train": settings.train, "dev": settings.dev, "test": settings.test}
-    sentences = iter(_invent_sentences(vocabulary, sum(sizes.values()), rng))
-    media = out.resolve() / "media" / fingerprint(settings.plain())
+    sentences = iter(_invent_sentences(list(lexicon), sum(sizes.values()), rng))
+    media = out.resolve() / "media" / fingerprint(described)
     splits: dict[str, list[Utterance]] = {}
     clips: list[Clip] = []
     for split, size in sizes.items():
@@ -57,7 +73,7 @@ def prepare(out: Path, settings: DemoSettings, jobs: int | None = None) -> None:
         for number in range(size):
             speaker, talker = f"t{number % len(talkers):03}", talkers[number % len(talkers)]
             name, sentence = f"{speaker}-{split}{number:06}", next(sentences)
-            sounds, words = _time_sentence(sentence, talker.pace, rng)
+            sounds, words = _time_sentence(sentence, spoken, talker.pace, rng)
             clips.append(Clip(media / f"{name}.mp4", talker, sounds, len(clips)))
             file = str(clips[-1].path)
             splits[split].append(
@@ -74,20 +90,42 @@ def prepare(out: Path, settings: DemoSettings, jobs: int | None = None) -> None:
             "mouth": talking_face.MOUTH_CENTRE,
             "eye_distance": talking_face.EYE_DISTANCE,
         }
-        described = {"corpus": "demo", **settings.plain()}
-        write_splits(out, splits, settings=described, rejected={}, face=face)
+        write_pronunciations(out / "lexicon.txt", lexicon)
+        write_splits(out, splits, settings={"corpus": "demo", **described}, rejected={}, face=face)
 
 
-def _invent_words(count: int, rng: np.random.Generator) -> list[str]:
+def _invent_words(
+    settings: DemoSettings, rng: np.random.Generator
+) -> tuple[Pronunciations, Mapping[str, Sounds]]:
     """Words of consonant-vowel syllables, each letter one phone."""
     syllables = [consonant + vowel for consonant in CONSONANTS for vowel in VOWELS]
     length = 2
-    while len(syllables) ** length < 4 * count:
+    while len(syllables) ** length < 4 * settings.vocabulary:
         length += 1
-    words: dict[str, None] = {}
-    while len(words) < count:
-        words["".join(rng.choice(syllables, length))] = None
-    return list(words)
+    spoken: dict[str, Sounds] = {}
+    while len(spoken) < settings.vocabulary:
+        word = "".join(rng.choice(syllables, length))
+        spoken[word] = [(PHONES[letter], 0.12 if letter in VOWELS else 0.08) for letter in word]
+    return {word: tuple(PHONEMES[letter] for letter in word) for word in spoken}, spoken
+
+
+def _choose_words(
+    settings: DemoSettings, rng: np.random.Generator
+) -> tuple[Pronunciations, Mapping[str, Sounds]]:
+    say, lexicon = english_phones.say, read_pronunciations(str(settings.lexicon), TextSettings())
+    usable = [
+        word
+        for word, phonemes in lexicon.items()
+        if word.isalpha() and len(phonemes) in WORD_LENGTHS and all(map(say, phonemes))
+    ]
+    if len(usable) < settings.vocabulary:
+        raise LrkitError(
+            f"{settings.lexicon}: it has {len(usable)} words of {WORD_LENGTHS[0]} to "
+            f"{WORD_LENGTHS[-1]} of CMUdict's phonemes, and {settings.vocabulary} are needed"
+        )
+    chosen = [usable[n] for n in rng.choice(len(usable), settings.vocabulary, replace=False)]
+    spoken = {word: [sound for p in lexicon[word] for sound in say(p)] for word in chosen}
+    return {word: lexicon[word] for word in chosen}, spoken
 
 
 def _invent_sentences(
@@ -114,27 +152,24 @@ def _invent_sentences(
 
 
 def _time_sentence(
-    sentence: list[str], pace: float, rng: np.random.Generator
-) -> tuple[list[tuple[str, float]], tuple[TimedWord, ...]]:
+    sentence: list[str], spoken: Mapping[str, Sounds], pace: float, rng: np.random.Generator
+) -> tuple[Sounds, tuple[TimedWord, ...]]:
     now = rng.uniform(0.15, 0.35)
-    sounds, words = [(" ", now)], []
+    sounds, words = [(REST, now)], []
     for word in sentence:
         start = now
-        for letter in word:
-            sounds.append(
-                (letter, (0.12 if letter in VOWELS else 0.08) * rng.uniform(0.85, 1.2) / pace)
-            )
+        for phone, seconds in spoken[word]:
+            sounds.append((phone, seconds * rng.uniform(0.85, 1.2) / pace))
             now += sounds[-1][1]
         words.append(TimedWord(word, start, now))
-        sounds.append((" ", rng.uniform(0, 0.08)))
+        sounds.append((REST, rng.uniform(0, 0.08)))
         now += sounds[-1][1]
-    return [*sounds, (" ", rng.uniform(0.15, 0.35))], tuple(words)
+    return [*sounds, (REST, rng.uniform(0.15, 0.35))], tuple(words)
 
 
 def _render(clips: Sequence[Clip]) -> int:
     for clip in clips:
         rng = np.random.default_rng(clip.seed)
-        letters, seconds = zip(*clip.sounds, strict=True)
-        movement = articulate([PHONES.get(letter, REST) for letter in letters], seconds)
+        movement = articulate(*zip(*clip.sounds, strict=True))
         write_video(clip.path, clip.talker.draw(movement, rng), clip.talker.speak(movement, rng))
     return len(clips)

@@ -1,5 +1,6 @@
 """ResNet-18 front ends: on frames after a 3-D convolution, and on the raw waveform."""
 
+import math
 from typing import Literal
 
 import torch
@@ -27,6 +28,8 @@ class TrunkSettings(Settings):
 class ResNetSettings(TrunkSettings):
     kind: Literal["resnet"] = "resnet"
     pixels: Pixels = "clip"
+    linear: PositiveInt | None = None
+    """The outputs of a linear layer that takes the average pool's place."""
 
     def build(self, crop: CropSettings, width: int) -> Frontend:
         return ResNet(self, crop)
@@ -106,12 +109,18 @@ class ResNet(Frontend):
         # A ReLU keeps the order of its inputs, so it can wait for the pool. SiLU does not.
         steps = [pool, activation] if settings.activation == "relu" else [activation, pool]
         self.pool = nn.Sequential(*steps)
-        self.trunk = Trunk(settings, rows=3)
+        self.trunk, self.linear = Trunk(settings, rows=3), None
+        if settings.linear:
+            shrink = 2 ** (len(settings.channels) + 1)
+            cells = math.ceil(crop.height / shrink) * math.ceil(crop.width / shrink)
+            self.linear = nn.Linear(cells * self.outputs, settings.linear)
+            self.outputs = settings.linear
 
     def forward(self, video: Tensor, mask: Tensor) -> Tensor:
         maps = self.stem(real_frames(video, mask, self._pixels), mask.sum(1))
         # Averaged with the channels last, so that the gradient has that layout too.
-        return unpack(self.trunk(self.pool(self.norm(maps))).permute(0, 2, 3, 1).mean((1, 2)), mask)
+        maps = self.trunk(self.pool(self.norm(maps))).permute(0, 2, 3, 1)
+        return unpack(self.linear(maps.flatten(1)) if self.linear else maps.mean((1, 2)), mask)
 
 
 class WaveResNet(Frontend):
