@@ -6,7 +6,17 @@ from typing import Annotated
 
 import typer
 
-from lrkit.cli import alignment, corpora, data, decoding, reports, scoring, training, transcription
+from lrkit.cli import (
+    alignment,
+    corpora,
+    data,
+    decoding,
+    keywords,
+    reports,
+    scoring,
+    training,
+    transcription,
+)
 from lrkit.cli.options import command_group
 from lrkit.core.errors import LrkitError, UsageError
 from lrkit.core.log import ConsoleHandler, log
@@ -25,6 +35,7 @@ app.command(rich_help_panel="Training")(training.info)
 for command in (decoding.tune, decoding.decode, scoring.score, transcription.transcribe):
     app.command(rich_help_panel="Reading lips")(command)
 app.command(rich_help_panel="Reading lips")(alignment.align)
+app.add_typer(keywords.app, name="kws", rich_help_panel="Reading lips")
 app.command(rich_help_panel="Analysis")(reports.report)
 app.command(rich_help_panel="Analysis")(reports.results)
 

@@ -11,6 +11,7 @@ from pydantic import Field, ValidationError, model_validator
 from lrkit.core.errors import LrkitError, UsageError
 from lrkit.core.files import read_text
 from lrkit.core.settings import Settings, explain, merge
+from lrkit.experiment.keyword_settings import KeywordSettings
 from lrkit.experiment.task_settings import LmSettings, PretrainSettings, TrainSettings
 from lrkit.features.augment import AugmentSettings, TtaSettings
 from lrkit.media.crop import CropSettings
@@ -38,6 +39,8 @@ class Config(Settings):
     augment: AugmentSettings = AugmentSettings()
     pretrain: PretrainSettings = PretrainSettings()
     train: TrainSettings = TrainSettings()
+    kws: KeywordSettings | None = None
+    """With it, the system is a keyword spotter, which takes only the front end from `model`."""
     lm: LmSettings = LmSettings()
     search: SearchSettings = SearchSettings()
     tta: TtaSettings = TtaSettings()

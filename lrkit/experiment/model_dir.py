@@ -14,20 +14,23 @@ from lrkit.core.fingerprint import file_digest, fingerprint
 from lrkit.core.settings import Settings
 from lrkit.experiment.config import Config, load_config
 from lrkit.experiment.weights import load_into, read_tensors, write_tensors
+from lrkit.models.keyword_spotter import KeywordSpotter
 from lrkit.models.language_model import LanguageModel
 from lrkit.models.recognizer import Ensemble
 from lrkit.models.word_classifier import WordClassifier
-from lrkit.text.tokens import Tokenizer
+from lrkit.text.tokens import Tokenizer, Unit
 
 FORMAT_VERSION = 1
 CARD, CONFIG, WEIGHTS = "model.json", "config.yaml", "model.safetensors"
 CHECKPOINTS, DECODING, TRAINING_CLIPS = "checkpoints", "decoding", "training_clips"
+LEXICON, KEYWORDS = "lexicon.txt", "keywords"
+"""A keyword spotter's."""
 OWN_FILES = (
     CARD, WEIGHTS, CONFIG, TRAINING_CLIPS, "tokens.txt", "tokens.model", "history.json",
     "curves.png", "report.html", CHECKPOINTS, DECODING, "tensorboard",
 )  # fmt: skip
 
-Kind = Literal["recognizer", "word_classifier", "language_model"]
+Kind = Literal["recognizer", "word_classifier", "language_model", "keyword_spotter"]
 
 
 class Card(Settings):
@@ -51,6 +54,11 @@ def build_network(kind: Kind, config: Config, tokenizer: Tokenizer) -> nn.Module
     if kind == "word_classifier":
         backend, boundaries = config.pretrain.backend, config.pretrain.boundaries > 0
         return WordClassifier(model.frontend, backend, config.crop, model.width, size, boundaries)
+    if kind == "keyword_spotter":
+        assert config.kws
+        return KeywordSpotter(
+            config.kws.network, model.frontend.build(config.crop, model.width), size
+        )
     return LanguageModel(config.lm.network, size)
 
 
@@ -85,8 +93,8 @@ class ModelDir:
 
     @cached_property
     def tokenizer(self) -> Tokenizer:
-        unit = "word" if self.card.kind == "word_classifier" else self.config.tokens.unit
-        return Tokenizer.load(unit, self.path)
+        fixed: dict[Kind, Unit] = {"word_classifier": "word", "keyword_spotter": "char"}
+        return Tokenizer.load(fixed.get(self.card.kind, self.config.tokens.unit), self.path)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -136,12 +144,14 @@ class ModelDir:
     def begin(self, card: Card, config: Config, tokenizer: Tokenizer, clips: Iterable[str]) -> None:
         """Describe a new run, and remove what an earlier one left."""
         claim = self.path / ".lrkit_model"
-        present = [self.path / name for name in OWN_FILES if (self.path / name).exists()]
+        own = OWN_FILES + (LEXICON, KEYWORDS) * (card.kind == "keyword_spotter")
+        present = [self.path / name for name in own if (self.path / name).exists()]
         if present and not (self.started or claim.exists()):
             names = some([path.name for path in present])
             raise LrkitError(f"{self.path} has other files ({names}); choose another --out")
         claim.touch()
-        for path in [*present, *(stamp.parent for stamp in self.path.glob("decode_*/.stamp"))]:
+        stamps = [*self.path.glob("decode_*/.stamp"), *self.path.glob("kws_*/.stamp")]
+        for path in [*present, *(stamp.parent for stamp in stamps)]:
             remove(path)
         write_lines(self.path / TRAINING_CLIPS, sorted(clips))
         self.write_config(config)

@@ -33,9 +33,10 @@ class OptimizerSettings(Settings):
     """Give Muon the matrices of recurrent layers too."""
     warmup: float = Field(0.08, ge=0, lt=1)
     """The share of training over which the rate rises."""
-    schedule: Literal["linear", "cosine", "constant", "plateau"] = "linear"
+    schedule: Literal["linear", "cosine", "constant", "plateau", "halving"] = "linear"
     """What it does then. The first two end at zero."""
     plateau: Plateau = Plateau()
+    halving_epochs: PositiveInt = 20
     clip_norm: PositiveFloat = 5.0
 
     @model_validator(mode="after")

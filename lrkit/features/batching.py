@@ -16,8 +16,9 @@ def budget_batches(
     lengths: Sequence[int],
     budget: int,
     rng: np.random.Generator | None = None,
+    most: int | None = None,
 ) -> list[list[Item]]:
-    """Batches whose padded size is within `budget`; a longer item goes alone.
+    """Batches of at `most` so many items, padded to within `budget`; a longer item goes alone.
 
     >>> budget_batches("abcd", [3, 9, 2, 3], 6)
     [['c', 'a'], ['d'], ['b']]
@@ -29,7 +30,7 @@ def budget_batches(
     longest = 0
     for index in order[np.lexsort((sizes[order], pools))].tolist():
         longest = max(longest, lengths[index])
-        if not batches or (len(batches[-1]) + 1) * longest > budget:
+        if not batches or (len(batches[-1]) + 1) * longest > budget or len(batches[-1]) == most:
             batches.append([])
             longest = lengths[index]
         batches[-1].append(items[index])

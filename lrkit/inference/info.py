@@ -9,9 +9,9 @@ from torch import nn
 
 from lrkit.core.errors import UsageError
 from lrkit.experiment.config import Size, load_config
-from lrkit.experiment.model_dir import ModelDir
+from lrkit.experiment.model_dir import ModelDir, build_network
 from lrkit.experiment.weights import count_parameters
-from lrkit.models.recognizer import Ensemble
+from lrkit.text.tokens import Tokenizer
 
 
 def describe(name: str, size: Size = "paper", changes: Sequence[str] = ()) -> dict[str, Any]:
@@ -23,8 +23,9 @@ def describe(name: str, size: Size = "paper", changes: Sequence[str] = ()) -> di
         network: nn.Module = model.load(kind)
     else:
         config = load_config(name, size, changes)
-        kind, tokens = "recognizer", config.tokens.published or config.tokens.size
+        kind = "keyword_spotter" if config.kws else "recognizer"
+        tokens = config.tokens.published or config.tokens.size
         with torch.device("meta"):
-            network = Ensemble(config.model, config.crop, tokens, config.tokens.unit == "word")
+            network = build_network(kind, config, Tokenizer(config.tokens.unit, [""] * tokens))
     parameters = count_parameters(network)
     return {"kind": kind, "parameters": parameters, "tokens": tokens, "config": config.plain()}

@@ -8,6 +8,7 @@ from lrkit.core.log import log, progress
 from lrkit.features.augment import pad_clips
 from lrkit.features.shards import Record, new_shard, read_records
 from lrkit.features.store import FeatureSet
+from lrkit.models.keyword_spotter import KeywordSpotter
 from lrkit.models.padding import length_mask
 from lrkit.models.recognizer import Recognizer
 
@@ -19,13 +20,13 @@ OVERLAP = 8
 
 @torch.no_grad()
 def store_features(
-    recognizer: Recognizer, features: FeatureSet, directory: Path
+    network: Recognizer | KeywordSpotter, features: FeatureSet, directory: Path
 ) -> dict[str, Record]:
     """Those that `directory` already has are taken as they are."""
     if records := dict(read_records(directory)):
         return records
     log.info("storing the front end's features")
-    frontend, device = recognizer.frontend.eval(), next(recognizer.parameters()).device
+    frontend, device = network.frontend.eval(), next(network.parameters()).device
     seen = features.having("video")
     with new_shard(directory) as add, progress("storing", len(seen)) as advance:
         for utterance in seen:

@@ -12,6 +12,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from lrkit.core.bulk import in_bulk
 from lrkit.core.files import write_lines
+from lrkit.core.fingerprint import fingerprint
 from lrkit.core.log import log, stage_log
 from lrkit.experiment.config import Config
 from lrkit.experiment.device import to_device
@@ -21,6 +22,7 @@ from lrkit.features.batching import budget_batches
 from lrkit.features.excerpts import Excerpt, drop_and_double, mask_time, sample_video
 from lrkit.features.store import FeatureSet
 from lrkit.tasks.fitting import with_pixel_statistics
+from lrkit.tasks.keyword_dictionary import Dictionary
 from lrkit.tasks.transcripts import open_training_data, read_transcripts
 from lrkit.tasks.word_clips import (
     WordClip,
@@ -67,9 +69,10 @@ def pretrain(config: Config, train: Sequence[Path], dev: Path, run: Run) -> None
             return _skip(run, f"{training.name} has no word times, or too few")
         (run.out / "skipped").unlink(missing_ok=True)
         log.info("%d clips of %d words", len(data[0].clips), len(words) - len(SPECIAL_TOKENS))
+        keywords = {"the keywords": fingerprint(words.tokens)} if config.kws else {}
         card = Card(
             kind="word_classifier",
-            inputs={"train": training.fingerprint, "dev": held.fingerprint},
+            inputs={"train": training.fingerprint, "dev": held.fingerprint, **keywords},
             data=run.places(train=train[0], dev=dev),
         )
         run.train(
@@ -94,7 +97,12 @@ def word_data(
         log.info("%s has no word times, so some training words take its place", held.name)
         (timed, dev), held = hold_out_recordings(timed), training
     classes = TokenSettings(unit="word", size=config.pretrain.words + len(SPECIAL_TOKENS))
-    words, context = Tokenizer.build(classes, [t.text for t in timed]), config.pretrain.context
+    texts = [transcript.text for transcript in timed]
+    if config.kws and config.kws.split:  # no part of a spotter may learn a dev or test word
+        spoken = [word for transcript in timed for word in transcript.words]
+        allowed = set(Dictionary.split(config, spoken).keywords("train", spoken)) if spoken else ()
+        texts = [word for word in spoken if word in allowed]
+    words, context = Tokenizer.build(classes, texts), config.pretrain.context
     return (
         words,
         WordData(training, word_clips(timed, words, context)),

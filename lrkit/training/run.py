@@ -27,6 +27,7 @@ SECTIONS: dict[Kind, set[str]] = {
     "recognizer": {"seed", "crop", "text", "tokens", "model", "augment", "train"},
     "word_classifier": {"seed", "crop", "text", "model", "augment", "pretrain"},
     "language_model": {"seed", "text", "tokens", "lm"},
+    "keyword_spotter": {"seed", "crop", "text", "model", "augment", "kws"},
 }
 
 
@@ -47,6 +48,7 @@ class Run:
         tokenizer: Tokenizer,
         make_task: Callable[[nn.Module], Task],
         clips: Iterable[str] = (),
+        add_files: Callable[[Path], None] | None = None,
     ) -> None:
         """`clips` are the digests of the training clips, which the model keeps."""
         device, model = choose_device(self.device), ModelDir(self.out)
@@ -70,6 +72,8 @@ class Run:
             if not resuming:
                 inherited = start.training_clips() if start else ()
                 model.begin(card, config, tokenizer, {*clips, *inherited})
+            if add_files:
+                add_files(self.out)
             size = count_parameters(network)
             log.info("training %s parameters on %s", f"{size:,}", device)
             model.finish(network, Trainer(task, settings, self.out, device, config.seed).run())

@@ -26,6 +26,8 @@ class Schedule:
             return progress / optimizer.warmup * peak
         if optimizer.schedule == "plateau":
             return max(peak * plateau.factor**self._cuts, min(plateau.floor, peak))
+        if optimizer.schedule == "halving":
+            return peak / 2 ** ((self._epoch - 1) // optimizer.halving_epochs)
         left = (1 - progress) / (1 - optimizer.warmup)
         shares = {"linear": left, "cosine": (1 - math.cos(math.pi * left)) / 2, "constant": 1}
         return shares[optimizer.schedule] * peak

@@ -1,0 +1,69 @@
+"""What keyword spotting adds to the trainer's settings."""
+
+import math
+from collections.abc import Mapping
+from typing import Self
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
+
+from lrkit.core.settings import Settings
+from lrkit.experiment.training_settings import Phase, TrainingSettings
+from lrkit.models.keyword_spotter import Classifier, SpotterSettings
+from lrkit.text.pronunciations import CMUDICT
+
+
+class DictionarySplit(Settings):
+    """The shares of the lexicon's words."""
+
+    train: float = Field(0.75, gt=0)
+    dev: float = Field(0.05, gt=0)
+    test: float = Field(0.2, gt=0)
+
+    @model_validator(mode="after")
+    def _whole(self) -> Self:
+        if not math.isclose(self.train + self.dev + self.test, 1):
+            raise ValueError("`train`, `dev` and `test` must add up to 1")
+        return self
+
+
+class KeywordPhase(Phase):
+    classifier: Classifier = "locating"
+    g2p_weight: NonNegativeFloat = 0.1
+    g2p_passes: NonNegativeInt = 0
+    """If not 0, an epoch shows no video, and goes so often through the training keywords."""
+    phonemes: PositiveInt | None = None
+    """The fewest that this phase's keywords have, if that is more than `kws.phonemes`."""
+    max_frames: PositiveInt | None = None
+    """Longer utterances are left out of this phase."""
+
+
+class KeywordSettings(TrainingSettings):
+    lexicon: str = CMUDICT
+    """A file in CMUdict's format, or `cmudict`."""
+    split: DictionarySplit | None = DictionarySplit()
+    """With null, the same words are trained and tested on."""
+    phonemes: PositiveInt = 4
+    """Words with fewer are never keywords."""
+    test_phonemes: PositiveInt = 6
+    """The fewest of a dev or test keyword."""
+    batch_videos: PositiveInt = 40
+    network: SpotterSettings = SpotterSettings()
+    phases: Mapping[str, KeywordPhase] = {"all": KeywordPhase()}
+
+    @model_validator(mode="after")
+    def _phases_suit_the_network(self) -> Self:
+        if not self.phases:
+            raise ValueError("`phases` is empty")
+        for name, phase in self.phases.items():
+            if phase.share and phase.g2p_passes and not self.network.keywords.target:
+                raise ValueError(f"phase {name} has `g2p_passes`, and the network no decoder")
+        return self
+
+    def phase(self, epoch: int) -> KeywordPhase:
+        phase = self.phases[self.phase_at(epoch)[0]]
+        return phase if self.network.join == "frames" else phase.replace(classifier="summing")
+
+    @property
+    def classifier(self) -> Classifier:
+        """The trained model's."""
+        return self.phase(self.epochs).classifier

@@ -1,0 +1,89 @@
+"""Stage 4 for a keyword spotter."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from torch import nn
+
+from lrkit.core.errors import UsageError
+from lrkit.core.fingerprint import fingerprint
+from lrkit.core.log import log, stage_log
+from lrkit.data.tables import write_table
+from lrkit.experiment.config import Config
+from lrkit.experiment.keyword_settings import KeywordSettings
+from lrkit.experiment.model_dir import CHECKPOINTS, LEXICON, Card
+from lrkit.models.keyword_spotter import KeywordSpotter
+from lrkit.tasks import fitting
+from lrkit.tasks.keyword_dictionary import Dictionary
+from lrkit.tasks.keyword_task import KeywordData, KeywordTask
+from lrkit.tasks.transcripts import Transcript, open_training_data, read_transcripts
+from lrkit.text.tokens import Tokenizer, TokenSettings
+from lrkit.training.run import Run
+
+
+def train_spotter(config: Config, train: Sequence[Path], dev: Path, run: Run) -> None:
+    if not config.kws:
+        raise UsageError("this config has no `kws` section; use --config kws, or `lrkit train`")
+    if config.model.modality != "video":
+        raise UsageError("a keyword spotter only sees; to search the sound, use a recogniser")
+    with stage_log(run.out / "log" / "train.log"):
+        config, training, held = open_training_data(train, dev, config, "video")
+        transcripts, dev_transcripts = (read_transcripts(f, config.text) for f in (training, held))
+        config = fitting.with_imported_features(config, training)
+        config = fitting.with_pixel_statistics(config, training)
+        spoken = _words(transcripts)
+        dictionary = Dictionary.split(config, spoken)
+        settings = _fitted(dictionary, "frontend" in run.inherited_parts())
+        dictionary = Dictionary(settings, dictionary.lexicon, dictionary.parts)
+        config = config.replace(kws=settings)
+        keywords = dictionary.keywords("train", spoken)
+        dev_keywords = dictionary.keywords("dev", _words(dev_transcripts))
+        letters = Tokenizer.build(TokenSettings(unit="char"), keywords)
+
+        def make_task(network: nn.Module) -> KeywordTask:
+            assert isinstance(network, KeywordSpotter)
+            log.info("%d training and %d dev keywords; the lexicon lacks %d of the text's %d words",
+                     len(keywords), len(dev_keywords), len(spoken - dictionary.lexicon.keys()),
+                     len(spoken))  # fmt: skip
+            unused = _without_keywords(transcripts, keywords)
+            write_table(run.out / "unused", training.rejected | unused)
+            data = [
+                KeywordData(training, transcripts, keywords),
+                KeywordData(held, dev_transcripts, dev_keywords),
+            ]
+            task = KeywordTask(network, config, letters, dictionary, data, run.out / CHECKPOINTS)
+            task.check()
+            return task
+
+        inputs = {"train": training.fingerprint, "dev": held.fingerprint}
+        card = Card(
+            kind="keyword_spotter",
+            inputs={**inputs, "the lexicon": fingerprint(dictionary.lexicon)},
+            data=run.places(train=train[0], dev=dev),
+        )
+        clips = training.clip_digests.values()
+        run.train(card, config, settings, letters, make_task, clips, dictionary.save)
+
+
+def _words(transcripts: list[Transcript]) -> set[str]:
+    return {word for transcript in transcripts for word in transcript.words}
+
+
+def _without_keywords(transcripts: list[Transcript], keywords: list[str]) -> dict[str, str]:
+    wanted = set(keywords)
+    cause = "no training keyword is said in it"
+    return {t.utterance.id: cause for t in transcripts if wanted.isdisjoint(t.words)}
+
+
+def _fitted(dictionary: Dictionary, pretrained: bool) -> KeywordSettings:
+    """The model keeps a copy of the lexicon, so where that came from is no part of it."""
+    settings = dictionary.settings
+    phonemes = len({p for phonemes in dictionary.lexicon.values() for p in phonemes})
+    phases = {name: phase.model_dump() for name, phase in settings.phases.items()}
+    if not pretrained:
+        log.info("there is no pretrained front end to freeze, so it learns with the stack")
+        for phase in phases.values():
+            if "stack" not in phase["freeze"]:
+                phase["freeze"] = [part for part in phase["freeze"] if part != "frontend"]
+    network = {"keywords": {"phonemes": phonemes}}
+    return settings.changed({"lexicon": LEXICON, "network": network, "phases": phases})
