@@ -1,10 +1,10 @@
-import functools
 import os
 import shutil
 from pathlib import Path
 
 import miniatures
 import pytest
+from filelock import FileLock
 from support import ROOT, FileServer, lrkit, require, tiny_options
 
 from lrkit.core.errors import LrkitError
@@ -35,37 +35,63 @@ def server(monkeypatch):
         running.shutdown()
 
 
+def built_once(name, tmp_path_factory, build):
+    """A folder for all of xdist's workers, which the first to ask fills with `build(folder)`."""
+    base = tmp_path_factory.getbasetemp()
+    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / f"built_{name}"
+    with FileLock(folder.with_suffix(".lock")):
+        if not (done := folder.with_suffix(".done")).exists():
+            shutil.rmtree(folder, ignore_errors=True)
+            build(folder)
+            done.touch()
+    return folder
+
+
+def extend(work, name, tmp_path_factory, build):
+    """Add to this worker's `work` what `build` adds to a copy of it, once for all workers."""
+    built = built_once(name, tmp_path_factory, lambda folder: build(shutil.copytree(work, folder)))
+    return shutil.copytree(built, work, dirs_exist_ok=True)
+
+
 @pytest.fixture(scope="session")
 def corpus(tmp_path_factory):
     """A work directory with a tiny synthetic corpus and its features. Tests leave it unchanged."""
-    work = tmp_path_factory.mktemp("work")
-    sizes = ["--vocabulary", 6, "--talkers", 2, "--train", 60, "--dev", 8, "--test", 10]
-    lrkit("prep", "demo", work / "data", *sizes, "--jobs", 1)
-    splits = [work / "data" / split for split in ("train", "dev", "test")]
-    lrkit("extract", *splits, *tiny_options(), "--jobs", 1)
-    return work
+
+    def build(work):
+        sizes = ["--vocabulary", 6, "--talkers", 2, "--train", 60, "--dev", 8, "--test", 10]
+        lrkit("prep", "demo", work / "data", *sizes, "--jobs", 1)
+        splits = [work / "data" / split for split in ("train", "dev", "test")]
+        lrkit("extract", *splits, *tiny_options(), "--jobs", 1)
+
+    return extend(tmp_path_factory.mktemp("work"), "corpus", tmp_path_factory, build)
 
 
 @pytest.fixture(scope="session")
-def trained(corpus):
+def trained(corpus, tmp_path_factory):
     """The same, with exp/lite, its LSTM LM and lm.arpa."""
-    exp = corpus / "exp/lite"
-    common = [*tiny_options(), "--train", corpus / "data/train", "--dev", corpus / "data/dev"]
-    lrkit("pretrain", *common, "--out", exp / "pretrain")
-    lrkit("train", *common, "--out", exp, "--init", exp / "pretrain")
-    lrkit("lm", "ngram", corpus / "data/train", "--out", corpus / "lm.arpa")
-    lrkit("lm", "lstm", corpus / "data/train", "--model", exp, "--out", exp / "lm_lstm")
-    return corpus
+
+    def build(work):
+        exp = work / "exp/lite"
+        common = [*tiny_options(), "--train", work / "data/train", "--dev", work / "data/dev"]
+        lrkit("pretrain", *common, "--out", exp / "pretrain")
+        lrkit("train", *common, "--out", exp, "--init", exp / "pretrain")
+        lrkit("lm", "ngram", work / "data/train", "--out", work / "lm.arpa")
+        lrkit("lm", "lstm", work / "data/train", "--model", exp, "--out", exp / "lm_lstm")
+
+    return extend(corpus, "trained", tmp_path_factory, build)
 
 
 @pytest.fixture(scope="session")
-def hearing(trained):
+def hearing(trained, tmp_path_factory):
     """The same, with exp/av, which sees and hears."""
-    changes = "model.modality=av", "augment.modality_dropout=0.5", "train.epochs=8"
-    data = "--train", trained / "data/train", "--dev", trained / "data/dev"
-    start = "--init", trained / "exp/lite/pretrain"
-    lrkit("train", *tiny_options(*changes), *data, *start, "--out", trained / "exp/av")
-    return trained
+
+    def build(work):
+        changes = "model.modality=av", "augment.modality_dropout=0.5", "train.epochs=8"
+        data = "--train", work / "data/train", "--dev", work / "data/dev"
+        start = "--init", work / "exp/lite/pretrain"
+        lrkit("train", *tiny_options(*changes), *data, *start, "--out", work / "exp/av")
+
+    return extend(trained, "hearing", tmp_path_factory, build)
 
 
 @pytest.fixture
@@ -79,11 +105,11 @@ def work(trained, tmp_path, monkeypatch):
 def shipped(corpus, tmp_path_factory):
     """Gives a miniature of a licensed corpus by its name. Tests leave it unchanged."""
 
-    @functools.cache
     def miniature(name):
-        root = tmp_path_factory.mktemp(name) / "a corpus.mp4"
-        getattr(miniatures, name)(corpus / "data", root)
-        return root
+        def build(folder):
+            getattr(miniatures, name)(corpus / "data", folder / "a corpus.mp4")
+
+        return built_once(name, tmp_path_factory, build) / "a corpus.mp4"
 
     return miniature
 

@@ -1,11 +1,16 @@
 """Helpers for tests."""
 
+import atexit
 import contextlib
+import functools
 import io
 import os
+import shlex
 import shutil
+import socket
 import subprocess
 import sys
+import tempfile
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -19,6 +24,7 @@ from lrkit.experiment.config import RECIPES, load_config
 from lrkit.text.tokens import END
 
 ROOT = Path(__file__).parents[1]
+INSTALLED = Path(sys.executable).parent
 SYSTEMS = sorted(path.stem for path in RECIPES.glob("*.yaml") if not path.stem.startswith("kws"))
 PUBLISHED = [name for name in SYSTEMS if name != "lite"]
 TINY = [
@@ -75,9 +81,28 @@ def lrkit(*arguments, status=0):
     return Outcome(status, out.getvalue(), err.getvalue())
 
 
+@functools.cache
+def _forking_lrkit():
+    """A folder with an `lrkit` that starts at once; see fork_server.py."""
+    folder = Path(tempfile.mkdtemp())  # pytest's folders can be too long for a socket's name
+    atexit.register(shutil.rmtree, folder)
+    script, address = str(ROOT / "tests/fork_server.py"), str(folder / "socket")
+    with socket.create_server(address, family=socket.AF_UNIX) as listener:
+        command = [sys.executable, script, "serve", str(listener.fileno())]
+        server = subprocess.Popen(command, stdin=subprocess.PIPE, pass_fds=[listener.fileno()])
+    atexit.register(server.communicate)
+    call = shlex.join([sys.executable, "-S", script, "call", address])
+    (folder / "lrkit").write_text(f'#!/bin/sh\nexec {call} "$@"\n')
+    (folder / "lrkit").chmod(0o755)
+    return folder
+
+
 def recipe(name, work, *options, status=0, path=None):
-    """Run a recipe: without `work`, the current directory's, in its own folder."""
-    search = f"{path or Path(sys.executable).parent}:{os.environ['PATH']}"
+    """Run a recipe: without `work`, the current directory's, in its own folder.
+
+    `path` is the folder of the `lrkit` to use, such as INSTALLED for the real executable.
+    """
+    search = f"{path or _forking_lrkit()}:{INSTALLED}:{os.environ['PATH']}"
     script = [ROOT / "egs" / name / "run.sh", "--work", work] if work else [f"egs/{name}/run.sh"]
     command, environment = ["bash", *script, *map(str, options)], os.environ | {"PATH": search}
     run = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)

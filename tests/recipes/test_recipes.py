@@ -3,7 +3,7 @@ import json
 import shutil
 
 import pytest
-from support import TINY, recipe, write_files
+from support import INSTALLED, TINY, recipe, write_files
 
 from lrkit.corpora.grid import SLOTS
 from lrkit.data.tables import read_table
@@ -18,7 +18,8 @@ def test_the_demo_learns_and_a_second_run_has_nothing_to_do(tmp_path):
     assert (
         json.loads((work / "exp/lite/decode_test/score/result.json").read_text())["error_rate"] < 15
     )
-    assert recipe("demo", work, "--stop_stage", 5).count("is up to date") == 8
+    # The real executable: forks share a hash seed, which would hide a fingerprint that varies.
+    assert recipe("demo", work, "--stop_stage", 5, path=INSTALLED).count("is up to date") == 8
     assert "%WER" in recipe("demo", work, "--stage", 7, "--modality", "video")
     assert len((work / "exp/lite/log/recipe_calls").read_text().splitlines()) == 3
 
