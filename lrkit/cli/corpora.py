@@ -115,6 +115,29 @@ def prep_cmlr(source: Source, data: Data) -> None:
     cmlr.prepare(source, data)
 
 
+@prep.command("folder")
+def prep_folder(
+    source: Annotated[Path, Argument(help="Videos and transcripts. Nothing is written there.")],
+    data: Data,
+    table: Annotated[
+        Path | None, Option(help="A CSV or TSV of transcripts.", show_default="the folder's")
+    ] = None,
+    test_list: Annotated[
+        Path | None, Option(help="The test clips, one a line.", show_default="any test.list")
+    ] = None,
+    dev_list: Annotated[
+        Path | None, Option(help="The dev clips, one a line.", show_default="any dev.list")
+    ] = None,
+    min_kept: Annotated[float, Option(min=0, max=1, help="Fail if less has a transcript.")] = 0.5,
+) -> None:
+    """Your own videos, each with a .txt beside it or a row in one table."""
+    from lrkit.corpora import folder
+
+    folder.prepare(
+        source, data, table=table, test_list=test_list, dev_list=dev_list, min_kept=min_kept
+    )
+
+
 @prep.command("demo")
 def prep_demo(
     data: Data,

@@ -1,4 +1,4 @@
-"""`lrkit pretrain`, `lrkit train`, `lrkit info` and `lrkit lm`."""
+"""`lrkit pretrain`, `lrkit train`, `lrkit suggest`, `lrkit info` and `lrkit lm`."""
 
 import json
 from collections.abc import Callable
@@ -26,6 +26,13 @@ Train = Annotated[list[Path], Option(help="A training data directory; repeatable
 Dev = Annotated[Path, Option(help="Held-out data, on which epochs are chosen.")]
 Out = Annotated[Path, Option(help="The model directory to write, or to resume.")]
 Init = Annotated[Path | None, Option(help="Start from this model's layers.")]
+Start = Annotated[
+    str | None, Option("--init", help="Start from this model: a directory or a Hugging Face id.")
+]
+System = Annotated[
+    str | None,
+    Option("--config", help="A system's name or a YAML file.", show_default="that of --init"),
+]
 Texts = Annotated[
     list[Path], Argument(help="Data directories, their `text` files, or files of plain sentences.")
 ]
@@ -35,33 +42,63 @@ Ids = Annotated[
 ]
 
 
+def _system_and_start(config: str | None, init: str | None) -> tuple[str, Path | None]:
+    from lrkit.experiment.hub import find_model
+    from lrkit.experiment.model_dir import CONFIG, ModelDir
+
+    start = find_model(init) if init else None
+    if start and ModelDir(start).card and not config:
+        config = str(start / CONFIG)
+    if not config:
+        raise UsageError("give a system as --config, or a model to adapt as --init")
+    return config, start
+
+
 def _training_command(task: Literal["pretrain", "train"], summary: str) -> Callable[..., None]:
     def command(
-        config: ConfigName,
         train: Train,
         dev: Dev,
         out: Out,
-        init: Init = None,
+        config: System = None,
+        init: Start = None,
         size: Size = "paper",
         changes: Changes = None,
         seed: Seed = None,
         device: Device = "auto",
         overwrite: Overwrite = False,
     ) -> None:
-        from lrkit.tasks import recognition, word_classification
+        from lrkit.tasks import recognition, suggestions, word_classification
         from lrkit.training.run import Run
 
+        name, start = _system_and_start(config, init)
+        system = read_config(name, size, changes, seed)
+        if task == "train" and not config:
+            suggested = suggestions.suggest(system, train, start)
+            system = read_config(name, size, [*suggested, *(changes or ())], seed)
         learn = recognition.train if task == "train" else word_classification.pretrain
-        learn(
-            read_config(config, size, changes, seed), train, dev, Run(out, device, init, overwrite)
-        )
+        learn(system, train, dev, Run(out, device, start, overwrite))
 
     command.__name__, command.__doc__ = task, summary
     return command
 
 
 pretrain = _training_command("pretrain", "Stage 3: train a word classifier, for its front end.")
-train = _training_command("train", "Stage 4: train a recogniser.")
+train = _training_command("train", "Stage 4: train a recogniser, or adapt that of --init.")
+
+
+def suggest(
+    train: Train,
+    config: System = None,
+    init: Start = None,
+    size: Size = "paper",
+    changes: Changes = None,
+) -> None:
+    """Print the settings that suit this data, for a new model or for adapting that of --init."""
+    from lrkit.tasks import suggestions
+
+    name, start = _system_and_start(config, init)
+    for change in suggestions.suggest(read_config(name, size, changes), train, start):
+        print(change)
 
 
 def estimate(

@@ -74,6 +74,8 @@ class TrainSettings(TrainingSettings):
     """Also train on single words: all in the first epoch, and this share as many in each next."""
     max_frames: PositiveInt = 600
     """Of a longer utterance, each epoch takes a run of whole words that fits."""
+    keep_tokens: bool = False
+    """With --init, keep that model's tokens and their weights, and add any the text needs."""
 
     @property
     def settled_epoch(self) -> int:

@@ -1,6 +1,7 @@
 """Choosing search weights on dev data, and storing them with the model."""
 
 import heapq
+import math
 from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
@@ -11,6 +12,7 @@ from lrkit.core.fingerprint import fingerprint
 from lrkit.core.log import log, progress, stage_log
 from lrkit.experiment.config import load_config
 from lrkit.experiment.model_dir import CONFIG
+from lrkit.inference.inherited_setup import inherited_setup
 from lrkit.inference.network import Encoding, TrainedRecognizer
 from lrkit.inference.searcher import Searcher
 from lrkit.inference.setups import Choice, StoredSetups, Tuned
@@ -43,8 +45,12 @@ def tune(
     device: str = "auto",
     changes: Sequence[str] = (),
     make_default: bool = True,
+    inherit: Path | None = None,
 ) -> None:
-    """Tune for each LM with the grammar or, given neither, for the model's stored pair."""
+    """Tune for each LM with the grammar or, given neither, for the model's stored pair.
+
+    The default set-up of the model in `inherit` is tried too, and stays unless clearly beaten.
+    """
     model = TrainedRecognizer(model_dir, device)
     config = load_config(model_dir / CONFIG, changes=changes)
     if config.replace(search=model.config.search, tta=model.tta) != model.config:
@@ -60,10 +66,15 @@ def tune(
         tuned_on = fingerprint(features.fingerprint, config.search.plain(), config.tta.plain())
         encodings = cache(lambda: dict(model.encode_all(features, "encoding")))
         languages, results = [stored.language(lm, grammar, second_lm) for lm in lms or [None]], {}
+        inherited = inherited_setup(model, inherit, config.search) if inherit else {}
+        languages = [*inherited, *languages]
         for language in languages:
+            if language.key in results:
+                continue
             tuned = stored.index.tuned.get(language.key)
             if not tuned or tuned.tuned_on != tuned_on:
-                searcher, start = Searcher(model, language), language.adapt(config.search)
+                searcher = Searcher(model, language)
+                start = language.adapt(inherited.get(language, config.search))
                 searcher.check(start)
                 tuner = _Tuner(searcher, encodings(), features.references(config.text))
                 best, counts = tuner.improve(start)
@@ -72,9 +83,20 @@ def tune(
             log.info("%s: %.2f%% errors on %s with %s",
                      language, tuned.dev_error, features.directory, tuned.search)  # fmt: skip
         winner = min(languages, key=lambda language: results[language.key].dev_error)
+        for language in inherited:
+            errors = (results[one.key].dev_error for one in (language, winner))
+            if not _clearly_fewer(*errors, features.references(config.text)):
+                winner = language
         stored.store(results, winner if make_default else None)
         if make_default:
             log.info("%s now decodes with %s", model_dir, winner)
+
+
+def _clearly_fewer(old_rate: float, new_rate: float, references: Mapping[str, str]) -> bool:
+    """By more than the spread of a count of errors, which is about its square root."""
+    words = score(references, references).total.words
+    old, new = (round(rate * words / 100) for rate in (old_rate, new_rate))
+    return old - new >= max(MIN_GAIN, math.sqrt(old))
 
 
 class _Tuner:

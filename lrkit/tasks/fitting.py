@@ -45,9 +45,15 @@ def with_pixel_statistics(config: Config, features: FeatureSet) -> Config:
 
 
 def without_missing_targets(
-    config: Config, features: FeatureSet, transcripts: Sequence[Transcript]
+    config: Config,
+    features: FeatureSet,
+    transcripts: Sequence[Transcript],
+    knows_states: bool = False,
 ) -> Config:
-    """A head that would never be trained must not be in the model."""
+    """A head that would never be trained must not be in the model.
+
+    One that already `knows_states` of all its words stays, since it aligns better than CTC.
+    """
     model, train, loss = config.model, config.train, config.train.loss
     if all(transcript.spans is None for transcript in transcripts):
         for name, wanted in (
@@ -57,7 +63,7 @@ def without_missing_targets(
         ):
             if wanted:
                 log.info("%s has no word times, so the %s is skipped", features.name, name)
-        loss = loss.replace(word_states=0 if model.word_states else None)
+        loss = loss.replace(word_states=0 if model.word_states and not knows_states else None)
         train = train.changed({"curriculum": {"share": 0}, "word_samples": 0})
     if loss.sound and not any(map(features.has_sound, features.kept)):
         log.info("%s has no sound, so the sound target is skipped", features.name)

@@ -1,0 +1,193 @@
+"""A user's own folder of videos and transcripts."""
+
+import os
+import posixpath
+import unicodedata
+from collections import Counter
+from collections.abc import Mapping
+from pathlib import Path
+
+from lrkit.core.bulk import in_bulk
+from lrkit.core.errors import LrkitError, some
+from lrkit.core.files import read_lines
+from lrkit.core.fingerprint import fingerprint
+from lrkit.core.log import log, stage_log
+from lrkit.corpora.folder_clips import EXPECTED, Folder
+from lrkit.corpora.folder_files import is_one_take, stem
+from lrkit.corpora.layout import find_list, require_outside
+from lrkit.corpora.splits import write_splits
+from lrkit.data.directory import Utterance
+from lrkit.data.splits import shuffled
+
+SPLIT_NAMES = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("dev", "val", "valid", "validation"), "dev"),
+    **dict.fromkeys(("test", "testing", "eval"), "test"),
+}
+HELD_SHARE, MOST_HELD = 0.1, 2000
+ONLY_SPEAKER = "talker"
+
+
+@in_bulk()
+def prepare(
+    source: Path,
+    out: Path,
+    *,
+    table: Path | None = None,
+    test_list: Path | None = None,
+    dev_list: Path | None = None,
+    min_kept: float = 0.5,
+) -> None:
+    if not source.is_dir():
+        raise LrkitError(f"{source}: no such folder; expected {EXPECTED}")
+    require_outside(out, source)
+    with stage_log(out / "log" / "prep.log"):
+        folder = Folder(source.resolve(), table)
+        places = _below_common_folder({video: video for video in folder.videos})
+        assigned = _splits_of_folders(places)
+        if assigned:
+            places = _below_common_folder({v: p.partition("/")[2] for v, p in places.items()})
+        assigned |= _splits_of_column(folder)
+        for split, given in ("dev", dev_list), ("test", test_list):
+            if path := given or find_list([source], f"{split}.list"):
+                assigned = _with_list(assigned, split, path, folder)
+        _require_enough(folder, min_kept)
+        held = {video: split for video, split in assigned.items() if split != "train"}
+        for video in sorted(held.keys() - folder.labels.keys()):
+            raise LrkitError(
+                f"{source / video}: {folder.rejected[video]}; "
+                f"the {held[video]} set needs every transcript"
+            )
+        folder.reject_empty_files_and_copies({v for v in held if held[v] == "test"})
+        kept, rejected = len(folder.labels), len(folder.rejected)
+        log.info("%s: read %d, kept %d, rejected %d", source, kept + rejected, kept, rejected)
+        if kept < len({*SPLIT_NAMES.values()}):
+            raise LrkitError(
+                f"{source}: train, dev and test need a clip each, and {kept} can be used"
+                + _first_rejection(folder)
+            )
+        write_splits(
+            out,
+            _split(_utterances(folder, places), held),
+            settings={"corpus": "folder", "source": str(folder.root), "read": kept + rejected},
+            rejected=_rejections(folder.rejected),
+        )
+
+
+def _below_common_folder(paths: Mapping[str, str]) -> dict[str, str]:
+    """Each video's path without the folders that hold them all."""
+    shared = posixpath.commonpath([posixpath.dirname(path) for path in paths.values()])
+    return {video: path.removeprefix(f"{shared}/") for video, path in paths.items()}
+
+
+def _splits_of_folders(places: Mapping[str, str]) -> dict[str, str]:
+    """If all the videos are in folders such as train and test."""
+    tops = {video: place.partition("/")[0].lower() for video, place in places.items()}
+    if not SPLIT_NAMES.keys() >= set(tops.values()):
+        return {}
+    return {video: SPLIT_NAMES[top] for video, top in tops.items()}
+
+
+def _splits_of_column(folder: Folder) -> dict[str, str]:
+    named = {video: label.split.lower() for video, label in folder.labels.items() if label.split}
+    if odd := sorted(set(named.values()) - SPLIT_NAMES.keys()):
+        raise LrkitError(
+            f"{folder.root}: its table has the split {some(odd)}; expected train, dev or test"
+        )
+    return {video: SPLIT_NAMES[name] for video, name in named.items()}
+
+
+def _with_list(assigned: dict[str, str], split: str, path: Path, folder: Folder) -> dict[str, str]:
+    """The listed clips, and no others, are in `split`."""
+    listed = {}
+    for number, line in read_lines(path):
+        if not (videos := folder.names.find(line) or folder.names.find(line.strip("\"',;"))):
+            if line.startswith("#"):
+                continue
+            raise LrkitError(f"{path}:{number}: {folder.root} has no video '{line}'")
+        if not is_one_take(videos):
+            raise LrkitError(f"{path}:{number}: '{line}' could be {some(videos)}; add its folder")
+        if split == "test" and assigned.get(videos[0]) == "dev":
+            raise LrkitError(f"{path}:{number}: {videos[0]} is in the dev set too")
+        listed[min(videos)] = split
+    if not listed:
+        raise LrkitError(f"{path}: expected one clip on each line, found an empty list")
+    log.info("%s names the %d %s clips", path, len(listed), split)
+    for video in (v for v in assigned if assigned[v] == split and v not in listed):
+        folder.reject(video, f"it is set aside for {split}, and {path.name} does not name it")
+    return {video: old for video, old in assigned.items() if old != split} | listed
+
+
+def _require_enough(folder: Folder, min_kept: float) -> None:
+    if len(folder.labels) < max(min_kept * len(folder.videos), 1):
+        advice = ". To go on with those, lower --min-kept" * bool(folder.labels)
+        raise LrkitError(
+            f"{folder.root}: expected {EXPECTED}; found transcripts for {len(folder.labels)} of "
+            f"{len(folder.videos)} videos{_first_rejection(folder)}{advice}"
+        )
+
+
+def _first_rejection(folder: Folder) -> str:
+    return "".join(f" ({name}: {why})" for name, why in list(folder.rejected.items())[:1])
+
+
+def _as_key(name: str) -> str:
+    """With nothing that sorts before the hyphen after a speaker, as Kaldi needs.
+
+    >>> _as_key("Anna-Marie/take (2)"), _as_key("नमस्ते")
+    ('Anna_Marie_take__2_', 'नमस्ते')
+    """
+    letters = unicodedata.normalize("NFC", name)
+    return "".join(c if unicodedata.category(c)[0] in "LMN" else "_" for c in letters)
+
+
+def _utterances(folder: Folder, places: Mapping[str, str]) -> dict[str, Utterance]:
+    names = {}
+    for video, label in folder.labels.items():
+        top, slash, rest = stem(places[video]).partition("/")
+        speaker = label.speaker or (top if slash else ONLY_SPEAKER)
+        names[video] = (
+            _as_key(speaker),
+            _as_key(rest if slash and top == speaker else top + slash + rest),
+        )
+    uses, utterances = Counter(names.values()), {}
+    for video, (speaker, name) in names.items():
+        mark, path = (
+            f"-{fingerprint(video)[:8]}" * (uses[speaker, name] > 1),
+            f"{folder.root}/{video}",
+        )
+        text = folder.labels[video].text
+        utterances[video] = Utterance(f"{speaker}-{name}{mark}", speaker, text, path, path)
+    return utterances
+
+
+def _split(
+    utterances: Mapping[str, Utterance], held: Mapping[str, str]
+) -> dict[str, list[Utterance]]:
+    """A set that the user did not choose is a tenth of the clips that are left."""
+    splits = {
+        split: [u for video, u in utterances.items() if held.get(video, "train") == split]
+        for split in ("train", "dev", "test")
+    }
+    rest = shuffled(splits["train"], "folder")
+    count = min(max(round(HELD_SHARE * len(rest)), 1), MOST_HELD)
+    # From opposite ends, so that new clips move none from dev to test.
+    if not splits["test"]:
+        splits["test"], rest = rest[:count], rest[count:]
+    if not splits["dev"]:
+        splits["dev"], rest = rest[-count:], rest[:-count]
+    return splits | {"train": rest}
+
+
+def _rejections(rejected: Mapping[str, str]) -> dict[str, str]:
+    """As a table's rows, whose keys have no spaces."""
+
+    def escaped(text: str, special: str) -> str:
+        plain = (c if c.isprintable() and c not in special else _percent(c) for c in text)
+        return "".join(plain)
+
+    return {escaped(name, " %"): escaped(reason, "") for name, reason in rejected.items()}
+
+
+def _percent(character: str) -> str:
+    return "".join(f"%{byte:02X}" for byte in os.fsencode(character))

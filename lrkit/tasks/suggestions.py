@@ -1,0 +1,118 @@
+"""Changes that fit a system to a user's data: to its amount, its script and any model to adapt."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+from lrkit.experiment.config import Config
+from lrkit.experiment.model_dir import WEIGHTS, ModelDir
+from lrkit.media.video import FRAME_RATE
+from lrkit.tasks.inherited_tokens import missing_tokens
+from lrkit.tasks.transcripts import open_training_set
+from lrkit.text.tokens import SPECIAL_TOKENS, Tokenizer, Unit
+from lrkit.text.words import is_unsegmented
+
+MINUTE = 60 * FRAME_RATE
+LITTLE, MUCH, LONGEST_WHOLE = 30 * MINUTE, 300 * MINUTE, MINUTE
+"""In frames: of the training set, and of an utterance that is learned without word times."""
+LEAST_STEPS, MOST_EPOCHS = 800, 80
+MOST_WORDS, SENTENCES_FOR_SUBWORDS = 1000, 20_000
+ADAPTING_STEPS, ADAPTING_EPOCHS = 150, (5, 30)
+LARGE_WEIGHTS = 100e6
+"""Bytes for each member."""
+
+
+def suggest(config: Config, train: Sequence[Path], init: Path | None = None) -> list[str]:
+    """As `--set` takes them."""
+    features = open_training_set(train, config, config.model.modality)
+    features.require_transcripts()
+    texts = list(features.references(config.text).values())
+    lengths = [features.frames(utterance) for utterance in features.kept]
+    frames, longest = max(sum(lengths), 1), min(max(lengths, default=0), LONGEST_WHOLE)
+    start = ModelDir(init) if init else None
+    if start and start.card.kind == "recognizer":
+        changes = _for_adapting(config, texts, frames, start)
+    else:
+        changes = _from_nothing(config, texts, frames)
+    return changes + [f"train.max_frames={longest}"] * (longest > config.train.max_frames)
+
+
+def _from_nothing(config: Config, texts: Sequence[str], frames: int) -> list[str]:
+    changes = _with_unit(config, _unit_for(config.tokens.unit, texts))
+    epochs = min(math.ceil(LEAST_STEPS * config.train.batch_frames / frames), MOST_EPOCHS)
+    if epochs > config.train.epochs:
+        changes.append(f"train.epochs={epochs}")
+    if frames > MUCH and config.model.members > 1:  # an ensemble makes up for little data
+        changes.append("model.members=1")
+    return changes
+
+
+def _for_adapting(config: Config, texts: Sequence[str], frames: int, start: ModelDir) -> list[str]:
+    old, unit = start.tokenizer, config.tokens.unit
+    if unit == old.unit and not _can_grow_into(old, texts):
+        unit = "char"
+    batch = 400 if frames < LITTLE else 1600
+    epochs = min(
+        max(math.ceil(ADAPTING_STEPS * batch / frames), ADAPTING_EPOCHS[0]), ADAPTING_EPOCHS[1]
+    )
+    large = (start.path / WEIGHTS).stat().st_size > LARGE_WEIGHTS * start.config.model.members
+    optimizer = (
+        "kind: adamw, learning_rate: 0.0001" if large else "kind: muon, learning_rate: 0.004"
+    )
+    changes = [
+        *_with_unit(config, unit),
+        f"train={{keep_tokens: true, epochs: {epochs}, batch_frames: {batch}, average: 4}}",
+        "train={phases: null, stop: null, curriculum: {share: 0}, word_samples: 0}",
+        f"train.optimizer={{{optimizer}, warmup: 0.08, schedule: linear}}",
+    ]
+    same_outputs = unit == old.unit and not missing_tokens(old, texts)
+    if same_outputs and frames < LITTLE and _heads(config) == _heads(start.config):
+        # A few sentences would teach them that the words which those lack are never said.
+        heads = ["decoder"] * bool(config.model.decoder) + ["ctc_output"] * config.model.ctc
+        changes.append(f"train.phases.adapt.freeze=[{', '.join(heads)}]")
+    return changes
+
+
+def _heads(config: Config) -> dict[str, object]:
+    return config.model.model_dump(include={"modality", "width", "fusion", "ctc", "decoder"})
+
+
+def _with_unit(config: Config, unit: Unit) -> list[str]:
+    if unit == config.tokens.unit:
+        return []
+    size = 1000 if unit == "sentencepiece" else 10_000
+    # A decoder that learned to spell from little text needs CTC to keep it to the video.
+    return [f"tokens={{unit: {unit}, size: {size}}}", "search.ctc_weight=0.5"]
+
+
+def _unit_for(wanted: Unit, texts: Sequence[str]) -> Unit:
+    if wanted == "char" or (wanted == "word" and _is_closed(texts)):
+        return wanted
+    letters = {*"".join(texts)}
+    enough = len(texts) >= SENTENCES_FOR_SUBWORDS and len(letters) < 500
+    return "sentencepiece" if enough and not is_unsegmented(texts) else "char"
+
+
+def _can_grow_into(tokenizer: Tokenizer, texts: Sequence[str]) -> bool:
+    """Whether some more tokens will do. Subwords of another script are better replaced."""
+    missing = {*missing_tokens(tokenizer, texts)}
+    if tokenizer.unit == "word":
+        return not missing or _is_closed(texts, tokenizer.tokens[len(SPECIAL_TOKENS) :])
+    letters = "".join(texts).replace(" ", "")
+    return 2 * sum(map(missing.__contains__, letters)) < len(letters)
+
+
+def _is_closed(texts: Sequence[str], known: Sequence[str] = ()) -> bool:
+    """Whether word tokens could write nearly all of a new sentence.
+
+    By Good and Turing's estimate, new words will be as common as the words that were seen once.
+    A few sentences may have more of them, since they would be too few to learn spelling from.
+
+    >>> _is_closed(["lights on", "lights off"] * 9), _is_closed(["no two words are alike"])
+    (True, False)
+    """
+    counts, have = Counter(word for text in texts for word in text.split()), set(known)
+    new = [count for word, count in counts.most_common() if word not in have]
+    unseen = new[:MOST_WORDS].count(1) + sum(new[MOST_WORDS:])
+    return unseen <= min(max(5 / len(texts), 0.02), 0.2) * counts.total()
