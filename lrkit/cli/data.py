@@ -10,6 +10,11 @@ from lrkit.core.errors import UsageError
 
 app = command_group("Check, repair, cut and join data directories.")
 
+Face = Annotated[
+    int | None,
+    Option(min=0, help="Of several faces, read this one, counted from the left. 0: the speaker."),
+]
+
 
 @app.command()
 def validate(directory: Path) -> None:
@@ -64,6 +69,7 @@ def extract(
     changes: Changes = None,
     jobs: Jobs = None,
     landmark_model: LandmarkModel = None,
+    face: Face = None,
     min_kept: Annotated[float, Option(min=0, max=1, help="Fail if less is usable.")] = 0.5,
     store: Annotated[
         Literal["lossless", "compact"] | None,
@@ -83,5 +89,5 @@ def extract(
     for directory in directories:
         extract.extract(
             directory, system.crop, jobs=jobs, landmark_model=landmark_model, min_kept=min_kept,
-            modality=system.model.modality, form=store, allow_pipes=allow_pipes,
+            modality=system.model.modality, form=store, allow_pipes=allow_pipes, face=face,
         )  # fmt: skip

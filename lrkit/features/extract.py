@@ -4,14 +4,14 @@ import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from lrkit.core.errors import LrkitError, some
+from lrkit.core.errors import LrkitError, UsageError, some
 from lrkit.core.files import locked, read_json, write_json
 from lrkit.core.fingerprint import file_digest, file_version
 from lrkit.core.jobs import chunks, run_jobs
 from lrkit.core.log import log, progress, stage_log
 from lrkit.data.directory import Utterance, is_command
 from lrkit.data.tables import split_entry
-from lrkit.features.extract_job import Extraction, Job
+from lrkit.features.extract_job import Extraction, Job, face_of
 from lrkit.features.extract_report import report, write_tables
 from lrkit.features.imported import rows_per_frame
 from lrkit.features.records import Form, current_records, form_of
@@ -37,13 +37,17 @@ def extract(
     jobs: int | None = None,
     landmark_model: Path | None = None,
     min_kept: float = 0.5,
+    face: int | None = None,
 ) -> Path:
     """Extract what is missing or out of date, and return the features' directory.
 
     Without a `form`, new ones get the last that was used. For a `modality` that hears, sound
-    without a usable picture counts towards `min_kept`.
+    without a usable picture counts towards `min_kept`. `face` chooses one of several by its number
+    from the left, or with 0 the one that speaks; without it, each utterance keeps its choice.
     """
     crop = resolve_crop(crop, directory, modality)
+    if face and crop.mode != "track":
+        raise UsageError(f"{directory}: a face can be chosen only if crop.mode is track")
     utterances, imported = read_utterances(directory, crop), crop.mode == "imported"
     features, tracks = feature_dir(directory, crop), directory / "feats" / "tracks"
     with locked(directory), stage_log(directory / "log" / "extract.log"):
@@ -54,7 +58,9 @@ def extract(
         convert = form is not None
         form = "lossless" if imported else form or _stored_form(features)
         rows = rows_per_frame(directory, utterances) if imported else 1
-        plan = Extraction(crop, features, tracks, form, allow_pipes, landmark_model, digest, rows)
+        plan = Extraction(
+            crop, features, tracks, form, allow_pipes, landmark_model, digest, rows, face
+        )
         if wanted := _not_done(plan, utterances, convert):
             if not allow_pipes:
                 _check_commands(directory, wanted, modality)
@@ -94,6 +100,7 @@ def _usable(store: Path, utterances: Sequence[Utterance], digest: str | None) ->
 
 def _not_done(plan: Extraction, utterances: Sequence[Utterance], convert: bool) -> list[Utterance]:
     records = _usable(plan.features, utterances, plan.landmark_digest)
+    tracks = _usable(plan.tracks, utterances, plan.landmark_digest) if plan.face is None else {}
     wanted, stuck = list[Utterance](), list[Utterance]()
     for utterance in utterances:
         if not (record := records.get(utterance.id)):
@@ -101,7 +108,10 @@ def _not_done(plan: Extraction, utterances: Sequence[Utterance], convert: bool) 
             continue
         unheard = plan.allow_pipes and is_command(utterance.audio) and "no_sound" in record.notes
         rate = record.notes.get("rows_per_frame", plan.rows_per_frame)
-        if unheard or rate != plan.rows_per_frame or (convert and form_of(record) != plan.form):
+        face = face_of(tracks.get(utterance.id, record)) if plan.face is None else plan.face
+        unwanted = face != face_of(record) and "other_faces" in record.notes
+        unwanted |= convert and form_of(record) != plan.form
+        if unheard or unwanted or rate != plan.rows_per_frame:
             # What cannot be read again must not be replaced by a rejection.
             readable = (
                 plan.allow_pipes if is_command(entry) else file_version(entry)

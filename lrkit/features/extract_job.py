@@ -42,6 +42,8 @@ class Extraction:
     landmark_digest: str | None
     rows_per_frame: float
     """Of imported features."""
+    face: int | None = None
+    """Which to follow, from the left; 0 for the one that speaks; None for the same as before."""
 
     def run(self, job: Job) -> tuple[int, int]:
         """Returns how many utterances and bytes it stored."""
@@ -114,14 +116,29 @@ class _Reader:
             track = self._track(utterance.id, video, notes)
             notes["other_faces"] = track.other_faces
         crops, notes["bridged_frames"] = crop_mouth(video, crop, track)
+        if video.damaged_frames:
+            notes["damaged_frames"] = video.damaged_frames
         return crops, video.origin
 
     def _track(self, key: str, video: Video, notes: Notes) -> Track:
-        if known := self.known_tracks.get(key):
-            return Track(known.array(0), known.array(1), *known.notes["counts"])
-        track = track_face(video, load_face_finder(find_landmark_file(self.plan.landmark_model)))
+        known, face = self.known_tracks.get(key), self.plan.face
+        if face is None:
+            face = face_of(known) if known else 0
+        if face:
+            notes["face"] = face
+        if known and face_of(known) == face:
+            events = (known.array(2 + n) for n in range(3 if known.notes.get("eventful") else 0))
+            return Track(known.array(0), known.array(1), *known.notes["counts"], *events)
+        finder = load_face_finder(find_landmark_file(self.plan.landmark_model))
+        track = track_face(video, finder, face)
         counts = track.frames, track.bridged_frames, track.other_faces
-        self.add_track(key, {**notes, "counts": counts}, [track.fitted, track.landmarks])
+        more = [track.cuts, track.hidden, track.motion]
+        eventful = any(map(len, more))
+        self.add_track(
+            key,
+            {**notes, "counts": counts, "eventful": eventful},
+            [track.fitted, track.landmarks, *(more if eventful else ())],
+        )
         return track
 
     def _sound_alone(self, utterance: Utterance, notes: Notes) -> list[np.ndarray]:
@@ -146,6 +163,11 @@ class _Reader:
         if not self.plan.allow_pipes:
             raise MediaError(f"`{entry}` is a command, which runs only with --allow-pipes")
         return self.pipes.output(entry)
+
+
+def face_of(record: Record) -> int:
+    """The number of the face that was chosen for a track or for crops, or 0."""
+    return record.notes.get("face", 0)
 
 
 def _digest(array: np.ndarray) -> str:

@@ -10,6 +10,14 @@ from lrkit.features.contact_sheet import write_contact_sheet
 from lrkit.features.shards import Record
 from lrkit.media.video import FRAME_RATE
 
+REMARKS = {
+    "bridged_frames": "lost the face for a moment",
+    "other_faces": "show other faces too, which --face chooses among",
+    "damaged_frames": "have damaged frames",
+    "no_picture": "have no usable picture",
+    "no_sound": "have no usable sound",
+}
+
 
 def _noted(records: Mapping[str, Record], note: str) -> dict:
     return {key: records[key].notes[note] for key in sorted(records) if note in records[key].notes}
@@ -27,7 +35,7 @@ def write_tables(directory: Path, features: Path, records: Mapping[str, Record])
     if not (directory / "feats.scp").exists():  # or the table is Kaldi's, and counts its rows
         # Kaldi wants every utterance here, and allows no 0, so a rejected one has 1.
         write_table(directory / "utt2num_frames", dict.fromkeys(records, 1) | frames)
-    for note in ("rejected", "no_picture", "no_sound", "bridged_frames", "other_faces"):
+    for note in ("rejected", *REMARKS):
         noted = {key: value for key, value in _noted(records, note).items() if value}
         write_table(features / note, noted)
 
@@ -38,12 +46,7 @@ def report(features: Path, records: Mapping[str, Record], min_kept: float, hears
     size = sum(shard.stat().st_size for shard in features.glob("*.shard")) / 1e6
     log.info("read %d, kept %d (%.1f minutes, %.0f MB), rejected %d",
              len(records), len(frames), minutes, size, len(rejected))  # fmt: skip
-    for note, meaning in (
-        ("bridged_frames", "lost the face for a moment"),
-        ("other_faces", "show other faces too"),
-        ("no_picture", "have no usable picture"),
-        ("no_sound", "have no usable sound"),
-    ):
+    for note, meaning in REMARKS.items():
         if count := sum(map(bool, _noted(records, note).values())):
             log.info("%d %s: see %s", count, meaning, features / note)
     if seen := _noted(records, "frames").keys() - _noted(records, "columns").keys():

@@ -1,36 +1,25 @@
-"""Following the speaking face through a clip.
+"""The track of the speaking face: one course through the tracker's shots and faces."""
 
-Detection is the slow part, so it runs rarely. The face is checked on every fifth frame, by fitting
-landmarks from where it last was; while the head is still, every other fit is saved. The predictor
-fits anything, so a face that no longer looks as it did when the detector last saw it must be
-detected again, or it counts as lost.
-"""
-
-from collections.abc import Iterator
+import math
+from collections import deque
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 
-import cv2
 import numpy as np
 
 from lrkit.core.errors import MediaError
-from lrkit.media.faces import (
-    LOWER_INNER_LIP,
-    NOSE_AND_EYES,
-    UPPER_INNER_LIP,
-    Box,
-    FaceFinder,
-    eye_line,
-    warp,
-)
+from lrkit.media.covering import covered
+from lrkit.media.faces import NOSE_AND_EYES, FaceFinder, eye_line
+from lrkit.media.following import CHECK_EVERY, Glimpse
+from lrkit.media.speaker import Turn, turns
+from lrkit.media.steadying import brisk_part
+from lrkit.media.tracker import MAX_GAP, Shot, Tracker
 from lrkit.media.video import FRAME_RATE, Video
 
-CHECK_EVERY = 5
-SCAN_EVERY = 4 * FRAME_RATE
-"""How often to look for new faces while one is being followed."""
-SCAN_PIXELS = 640 * 480
-MIN_LIKENESS, STILL_LIKENESS = 0.85, 0.93
-MAX_GAP = FRAME_RATE
-"""The most frames in a row that are bridged without a face."""
+
+def _none() -> np.ndarray:
+    return np.zeros(0, int)
 
 
 @dataclass(frozen=True)
@@ -41,133 +30,104 @@ class Track:
     """(len(fitted), 68) complex."""
     frames: int
     bridged_frames: int
-    """How many frames lie in stretches where the face was looked for in vain."""
+    """How many frames lie in stretches where the mouth was looked for in vain."""
     other_faces: int
+    cuts: np.ndarray = field(default_factory=_none)
+    """The frames, other than 0, on which a shot or another face begins."""
+    hidden: np.ndarray = field(default_factory=_none)
+    """The frames whose crop would not show the mouth."""
+    motion: np.ndarray = field(default_factory=_none)
+    """(frames, 2) complex: the turn and shift since the frame before. Empty for a steady head."""
+
+    def runs(self) -> Iterator[tuple[int, int]]:
+        """The start and end of each stretch between cuts."""
+        return pairwise([0, *self.cuts.tolist(), self.frames])
 
 
-@dataclass
-class _Face:
-    box: Box
-    seen: list[int] = field(default_factory=list)
-    fitted: list[int] = field(default_factory=list)
-    landmarks: list[np.ndarray] = field(default_factory=list)
-    detected_look: np.ndarray = field(init=False)
-    fitted_look: np.ndarray = field(init=False)
+class Course:
+    """Whom to follow from frame `start` to the end of `shots`. Its arrays count from `start`."""
 
-    def stayed(self, picture: np.ndarray, number: int) -> bool:
-        """Whether the head is just where it was fitted a moment ago, so that a fit can be saved."""
-        if number - self.fitted[-1] != CHECK_EVERY:
-            return False
-        return _likeness(self.fitted_look, _look(picture, self.landmarks[-1])) > STILL_LIKENESS
+    def __init__(
+        self,
+        shots: Sequence[Shot],
+        start: int = 0,
+        number: int | None = None,
+        turn_cost: float = math.inf,
+        settled: Turn | None = None,
+    ):
+        """With a `number`, only the faces that have it are followed."""
+        self.start, frames = start, shots[-1].end - start
+        self.turns, self.faces_in_view = list[Turn](), np.zeros(frames, int)
+        for shot in shots:
+            chosen = [face for face in shot.faces if not number or face.number == number]
+            self.turns += turns(chosen, max(shot.start, start), shot.end, turn_cost, settled)
+            for face in shot.faces:
+                self.faces_in_view[max(face.first - start, 0) : face.seen[-1] + 1 - start] += 1
+        self.missed = np.ones(frames, bool)
+        """Where the mouth was looked for in vain."""
+        self._hidden, self._motion = np.ones(frames, bool), np.tile([1 + 0j, 0], (frames, 1))
+        self._fitted, self._landmarks = list[int](), list[np.ndarray]()
+        for turn in self.turns:
+            self._follow(turn)
+        cuts = {shot.start for shot in shots} | {turn.start for turn in self.turns}
+        self.track = Track(
+            np.array(self._fitted, int) - start,
+            np.array(self._landmarks, np.complex64).reshape(-1, 68),
+            frames,
+            int(self.missed.sum()),
+            max(int(self.faces_in_view.max()) - 1, 0),
+            np.array(sorted(cut - start for cut in cuts if cut > start), int),
+            np.flatnonzero(self._hidden),
+            self._motion.astype(np.complex64) if self._motion[:, 1].any() else _none(),
+        )
 
-    def follow(self, finder: FaceFinder, picture: np.ndarray, number: int) -> None:
-        landmarks = finder.fit(picture, self.box)
-        look = _look(picture, landmarks)
-        if _likeness(self.detected_look, look) >= MIN_LIKENESS:
-            self._add(number, landmarks, look)
-        elif box := finder.detect_near(picture, _box_of(landmarks)):
-            self.restart(finder, picture, number, box)
-
-    def restart(self, finder: FaceFinder, picture: np.ndarray, number: int, box: Box) -> None:
-        # The detector's boxes come in coarse steps; a second fit removes their imprint.
-        landmarks = finder.fit(picture, _box_of(finder.fit(picture, box)))
-        self.detected_look = _look(picture, landmarks)
-        self._add(number, landmarks, self.detected_look)
-
-    def _add(self, number: int, landmarks: np.ndarray, look: np.ndarray) -> None:
-        self.box, self.fitted_look = _box_of(landmarks), look
-        self.seen.append(number)
-        self.fitted.append(number)
-        self.landmarks.append(landmarks)
-
-    def lip_movement(self) -> float:
-        points = np.array(self.landmarks)
-        opening = points[:, LOWER_INNER_LIP].mean(1) - points[:, UPPER_INNER_LIP].mean(1)
-        return float(np.abs(np.diff(np.abs(opening / eye_line(points)))).sum())
-
-
-def track_face(video: Video, finder: FaceFinder) -> Track:
-    """The track of the face whose lips move most."""
-    faces: list[_Face] = []
-    last_scan = last_fine_scan = -SCAN_EVERY
-    number = -1
-    for number, picture in _pictures_to_check(video):
-        recent = [face for face in faces if number - face.seen[-1] <= MAX_GAP + CHECK_EVERY]
-        for face in recent:
-            # Of several faces each is always fitted, so that their lips are watched alike.
-            if len(faces) == 1 and face.stayed(picture, number):
-                face.seen.append(number)
-            else:
-                face.follow(finder, picture, number)
-        followed = [face for face in recent if face.seen[-1] == number]
-        if followed and len(followed) == len(recent) and number - last_scan < SCAN_EVERY:
-            continue
-        last_scan = number
-        zoom = min(1.0, (SCAN_PIXELS / picture.size) ** 0.5)
-        boxes = finder.detect(picture, zoom)
-        if not boxes and not followed and number - last_fine_scan >= MAX_GAP and picture.std() > 1:
-            last_fine_scan = number
-            boxes = finder.detect(picture, 2 * zoom) or finder.detect(picture, 4 * zoom)
-        for box in boxes:
-            if (owner := _owner(box, faces, number)) is None:
-                faces.append(owner := _Face(box))
-            if number not in owner.seen[-1:]:
-                owner.restart(finder, picture, number, box)
-    if not faces:
-        raise MediaError(f"{video.path}: no face found")
-    return _speaking_track(video, faces, frames=number + 1)
+    def _follow(self, turn: Turn) -> None:
+        face, start, end = turn
+        own, last = slice(start - self.start, end - self.start), face.first + len(face.glimpses)
+        glimpses = [
+            face.glimpses[frame - face.first] if face.first <= frame < last else Glimpse()
+            for frame in range(start, end)
+        ]
+        hidden = covered(glimpses)
+        fits = [i for i, f in enumerate(face.fitted) if start <= f < end and not hidden[f - start]]
+        if not fits:
+            return
+        self._fitted += [face.fitted[i] for i in fits]
+        self._landmarks += [face.landmarks[i] for i in fits]
+        missed = hidden.copy()
+        for before, after in pairwise([start - 1, *face.seen, end]):
+            gap = slice(max(before + 1 - start, 0), max(after - start, 0))
+            # A gap between checks is longer than the time for which the face was really away.
+            missed[gap] |= after - before > CHECK_EVERY or before < face.first or after >= end
+            hidden[gap] |= after - before > MAX_GAP + CHECK_EVERY
+        self.missed[own], self._hidden[own] = missed, hidden
+        points, frame = face.landmarks[fits[0]], face.fitted[fits[0]] - start
+        motion = np.array([glimpse[:2] for glimpse in glimpses], complex)
+        head, eyes = complex(points[NOSE_AND_EYES].mean()), complex(eye_line(points))
+        self._motion[own] = brisk_part(motion, frame, head, eyes)
 
 
-def _pictures_to_check(video: Video) -> Iterator[tuple[int, np.ndarray]]:
-    """Every `CHECK_EVERY`th frame and the last, in grey."""
-    number, frame = 0, None
-    for number, frame in enumerate(video):
-        if number % CHECK_EVERY == 0:
-            yield number, frame.pixels()
-    if frame and number % CHECK_EVERY:
-        yield number, frame.pixels()
+def no_face(video: Video, number: int | None, faces: int) -> MediaError:
+    """The error for a video that showed at most so many `faces` at a time, and none to follow."""
+    if number and 0 < faces < number:
+        return MediaError(f"{video.path}: no face number {number}, since it shows only {faces}")
+    return MediaError(f"{video.path}: no face found")
 
 
-def _owner(box: Box, faces: list[_Face], number: int) -> _Face | None:
-    """The known face that a detection belongs to."""
-    nearest = min(faces, key=lambda face: abs(face.box.centre - box.centre), default=None)
-    if nearest is None:
-        return None
-    # A face that was lost may have moved further than one that was just seen.
-    reach = 0.5 if nearest.seen[-1] == number else 1.5
-    return nearest if abs(nearest.box.centre - box.centre) < reach * box.side else None
-
-
-def gap_lengths(present: np.ndarray, frames: int) -> np.ndarray:
-    """How many frames lie before, between and after the numbered ones."""
-    return np.diff(present, prepend=-1, append=frames) - 1
-
-
-def _speaking_track(video: Video, faces: list[_Face], frames: int) -> Track:
-    face = max(faces, key=lambda face: (face.lip_movement(), len(face.seen)))
-    gaps = gap_lengths(np.array(face.seen), frames)
-    inner = gaps[1:-1]
-    bridged = int(gaps[0] + inner[inner >= CHECK_EVERY].sum() + gaps[-1])
-    # A gap between checks is longer than the time for which the face was really away.
-    if gaps.max() >= MAX_GAP + CHECK_EVERY or bridged > frames / 2:
-        lost, length = bridged / FRAME_RATE, frames / FRAME_RATE
-        raise MediaError(f"{video.path}: the face is lost for {lost:.1f} of {length:.1f} seconds")
-    landmarks = np.array(face.landmarks, np.complex64)
-    return Track(np.array(face.fitted), landmarks, frames, bridged, len(faces) - 1)
-
-
-def _box_of(landmarks: np.ndarray) -> Box:
-    """Where the detector would put its box, judged from points that speech does not move."""
-    upper_face = landmarks[17:48]
-    side = 4.3 * float(np.abs(upper_face - upper_face.mean()).mean())
-    return Box(complex(landmarks[NOSE_AND_EYES].mean() + 0.36j * eye_line(landmarks)), side)
-
-
-def _look(picture: np.ndarray, landmarks: np.ndarray) -> np.ndarray:
-    """A thumbnail of the eyes and nose."""
-    centre, eyes = landmarks[NOSE_AND_EYES].mean(), eye_line(landmarks)
-    return warp(picture, complex(centre), complex(eyes) / 12, (20, 16))
-
-
-def _likeness(first: np.ndarray, second: np.ndarray) -> float:
-    return float(cv2.matchTemplate(second, first, cv2.TM_CCOEFF_NORMED)[0, 0])
+def track_face(video: Video, finder: FaceFinder, face: int | None = None) -> Track:
+    """The track of the face whose lips move most in each shot, or of number `face` from the left."""
+    tracker = Tracker(finder)
+    deque(tracker.watch(frame.pixels() for frame in video), maxlen=0)
+    course = Course(tracker.shots, number=face)
+    track = course.track
+    if not len(track.fitted):
+        raise no_face(video, face, int(course.faces_in_view.max()))
+    shown = np.setdiff1d(np.arange(track.frames), track.hidden)
+    longest = np.diff(shown, prepend=-1, append=track.frames).max() - 1
+    if longest > MAX_GAP or track.bridged_frames > track.frames / 2:
+        lost, length = track.bridged_frames / FRAME_RATE, track.frames / FRAME_RATE
+        raise MediaError(
+            f"{video.path}: the face is lost, or its mouth covered, "
+            f"for {lost:.1f} of {length:.1f} seconds"
+        )
+    return track

@@ -1,109 +1,78 @@
 """Decoding video to a steady frame rate, as a player would show it."""
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections import deque
+from collections.abc import Callable, Iterator
 from fractions import Fraction
 from functools import cached_property
-from pathlib import Path
 
 import av
-import numpy as np
-from av.video.reformatter import VideoReformatter
+from av.container import InputContainer
 
 from lrkit.core.errors import MediaError
-from lrkit.media.container import open_media, picture_stream
+from lrkit.media.container import Live, Source, open_media, picture_stream, require_whole
+from lrkit.media.display import Display, Frame, container_margins, display_turn
+from lrkit.media.interlace import deinterlaced
+from lrkit.media.packets import decode, read_packets
 
 FRAME_RATE = 25
 MAX_SECONDS = 600
 MAX_PIXELS = 8192 * 4320
+MAX_PIXEL_ASPECT = 8
 KEPT_PIXELS = 100_000_000
 """Up to this many decoded pixels stay in memory, so that a short clip is decoded only once."""
 SEEK_LEAD_SECONDS = 5
-
-
-@dataclass(frozen=True)
-class Display:
-    """How a stored picture is scaled, turned and mirrored to be shown."""
-
-    pixel_aspect: float
-    transposed: bool
-    row_step: int
-    column_step: int
-
-    @classmethod
-    def of(cls, frame: av.VideoFrame, pixel_aspect: Fraction | None) -> "Display":
-        matrix = frame.side_data.get("DISPLAYMATRIX")
-        # FFmpeg shows the stored pixel (x, y) at (a x + c y, b x + d y).
-        a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5] if matrix else (1, 0, 0, 0, 1)
-        transposed = bool(abs(b) > abs(a))
-        down, across = (b, c) if transposed else (d, a)
-        return cls(
-            float(pixel_aspect or 1), transposed, -1 if down < 0 else 1, -1 if across < 0 else 1
-        )
-
-
-@dataclass(frozen=True)
-class Frame:
-    """A decoded frame, converted to an array only when asked."""
-
-    stored: av.VideoFrame
-    display: Display
-    converter: VideoReformatter
-
-    @property
-    def size(self) -> tuple[int, int]:
-        """Width and height as shown."""
-        width, height = self._stretched_width, self.stored.height
-        return (height, width) if self.display.transposed else (width, height)
-
-    @property
-    def _stretched_width(self) -> int:
-        return round(self.stored.width * self.display.pixel_aspect)
-
-    def pixels(self, colour: bool = False) -> np.ndarray:
-        """(height, width) grey or (height, width, 3) RGB."""
-        pixels = self.converter.reformat(
-            self.stored, self._stretched_width, format="rgb24" if colour else "gray", threads=1
-        ).to_ndarray()
-        if self.display.transposed:
-            pixels = pixels.swapaxes(0, 1)
-        # dlib silently finds no face in an array that is not contiguous.
-        return np.ascontiguousarray(pixels[:: self.display.row_step, :: self.display.column_step])
+MAX_EARLY_SECONDS = 0.1
+"""The nearest frame is taken, but over a gap the last one is held."""
 
 
 class Video:
-    """The frames of a file, or of the seconds `start` to `end` of it, at `FRAME_RATE`.
+    """The frames of a source, or of the seconds `start` to `end` of it, at `FRAME_RATE`.
 
-    Only timestamps are trusted: headers lie about rates and frame counts. It can be iterated
-    more than once.
+    Only timestamps are trusted: headers lie about rates and frame counts. All frames have the size
+    of the first. A file can be iterated more than once.
     """
 
     def __init__(
         self,
-        path: Path,
+        path: Source,
         start: float = 0.0,
         end: float | None = None,
         max_seconds: float = MAX_SECONDS,
     ):
         self.path, self.start, self.end, self.max_seconds = path, start, end, max_seconds
+        self.live = isinstance(path, Live)
         self.origin = 0.0
         """The timestamp of the file's first frame, known once iteration has begun."""
+        self.damaged_frames = 0
+        """How many of the stored frames that were read were lost or patched up."""
+        self.listener: Callable[[av.Packet], None] | None = None
+        """Is given the packets of sound, which a live source cannot be opened again for."""
         self._kept: list[Frame] | None = None
 
     @cached_property
     def size(self) -> tuple[int, int]:
-        """Width and height as shown."""
-        return next(iter(self)).size
+        """Width and height as shown. Of a live source, ask only once iteration has begun."""
+        return next(self.frames()).size
 
     def __iter__(self) -> Iterator[Frame]:
-        return iter(self._kept) if self._kept else self._resampled()
+        return iter(self._kept) if self._kept else self._keeping()
 
-    def _resampled(self) -> Iterator[Frame]:
-        """For each tick of the output rate, the frame whose timestamp is nearest."""
+    def _keeping(self) -> Iterator[Frame]:
+        kept, pixels = [], 0
+        for frame in self.frames():
+            pixels += frame.stored.width * frame.stored.height
+            kept.append(frame)
+            if pixels > KEPT_PIXELS:
+                kept.clear()
+            yield frame
+        self._kept = kept
+
+    def frames(self, threads: int = 1) -> Iterator[Frame]:
+        """For each tick of the output rate, the frame whose timestamp is nearest. None is kept."""
         wanted = math.inf if self.end is None else round((self.end - self.start) * FRAME_RATE)
-        kept, count, pixels = [], 0, 0
-        for frame, nearest_until in self._spans():
+        count = 0
+        for frame, nearest_until in self._spans(threads):
             while count < wanted and self.start + count / FRAME_RATE < nearest_until - 1e-6:
                 count += 1
                 if count > self.max_seconds * FRAME_RATE:
@@ -111,9 +80,6 @@ class Video:
                         f"{self.path}: longer than {self.max_seconds:g} seconds; "
                         "cut it into utterances"
                     )
-                pixels += frame.stored.width * frame.stored.height
-                if pixels <= KEPT_PIXELS:
-                    kept.append(frame)
                 yield frame
             if count >= wanted:
                 break
@@ -121,42 +87,83 @@ class Video:
             raise MediaError(f"{self.path}: no frames from {self.start:g} s on")
         if self.end is not None and wanted - count > FRAME_RATE / 2:
             raise MediaError(f"{self.path}: the picture ends before {self.end:g} s")
-        if len(kept) == count:
-            self._kept = kept
 
-    def _spans(self) -> Iterator[tuple[Frame, float]]:
+    def _spans(self, threads: int) -> Iterator[tuple[Frame, float]]:
         """Each frame, with the time from which the next is nearer or the video is over."""
-        previous, previous_time, interval = None, 0.0, 1 / FRAME_RATE
-        for frame, time in self._decoded():
+        previous, previous_time, intervals = None, 0.0, deque([1 / FRAME_RATE], maxlen=5)
+        for frame, time in self._shown(threads):
             if previous:
-                # Some streams have no timestamps, and joined files start theirs again.
                 if time is None or time <= previous_time:
-                    time = previous_time + interval
-                interval = time - previous_time
-                yield previous, time - interval / 2
+                    time = previous_time + min(intervals)
+                intervals.append(time - previous_time)
+                yield previous, time - min(intervals[-1] / 2, MAX_EARLY_SECONDS)
             previous, previous_time = frame, time or 0.0
         if previous:
-            yield previous, previous_time + max(interval - 0.5 / FRAME_RATE, interval / 2)
+            last = min(intervals[-1], 1)
+            yield previous, previous_time + max(last - 0.5 / FRAME_RATE, last / 2)
 
-    def _decoded(self) -> Iterator[tuple[Frame, float | None]]:
+    def _shown(self, threads: int) -> Iterator[tuple[Frame, float | None]]:
         with open_media(self.path) as container:
-            stream = picture_stream(container)
-            if stream is None or stream.codec_context is None:
+            if (stream := picture_stream(container)) is None:
                 raise MediaError(f"{self.path}: no video stream that can be decoded")
-            if stream.width * stream.height > MAX_PIXELS:
-                raise MediaError(f"{self.path}: {stream.width}x{stream.height} is larger than 8K")
-            stream.codec_context.thread_count = 1  # the parallelism is across clips
-            frames = container.decode(stream)
+            self._check_size(stream.width, stream.height)
+            stream.codec_context.thread_type, stream.codec_context.thread_count = "AUTO", threads
+            frames = deinterlaced(self._decoded(container, stream))
             if (first := next(frames, None)) is None:
                 return
-            display, converter = Display.of(first, stream.sample_aspect_ratio), VideoReformatter()
-            self.origin = first.time or 0.0
+            display = self._display(first, stream, None)
+            self.origin, self.size = first.time or 0.0, display.size
             if self.start > SEEK_LEAD_SECONDS:
                 # MPEG files can land after the time that is asked for.
                 container.seek(int((self.origin + self.start - SEEK_LEAD_SECONDS) * av.time_base))
-                frames = container.decode(stream)
+                frames = deinterlaced(self._decoded(container, stream))
             else:
-                yield Frame(first, display, converter), 0.0
+                yield Frame(first, display), 0.0
             for stored in frames:
+                if (stored.width, stored.height) != display.stored_size:
+                    display = self._display(stored, stream, display)
                 time = None if stored.time is None else stored.time - self.origin
-                yield Frame(stored, display, converter), time
+                yield Frame(stored, display), time
+
+    def _decoded(
+        self, container: InputContainer, stream: av.VideoStream
+    ) -> Iterator[av.VideoFrame]:
+        count = damaged = 0
+        stamped = False
+        for packet in read_packets(container):
+            if packet.stream is not stream:
+                if self.listener:
+                    self.listener(packet)
+                continue
+            frames = decode(packet)
+            # Before the first frame it is no damage: a recording may begin between key frames.
+            damaged += (frames is None or packet.is_corrupt) and count > 0
+            for frame in frames or ():
+                stamped = stamped or frame.pts is not None
+                if not stamped:  # a raw stream
+                    rate = stream.codec_context.framerate or stream.guessed_rate or FRAME_RATE
+                    frame.time_base, frame.pts = 1 / Fraction(rate), count
+                count, damaged = count + 1, damaged + frame.is_corrupt
+                self.damaged_frames = max(self.damaged_frames, damaged)
+                yield frame
+        self.damaged_frames = max(self.damaged_frames, damaged)
+        require_whole(self.path, stream)
+        if damaged > count / 2:
+            raise MediaError(f"{self.path}: most of its frames are damaged")
+
+    def _display(
+        self, stored: av.VideoFrame, stream: av.VideoStream, earlier: Display | None
+    ) -> Display:
+        aspect, turn = stream.sample_aspect_ratio, display_turn(stored)
+        if earlier:
+            aspect = stream.codec_context.sample_aspect_ratio or aspect
+            turn = earlier.turn if turn is None else turn
+        if not aspect or not 1 / MAX_PIXEL_ASPECT <= aspect <= MAX_PIXEL_ASPECT:
+            aspect = Fraction(1)
+        self._check_size(stored.width, stored.height)
+        margins, screen = container_margins(stream), earlier.size if earlier else None
+        return Display(stored, float(aspect), margins, turn, screen)
+
+    def _check_size(self, width: int, height: int) -> None:
+        if width * height > MAX_PIXELS:
+            raise MediaError(f"{self.path}: {width}x{height} is larger than 8K")
