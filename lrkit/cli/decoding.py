@@ -29,6 +29,9 @@ def tune(
     data: Annotated[Path | None, Option(help="Dev data.", show_default="the model's")] = None,
     changes: Changes = None,
     default: Annotated[bool, Option(help="Make the best set-up the model's default.")] = True,
+    inherit: Annotated[
+        Path | None, Option(help="Prefer the LM and grammar of this model, which it adapted.")
+    ] = None,
     device: Device = "auto",
 ) -> None:
     """Stage 6: choose search weights on dev. They are stored with the model."""
@@ -43,6 +46,7 @@ def tune(
         device=device,
         changes=changes or (),
         make_default=default,
+        inherit=inherit,
     )
 
 
