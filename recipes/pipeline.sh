@@ -6,6 +6,9 @@
 # and, where they apply:
 #   download_corpus  a function for stage 0
 #   choose_settings  a function that fills `overrides` with what the corpus changes in a system
+#   fit_settings     a function that changes the system to suit the data, once that has features
+#   name_experiment  a function that changes `experiment`, and sets `names` to where it is kept
+#   adapting         set if --init is a recogniser to adapt, which changes stages 3, 6 and 7
 #   task             sentences (the default) or words; see stages.sh
 #   grammar, lm_order, size
 
@@ -15,6 +18,8 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 source "$root/utils/options.sh"
 # shellcheck source=recipes/stages.sh
 source "$root/recipes/stages.sh"
+# shellcheck source=recipes/keyword_stages.sh
+source "$root/recipes/keyword_stages.sh"
 
 usage() {
   cat <<END
@@ -38,7 +43,7 @@ END
 read_options() {
   stage=0 stop_stage=7 work=$(dirname "$0") config=${default_config:?} tag="" jobs="" overwrite=""
   size=${size:-paper} modality="" init="" store="" lm_text="" changes=() overrides=()
-  task=${task:-sentences}
+  task=${task:-sentences} adapting="" names=""
   experiment_options=(size modality init)
   local common="stage stop_stage work config tag jobs store lm_text"
   parse_options "$common ${experiment_options[*]} ${data_options[*]:?}" "$@"
@@ -49,10 +54,12 @@ read_options() {
   [[ $modality =~ ^(video|audio|av|)$ ]] || die "--modality is video, audio or av"
   [[ $store =~ ^(lossless|compact|)$ ]] || die "--store is lossless or compact"
   [[ $task == sentences || -z $lm_text ]] || die "--lm-text: single words need no language model"
-  make_absolute corpus test_list dev_list lm_text init
+  make_absolute corpus table test_list dev_list lm_text init
 
   data=$work/data
-  exp=$work/exp/$(basename "${config%.y*ml}")${tag:+_$tag}
+  experiment=$(basename "${config%.y*ml}")
+  if [[ $(type -t name_experiment) ]]; then name_experiment; fi
+  exp=$work/exp/$experiment${tag:+_$tag}
   recall "$work/.options" "${data_options[@]}"
   [[ -z $changed || $stage -le 1 ]] || die "$changed differs from what made $data; run from --stage 1"
   recall "$work/.options" store
@@ -74,6 +81,7 @@ read_options() {
 remember_experiment() {
   remember "$exp/.options" "${experiment_options[@]}"
   remember_changes "$exp/.options"
+  if [[ -n $names ]]; then remember "$names" experiment; fi
 }
 
 # select_changes PATTERN CHANGE...: sets `selected` to a --set for each whose key matches.
@@ -83,6 +91,13 @@ select_changes() {
   for change in "${@:2}"; do
     if [[ $change =~ $1 ]]; then selected+=(--set "$change"); fi
   done
+}
+
+# add_recipe_settings CHANGE...: prints them, and puts them before the user's own, which win.
+add_recipe_settings() {
+  printf '(recipe)       %s\n' "$@" >&2
+  select_changes . "$@"
+  system=("${system[@]:0:4}" "${selected[@]}" "${system[@]:4}")
 }
 
 begin_stage() {
@@ -108,7 +123,7 @@ require_earlier_stages() {
 
 # For `lrkit results`.
 record_call() {
-  [[ -d $exp/log || -d $exp/pretrain ]] || return 0
+  [[ -d $exp/log || -d $exp/pretrain || -d $exp/aligner ]] || return 0
   mkdir -p "$exp/log"
   [[ -z $overwrite ]] || ((stage > 4)) || rm -f "$exp/log/recipe_calls"
   printf '%d\t%s\n' $SECONDS "$call" >>"$exp/log/recipe_calls"
@@ -119,7 +134,11 @@ run_stages() {
   system=(--config "$config" --size "$size" ${modality:+--set "model.modality=$modality"})
   system+=(${selected[@]+"${selected[@]}"})
   # A wrong setting must stop the run now, before it is remembered.
-  if [[ $given =~ \ (config|set)\  ]]; then lrkit info "${system[@]:1}" >/dev/null; fi
+  if [[ $given =~ \ (config|set)\  ]]; then
+    local described
+    described=$(lrkit info "${system[@]:1}")
+    if [[ $described == "kind: keyword_spotter"* ]]; then choose_keyword_task; fi
+  fi
   require_earlier_stages
   has_output 1 || remember "$work/.options" "${data_options[@]}"
   remember "$work/.options" store lm_text
@@ -140,6 +159,10 @@ run_stages() {
   if begin_stage 2 features; then
     lrkit extract "${train_sets[@]}" "$data"/{dev,test} "${system[@]}" ${jobs:+--jobs "$jobs"} \
       ${store:+--store "$store"}
+  fi
+
+  if [[ $task == sentences && $(type -t fit_settings) ]] && ((stage <= 4 && stop_stage >= 3)); then
+    fit_settings
   fi
 
   "${task}_stages"

@@ -45,15 +45,33 @@ compare_decodings() {
 
 sentences_has() {
   case $1 in
-    3) [[ -n $init || -e $exp/pretrain/skipped || -e $exp/pretrain/model.safetensors ]] ;;
+    3)
+      if [[ -n $adapting ]]; then
+        [[ -e $data/train/words.ctm ]]
+      else
+        [[ -n $init || -e $exp/pretrain/skipped || -e $exp/pretrain/model.safetensors ]]
+      fi
+      ;;
     4) [[ -e $exp/model.safetensors ]] ;;
     5) [[ -e $work/lm.arpa && -e $exp/lm_lstm/model.safetensors ]] ;;
     6) [[ -e $exp/decode_test/text ]] ;;
   esac
 }
 
+# A model aligns a new face badly, so one of its members first adapts without word times.
+supply_word_times() {
+  if [[ -e $data/train/words.ctm ]]; then
+    echo "Nothing to do: $data/train has word times." >&2
+    return
+  fi
+  overwrite=yes train_network train --out "$exp/aligner" --init "$init" --set model.members=1
+  lrkit align --model "$exp/aligner" --data "$data/train"
+}
+
 sentences_stages() {
-  say_how_long ${init:+--init "$init"}
+  [[ -n $adapting ]] || say_how_long ${init:+--init "$init"}
+
+  if [[ -n $adapting ]] && begin_stage 3 "word times"; then supply_word_times; fi
 
   if [[ -z $init ]] && begin_stage 3 "front-end pretraining"; then
     train_network pretrain --out "$exp/pretrain"
@@ -86,9 +104,14 @@ sentences_stages() {
     local tune=(lrkit tune --model "$exp" ${selected[@]+"${selected[@]}"})
     local lms=(--lm none --lm "$work/lm.arpa" --lm "$exp/lm_lstm") token_lm=$exp/lm_tokens.arpa
     has_subword_tokens && [[ -e $token_lm ]] || token_lm=""
-    "${tune[@]}" "${lms[@]}" ${token_lm:+--lm "$token_lm"} ${grammar:+--no-default}
+    "${tune[@]}" "${lms[@]}" ${token_lm:+--lm "$token_lm"} ${grammar:+--no-default} \
+      ${adapting:+--inherit "$init"}
     if [[ -n ${grammar:-} ]]; then "${tune[@]}" --grammar "$grammar"; fi
     remember_experiment
+    if [[ -n $adapting ]]; then
+      lrkit decode --model "$init" --data "$data/test" --out "$exp/decode_test_before" ||
+        echo "Going on without a figure for $init." >&2
+    fi
     lrkit decode --model "$exp" --lm none --out "$exp/decode_test_nolm"
     lrkit decode --model "$exp" --lm "$work/lm.arpa" --out "$exp/decode_test_ngram"
     lrkit decode --model "$exp" --lm "$exp/lm_lstm" --out "$exp/decode_test_lstm"
@@ -100,11 +123,11 @@ sentences_stages() {
 
   if begin_stage 7 scoring; then
     local decoding
-    for decoding in "$exp"/decode_test_{nolm,ngram,lstm,tokens}; do
+    for decoding in "$exp"/decode_test_{before,nolm,ngram,lstm,tokens}; do
       if [[ -e $decoding/text ]]; then lrkit score "$decoding" >/dev/null; fi
     done
     lrkit score "$exp/decode_test"
-    compare_decodings decode_test{_nolm,_ngram,_lstm,_tokens,}/score/result.txt
+    compare_decodings decode_test{_before,_nolm,_ngram,_lstm,_tokens,}/score/result.txt
   fi
 }
 

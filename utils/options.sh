@@ -46,6 +46,13 @@ make_absolute() {
   done
 }
 
+# is_inside PATH FOLDER: whether PATH, which need not exist yet, is FOLDER or lies below it.
+is_inside() {
+  local path=$1
+  while [[ ! -e $path ]]; do path=$(dirname -- "$path"); done
+  [[ $(realpath -- "$path")/ == "${2%/}"/* ]]
+}
+
 # remember DIR NAME...
 remember() {
   local folder=$1 name
