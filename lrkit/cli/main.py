@@ -11,6 +11,7 @@ from lrkit.cli import (
     corpora,
     data,
     decoding,
+    exchange,
     keywords,
     reports,
     scoring,
@@ -30,12 +31,15 @@ app.command(rich_help_panel="Data")(data.extract)
 app.command(rich_help_panel="Training")(training.pretrain)
 app.command(rich_help_panel="Training")(training.train)
 app.add_typer(training.lm, name="lm", rich_help_panel="Training")
+app.command(rich_help_panel="Training")(training.suggest)
 app.command(rich_help_panel="Training")(training.estimate)
 app.command(rich_help_panel="Training")(training.info)
 for command in (decoding.tune, decoding.decode, scoring.score, transcription.transcribe):
     app.command(rich_help_panel="Reading lips")(command)
 app.command(rich_help_panel="Reading lips")(alignment.align)
 app.add_typer(keywords.app, name="kws", rich_help_panel="Reading lips")
+app.add_typer(exchange.importing, name="import", rich_help_panel="Other toolkits")
+app.command(rich_help_panel="Other toolkits")(exchange.export)
 app.command(rich_help_panel="Analysis")(reports.report)
 app.command(rich_help_panel="Analysis")(reports.results)
 

@@ -13,7 +13,7 @@ from lrkit.core.files import read_json, read_lines, remove, write_json, write_li
 from lrkit.core.fingerprint import file_digest, fingerprint
 from lrkit.core.settings import Settings
 from lrkit.experiment.config import Config, load_config
-from lrkit.experiment.weights import load_into, read_tensors, write_tensors
+from lrkit.experiment.weights import Uninitialised, adopt, read_tensors, write_tensors
 from lrkit.models.keyword_spotter import KeywordSpotter
 from lrkit.models.language_model import LanguageModel
 from lrkit.models.recognizer import Ensemble
@@ -128,8 +128,9 @@ class ModelDir:
         if self.card.kind != kind:
             found, wanted = (name.replace("_", " ") for name in (self.card.kind, kind))
             raise LrkitError(f"{self.path}: this is a {found}, and a {wanted} is needed")
-        network = build_network(kind, self.config, self.tokenizer)
-        load_into(network, self.weights(), self.path / WEIGHTS)
+        with Uninitialised():
+            network = build_network(kind, self.config, self.tokenizer)
+        adopt(network, self.weights(), self.path / WEIGHTS)
         return network.eval()
 
     def training_clips(self) -> set[str]:
@@ -169,7 +170,8 @@ class ModelDir:
         write_json(self.path / CARD, self.card.plain())
         notes = {"tokens": fingerprint(self.tokenizer.tokens)}
         write_tensors(self.path / WEIGHTS, network.state_dict(), notes)
-        remove(self.path / CHECKPOINTS)
+        if (self.path / CHECKPOINTS).exists():
+            remove(self.path / CHECKPOINTS)
 
     def _require_finished(self) -> None:
         if self.card and not self.finished:

@@ -1,11 +1,13 @@
 """Tensors on disk, as safetensors: loading them runs no code."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Any
 
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from lrkit.core.errors import LrkitError
 from lrkit.core.files import write_bytes
@@ -31,9 +33,35 @@ def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
         raise LrkitError(f"{path}: missing or damaged ({error})") from None
 
 
-def load_into(network: nn.Module, tensors: Mapping[str, Tensor], source: Path) -> None:
+class Uninitialised(TorchFunctionMode):
+    """Layers that are built in this context draw no weights, and so take no time or memory."""
+
+    def __torch_function__(
+        self, func: Callable, types: object, args: tuple = (), kwargs: Any = None
+    ) -> Any:
+        if getattr(func, "__module__", None) == "torch.nn.init":
+            return kwargs["tensor"]
+        return func(*args, **kwargs or {})
+
+
+def adopt(network: nn.Module, tensors: Mapping[str, Tensor], source: Path) -> None:
+    """`load_into`, but the network takes the tensors themselves where their layout suits it."""
+    own, suited = network.state_dict(), dict(tensors)
+    for name in own.keys() & tensors.keys():
+        like, given = own[name], tensors[name]
+        if like.shape == given.shape and (like.stride(), like.dtype) != (
+            given.stride(),
+            given.dtype,
+        ):
+            suited[name] = like.copy_(given)
+    load_into(network, suited, source, assign=True)
+
+
+def load_into(
+    network: nn.Module, tensors: Mapping[str, Tensor], source: Path, assign: bool = False
+) -> None:
     try:
-        network.load_state_dict(tensors)
+        network.load_state_dict(tensors, assign=assign)
     except RuntimeError as error:
         cause = str(error).splitlines()[1].strip()[:200]
         raise LrkitError(

@@ -4,6 +4,7 @@ from functools import cache
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from lrkit.media.audio import SAMPLE_RATE, SAMPLES_PER_FRAME
@@ -26,7 +27,7 @@ def log_mel(sound: np.ndarray) -> np.ndarray:
 
 def magnitudes(waveform: Tensor) -> Tensor:
     """(batch, samples) to (batch, spectra, `MAGNITUDES`), with windows of 40 ms."""
-    return _magnitudes(waveform, LONG_WINDOW, LONG_WINDOW, "constant").mT
+    return _magnitudes(waveform, LONG_WINDOW, LONG_WINDOW, "constant").transpose(-1, -2)
 
 
 def mfcc(waveform: Tensor) -> Tensor:
@@ -39,14 +40,26 @@ def mfcc(waveform: Tensor) -> Tensor:
 
 def _magnitudes(waveform: Tensor, size: int, window: int, ends: str) -> Tensor:
     """With `constant` ends, a batch's padding changes nothing."""
+    if torch.jit.is_tracing():  # ONNX has no complex numbers
+        waves = torch.from_numpy(_windowed_waves(size, window))
+        padded = F.pad(waveform[:, None], (size // 2, size // 2 - 1), ends)
+        real, imaginary = F.conv1d(padded, waves, stride=HOP).square().split(size // 2 + 1, 1)
+        return (real + imaginary).sqrt()
     taper = torch.hann_window(window, device=waveform.device)
     spectra = torch.stft(waveform, size, HOP, window, taper, pad_mode=ends, return_complex=True)
     return spectra[..., : waveform.shape[-1] // HOP].abs()
 
 
+def _windowed_waves(size: int, window: int) -> np.ndarray:
+    """(2 frequencies, 1, size): the Fourier transform's cosines and sines, as filters."""
+    taper = np.pad(np.hanning(window + 1)[:-1], (size - window) // 2)
+    waves = np.fft.rfft(np.diag(taper)).T[:, None]
+    return np.concatenate([waves.real, waves.imag]).astype(np.float32)
+
+
 def _log_bands(waveform: Tensor, ends: str) -> Tensor:
     power = _magnitudes(waveform, FFT, WINDOW, ends).square()
-    return torch.log(power.new_tensor(_mel_filters()) @ power + 1e-4).mT
+    return torch.log(power.new_tensor(_mel_filters()) @ power + 1e-4).transpose(-1, -2)
 
 
 @cache

@@ -1,6 +1,7 @@
 """From encodings to text: putting together the scorers of a model and a language."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 
 from lrkit.core.errors import UsageError
 from lrkit.inference.language_scorers import load_scorers
@@ -22,6 +23,8 @@ BATCH_ROW_STEPS = {"greedy": 0, "ctc": 4_000_000, "joint": 40_000}
 BATCH_SCORES = 20_000_000
 """The most that its steps and hypotheses can be, times the tokens."""
 BATCH_LSTM_ROWS = 800
+PROBABILITIES = {"ctc", "attention", "word_states"}
+"""The scorers that never give a token a positive score."""
 
 
 class Searcher:
@@ -123,9 +126,9 @@ class Searcher:
         self, encodings: Sequence[Encoding], settings: SearchSettings, most: int | None
     ) -> list[list[Result]]:
         panel, steps = self._panel(settings, encodings), [encoding.steps for encoding in encodings]
-        lists = joint_search(
-            panel, settings.beam, steps, settings.normalise, self._as_espnet(settings)
-        )
+        only_falls = PROBABILITIES.issuperset(panel.names) and not settings.length_power
+        settle, as_espnet = most if only_falls else None, self._as_espnet(settings)
+        lists = joint_search(panel, settings.beam, steps, settings.normalise, as_espnet, settle)
         return [results[:most] for results in lists]
 
     def _as_espnet(self, settings: SearchSettings) -> bool:
@@ -147,7 +150,8 @@ class Searcher:
     def _scorer(self, name: str, encodings: Sequence[Encoding]) -> Scorer:
         model = self._model
         if name == "ctc":
-            return OneForEach([mean_of(list(map(CtcPrefixScorer, e.ctc))) for e in encodings])
+            scorer = partial(CtcPrefixScorer, barred=model.tokenizer.unused)
+            return OneForEach([mean_of(list(map(scorer, e.ctc))) for e in encodings])
         if name == "word_states":
             labels = (e.word_states for e in encodings if e.word_states is not None)
             return OneForEach([WordStateScorer(x, model.config.model.word_states) for x in labels])

@@ -82,11 +82,11 @@ class Ngram:
         longer = (word for word in words if len(spaced(word).split()) > 1)
         return str if any(word in self for word in longer) else spaced
 
-    def matching_case(self, words: Sequence[str]) -> Callable[[str], str]:
+    def matching_case(self, words: Sequence[str], common: bool = True) -> Callable[[str], str]:
         """The change of letter case under which the LM knows most of `words`."""
         changes: list[Callable[[str], str]] = [str, str.lower, str.upper]
         known = [sum(change(word) in self for word in words) for change in changes]
-        if max(known) < MIN_COVERAGE * len(words):
+        if common and max(known) < MIN_COVERAGE * len(words):
             raise LrkitError(
                 f"{self.path}: it knows only {max(known)} of the model's {len(words)} commonest "
                 f"words ({some(words)}); it must be an LM of words in the same language"

@@ -36,7 +36,9 @@ class Reading(NamedTuple):
             tokenizer = Tokenizer("word", tokenizer.tokens)
         else:
             space = ngram.matching_spaces(common_words)
-        recase = ngram.matching_case(space(" ".join(common_words)).split())
+        # An imported model's training text is not known, so its tokens must show the case.
+        samples = space(" ".join(common_words or tokenizer.spellings)).split()
+        recase = ngram.matching_case(samples, common=bool(common_words))
 
         def as_written(text: str) -> str:
             return recase(space(text))

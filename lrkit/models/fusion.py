@@ -7,7 +7,7 @@ from torch import nn
 
 from lrkit.core.settings import Settings
 from lrkit.models.encoders import EncoderSettings
-from lrkit.models.padding import unpack
+from lrkit.models.padding import pack, unpack
 from lrkit.models.stream import Stream, side_by_side
 
 
@@ -37,7 +37,7 @@ class Fusion(nn.Module):
         """Its `middle` is that of the streams, side by side."""
         joined = side_by_side(streams)
         if self.projection:
-            projected = self.projection(joined.hidden[joined.mask])
+            projected = self.projection(pack(joined.hidden, joined.mask))
             joined = joined._replace(hidden=unpack(projected, joined.mask))
         if not self.encoder:
             return joined

@@ -26,7 +26,7 @@ def side_by_side(streams: Sequence[Stream]) -> Stream:
     mask = min((stream.mask for stream in streams), key=lambda mask: mask.shape[1])
 
     def joined(parts: Sequence[Tensor]) -> Tensor:
-        return torch.cat([part.unflatten(1, (mask.shape[1], -1)).mean(2) for part in parts], -1)
+        return torch.cat([p.reshape(*mask.shape, -1, p.shape[2]).mean(2) for p in parts], -1)
 
     return Stream(joined([s.hidden for s in streams]), mask, joined([s.middle for s in streams]))
 

@@ -21,13 +21,15 @@ def joint_search(
     max_lengths: Sequence[int],
     rank: Rank = by_total,
     as_espnet: bool = False,
+    settle: int | None = None,
 ) -> list[list[Result]]:
     """For each utterance, at most `beam` complete results, best first.
 
     Every hypothesis may end at every step. `as_espnet` makes ending compete for the beam instead,
-    and prunes and stops as ESPnet's BatchBeamSearch does.
+    and prunes and stops as ESPnet's BatchBeamSearch does. If no scorer or rank can raise a score,
+    `settle` ends an utterance's search once that many results can no longer be beaten.
     """
-    search = _Search(panel, beam, np.array(max_lengths), rank)
+    search = _Search(panel, beam, np.array(max_lengths), rank, settle)
     step = search.step_as_espnet if as_espnet else search.step
     while len(search.owners):
         step()
@@ -41,9 +43,11 @@ def _best_first(results: list[Result], rank: Rank) -> list[Result]:
 
 
 class _Search:
-    def __init__(self, panel: Panel, width: int, max_lengths: np.ndarray, rank: Rank):
+    def __init__(
+        self, panel: Panel, width: int, max_lengths: np.ndarray, rank: Rank, settle: int | None
+    ):
         self._panel, self._width, self._max_lengths = panel, width, max_lengths
-        count, self._rank = len(max_lengths), rank
+        count, self._rank, self._settle = len(max_lengths), rank, settle
         self._beam: Beam = panel.start(count)
         self.owners, self._tokens = np.arange(count), np.zeros((count, 0), int)
         self.results: list[list[Result]] = [[] for _ in range(count)]
@@ -122,7 +126,19 @@ class _Search:
                     kept[:] = _best_first(kept, self._rank)[: self._width]
                 self._ended[owner, len(tokens)] = max(self._ended[owner, len(tokens)], result.score)
 
+    def _unsettled(self, rows: np.ndarray, gains: np.ndarray, places: int) -> np.ndarray:
+        """Whether each row's utterance has any row that could still reach one of the places."""
+        last_place = np.array([
+            sorted(result.score for result in kept)[-places] if len(kept) >= places else -np.inf
+            for kept in self.results
+        ])  # fmt: skip
+        owners, totals = self.owners[rows], self._beam.shares.sum(0)[rows] + gains.sum(0)
+        return np.isin(owners, owners[totals >= last_place[owners] - ROUNDING])
+
     def _extend(self, rows: np.ndarray, tokens: np.ndarray, gains: np.ndarray) -> None:
+        if self._settle:
+            going = self._unsettled(rows, gains, self._settle)
+            rows, tokens, gains = rows[going], tokens[going], gains[:, going]
         self.owners, self._tokens = self.owners[rows], np.column_stack([self._tokens[rows], tokens])
         if len(rows):
             self._beam = self._panel.extend(self._beam, rows, tokens, gains)

@@ -4,6 +4,8 @@ Each recursion over time is linear, so it is one cumulative sum, and the next-to
 beam are one matrix product. Each scorer serves one utterance.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from lrkit.models.scorer import Scorer, State
@@ -30,8 +32,9 @@ def _log_matmul(left: np.ndarray, right: np.ndarray) -> np.ndarray:
 class CtcPrefixScorer(Scorer):
     """Its memory is the last token, and per frame the probability of the prefix, and in a blank."""
 
-    def __init__(self, log_posteriors: np.ndarray):
+    def __init__(self, log_posteriors: np.ndarray, barred: Sequence[int] = ()):
         self._log_posteriors = log_posteriors.astype(np.float64)
+        self._log_posteriors[:, list(barred)] = -np.inf
         self._posteriors = np.exp(self._log_posteriors)
 
     def start(self, utterances: int) -> State:

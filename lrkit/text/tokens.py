@@ -1,8 +1,10 @@
 """Output units, built from the training text: characters, words or SentencePiece subwords."""
 
 import io
+import struct
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import groupby
 from pathlib import Path
 from typing import Literal, Self
 
@@ -16,6 +18,8 @@ from lrkit.core.settings import Settings
 BLANK = END = 0
 UNKNOWN = 1
 SPECIAL_TOKENS = ("<blank>", "<unk>")
+UNUSED = "<unused>"
+"""An imported model's spare output, where its toolkit kept the end apart from the blank."""
 WORD_START = "▁"
 
 Unit = Literal["char", "word", "sentencepiece"]
@@ -41,6 +45,8 @@ class Tokenizer:
             import sentencepiece
 
             self._pieces = sentencepiece.SentencePieceProcessor(model_proto=piece_model)
+        self.unused = [self._ids[UNUSED]] if piece_model and UNUSED in self._ids else []
+        """The tokens that are never said."""
         self.spellings = [self._spelling(number) for number in range(len(tokens))]
         """What each token adds to the text; a space marks a word boundary."""
 
@@ -48,15 +54,23 @@ class Tokenizer:
         return len(self.tokens)
 
     def _spelling(self, number: int) -> str:
-        if number == BLANK:
+        if number == BLANK or number in self.unused:
             return ""
         token = self.tokens[number]
         return f" {token} " if self.unit == "word" else token.replace(WORD_START, " ")
 
     def encode(self, text: str) -> list[int]:
         if self.unit == "sentencepiece":
-            return self._pieces.encode(text)
+            pieces = self._pieces.encode(text, out_type=str)
+            return [number for piece in pieces for number in self._encode_piece(piece)]
         return [self._ids.get(token, UNKNOWN) for token in _split(text, self.unit)]
+
+    def _encode_piece(self, piece: str) -> list[int]:
+        """A run of characters that SentencePiece lacks is one piece. Some may be added tokens."""
+        if piece in self._ids:
+            return [self._ids[piece]]
+        runs = groupby(self._ids.get(character, UNKNOWN) for character in piece)
+        return [n for number, run in runs for n in ([number] if number == UNKNOWN else run)]
 
     def can_write(self, word: str) -> bool:
         return UNKNOWN not in self.encode(word)
@@ -72,6 +86,11 @@ class Tokenizer:
         ranked = sorted(counts.keys() - SPECIAL_TOKENS, key=lambda token: (-counts[token], token))
         kept = sorted(ranked[: settings.size - len(SPECIAL_TOKENS)])
         return cls(settings.unit, [*SPECIAL_TOKENS, *kept])
+
+    @classmethod
+    def of_pieces(cls, tokens: Sequence[str], scores: Mapping[str, float]) -> Self:
+        """Subwords that were learned elsewhere. Without scores, text is split into the fewest."""
+        return cls("sentencepiece", tokens, _unigram_model(tokens, scores))
 
     def save(self, directory: Path) -> None:
         write_lines(directory / "tokens.txt", self.tokens)
@@ -113,3 +132,23 @@ def _train_pieces(texts: Sequence[str], size: int) -> tuple[list[str], bytes]:
         raise LrkitError(f"cannot learn {size} SentencePiece tokens: {error}") from None
     pieces = sentencepiece.SentencePieceProcessor(model_proto=model.getvalue())
     return [pieces.id_to_piece(number) for number in range(len(pieces))], model.getvalue()
+
+
+def _unigram_model(tokens: Sequence[str], scores: Mapping[str, float]) -> bytes:
+    """A ModelProto of sentencepiece_model.proto, which the library can make only by training."""
+
+    def field(number: int, content: bytes) -> bytes:
+        head, size = bytearray([number << 3 | 2]), len(content)
+        while size >= 128:
+            head.append(size % 128 + 128)
+            size //= 128
+        return bytes([*head, size]) + content
+
+    normal, unknown, control = 1, 2, 3
+    kinds = {SPECIAL_TOKENS[BLANK]: control, SPECIAL_TOKENS[UNKNOWN]: unknown, UNUSED: control}
+    lowest, pieces = min([-1.0, *scores.values()]), []
+    for token in tokens:
+        score, kind = scores.get(token, lowest), kinds.get(token, normal)
+        rest = struct.pack("<BfBB", 2 << 3 | 5, score, 3 << 3, kind)
+        pieces.append(field(1, field(1, token.encode()) + rest))
+    return b"".join(pieces) + field(3, field(1, b"identity"))

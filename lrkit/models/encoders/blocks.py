@@ -16,7 +16,8 @@ def run_blocks(blocks: Iterable[nn.Module], hidden: Tensor, mask: Tensor) -> Str
 
 def over_time(convolution: nn.Conv2d, hidden: Tensor, mask: Tensor) -> Tensor:
     """Convolve (batch, time, width), which a 2-D kernel reads as channels-last, uncopied."""
-    return convolution((hidden * mask[..., None]).mT[:, :, None])[:, :, 0].mT
+    maps = (hidden * mask[..., None]).transpose(1, 2)[:, :, None]
+    return convolution(maps)[:, :, 0].transpose(1, 2)
 
 
 def depthwise(width: int, reach: int) -> nn.Conv2d:

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from lrkit.core.settings import Settings
 from lrkit.models.attention import Attention, feed_forward, sinusoids
 from lrkit.models.encoders.blocks import depthwise, over_time, run_blocks
-from lrkit.models.padding import unpack
+from lrkit.models.padding import pack, unpack
 from lrkit.models.stream import Stream
 
 NORM_EPSILON = 1e-12
@@ -46,7 +46,9 @@ class RelativeAttention(nn.Module):
         query = attention.split(attention.query(hidden))
         distances = sinusoids(torch.arange(1 - time, time, device=hidden.device), width)
         keys = attention.split(self.distance(distances)[None])
-        scores = (query + self.distance_bias[:, None]) @ keys.mT / keys.shape[-1] ** 0.5
+        scores = (
+            (query + self.distance_bias[:, None]) @ keys.transpose(2, 3) / keys.shape[-1] ** 0.5
+        )
         times = torch.arange(time, device=hidden.device)
         columns = (times[:, None] - times + time - 1).expand(batch, attention.heads, -1, -1)
         bias = scores.gather(-1, columns).masked_fill(~mask[:, None, None], -torch.inf)
@@ -64,7 +66,7 @@ class ConvolutionModule(nn.Module):
 
     def forward(self, hidden: Tensor, mask: Tensor) -> Tensor:
         mixed = over_time(self.mix, F.glu(self.gated(hidden)), mask)
-        return unpack(self.merge(F.silu(self.norm(mixed[mask]))), mask)
+        return unpack(self.merge(F.silu(self.norm(pack(mixed, mask)))), mask)
 
 
 class ConformerBlock(nn.Module):

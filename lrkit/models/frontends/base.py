@@ -7,6 +7,7 @@ from pydantic import PositiveFloat
 from torch import Tensor, nn
 
 from lrkit.core.settings import Settings
+from lrkit.models.padding import pack, split_clips
 
 
 class Frontend(nn.Module):
@@ -30,9 +31,9 @@ UNMEASURED = PixelStatistics(mean=(0.5,), deviation=(0.25,))
 
 def real_frames(video: Tensor, mask: Tensor, pixels: Pixels) -> Tensor:
     """(batch, time, channels, height, width) to standard (frames, height, width, channels)."""
-    frames = video[mask]
+    frames = pack(video, mask)
     if pixels == "clip":
-        clips = [c - c.mean((0, 2, 3), keepdim=True) for c in frames.split(mask.sum(1).tolist())]
+        clips = [c - c.mean((0, 2, 3), keepdim=True) for c in split_clips(frames, mask.sum(1))]
         scaled = [clip / (clip.square().mean().sqrt() + 1e-3) for clip in clips]
         return torch.cat(scaled).permute(0, 2, 3, 1)
     known = pixels if isinstance(pixels, PixelStatistics) else UNMEASURED

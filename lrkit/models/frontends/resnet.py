@@ -14,7 +14,7 @@ from lrkit.media.crop import CropSettings
 from lrkit.models.frontends.base import Frontend, Pixels, real_frames, standardise_rows
 from lrkit.models.frontends.conv3d import ClipConv3d
 from lrkit.models.frontends.winograd import WinogradConv2d
-from lrkit.models.padding import unpack
+from lrkit.models.padding import pack, unpack
 
 
 class TrunkSettings(Settings):
@@ -52,8 +52,8 @@ class Norm(nn.BatchNorm2d):
         if mask is None:
             return super().forward(maps)
         mask = mask.repeat_interleave(maps.shape[-1] // mask.shape[1], 1)
-        real = super().forward(maps[:, :, 0].mT[mask][..., None, None])
-        return unpack(real[..., 0, 0], mask).mT[:, :, None]
+        real = super().forward(pack(maps[:, :, 0].transpose(1, 2), mask)[..., None, None])
+        return unpack(real[..., 0, 0], mask).transpose(1, 2)[:, :, None]
 
 
 class Block(nn.Module):
@@ -135,4 +135,5 @@ class WaveResNet(Frontend):
         """`sound` is (batch, time, `SAMPLES_PER_FRAME`)."""
         waveform = standardise_rows(sound, mask, (1, 2)).flatten(1)[:, None, None]
         maps = self.trunk(self.activation(self.norm(self.stem(waveform), mask)), mask)[:, :, 0]
-        return F.avg_pool1d(maps, maps.shape[-1] * SAMPLES_PER_FRAME // waveform.shape[-1]).mT
+        steps_per_frame = int(maps.shape[-1] * SAMPLES_PER_FRAME // waveform.shape[-1])
+        return F.avg_pool1d(maps, steps_per_frame).transpose(1, 2)

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from lrkit.core.settings import Settings
 from lrkit.media.crop import CropSettings
 from lrkit.models.frontends.base import Frontend, Pixels
-from lrkit.models.padding import unpack
+from lrkit.models.padding import pack, unpack
 
 
 class VectorSettings(Settings):
@@ -29,4 +29,4 @@ class Vectors(Frontend):
         self.norm, self.projection = nn.BatchNorm1d(columns), nn.Linear(columns, width)
 
     def forward(self, vectors: Tensor, mask: Tensor) -> Tensor:
-        return unpack(self.projection(self.norm(vectors[mask])), mask)
+        return unpack(self.projection(self.norm(pack(vectors, mask))), mask)

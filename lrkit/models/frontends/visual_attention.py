@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from lrkit.core.settings import Settings
 from lrkit.models.frontends.conv3d import ClipConv3d
+from lrkit.models.padding import split_clips
 from lrkit.models.probe import show
 
 
@@ -35,7 +36,7 @@ class ChannelAttention(nn.Module):
         self.widen = nn.Linear(self.narrow.out_features, channels, bias=False)
 
     def forward(self, frames: Tensor, lengths: Tensor) -> Tensor:
-        clips = [clip.flatten(0, 2) for clip in frames.split(lengths.tolist())]
+        clips = [clip.flatten(0, 2) for clip in split_clips(frames, lengths)]
         pooled = torch.stack([torch.stack([clip.amax(0), clip.mean(0)]) for clip in clips])
         weights = self.widen(F.relu(self.narrow(pooled))).sum(1).sigmoid()
         show("channels", lambda: weights)
@@ -60,7 +61,7 @@ class SeparateAttention(nn.Module):
 
     def forward(self, frames: Tensor, lengths: Tensor) -> Tensor:
         places = self.space_gate(frames.permute(0, 3, 1, 2)).sigmoid()
-        times = self.time_gate(frames.reshape(len(frames), 1, 1, -1), lengths).sigmoid()
+        times = self.time_gate(frames.reshape(frames.shape[0], 1, 1, -1), lengths).sigmoid()
         show("times", lambda: times.flatten(1))
         # Each branch scales the same frames, so its norm and the sum need only the gates.
         gates, energy = (places + times).float(), frames.float().square().sum(-1)[:, None]

@@ -57,7 +57,7 @@ class WinogradConv2d(nn.Conv2d):
     def forward(self, maps: Tensor) -> Tensor:
         count, channels, rows, columns = maps.shape
         worthwhile = min(rows, columns) >= 3 and count * rows * columns >= 2 * channels
-        if not (self._suited and worthwhile and maps.is_cpu):
+        if torch.jit.is_tracing() or not (self._suited and worthwhile and maps.is_cpu):
             return super().forward(maps)
         tile = min(TILES, key=lambda tile: _products(tile, rows, columns))
         spread, spread_taps, gather = transforms(tile, 2, maps.dtype)

@@ -1,0 +1,143 @@
+"""`lrkit export`: a recogniser's CTC outputs as an ONNX graph, for one clip of any length."""
+
+import json
+import warnings
+from importlib.metadata import version
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from lrkit.core.errors import LrkitError, UsageError
+from lrkit.core.files import atomic
+from lrkit.core.log import log
+from lrkit.features.senses import Clip
+from lrkit.inference.network import TrainedRecognizer
+from lrkit.media.audio import SAMPLE_RATE, SAMPLES_PER_FRAME
+from lrkit.media.video import FRAME_RATE
+from lrkit.models.stream import side_by_side
+from lrkit.text.tokens import BLANK
+
+OPSET, OUTPUT = 17, "log_probs"
+TRACED_FRAMES, CHECKED_FRAMES = 11, (1, 6, 53)
+TOLERANCE = 1e-3
+"""Of a log probability, and more in proportion to its size."""
+MAX_BYTES = 2**31 - 2**24
+"""An ONNX file is one protocol buffer."""
+
+
+class CtcGraph(nn.Module):
+    """From a clip's senses, as the feature store has them, to (members, steps, tokens)."""
+
+    def __init__(self, model: TrainedRecognizer):
+        super().__init__()
+        self.members, self._senses = nn.ModuleList(model.members), model.config.model.senses
+
+    def forward(self, *senses: Tensor) -> Tensor:
+        batches = (sense[None].float() for sense in senses)
+        inputs = [batch.permute(0, 1, 4, 2, 3) if batch.ndim == 5 else batch for batch in batches]
+        mask = torch.ones(1, senses[0].shape[0], dtype=torch.bool)
+        logits = []
+        for member in self.members:
+            features = member.perceive(dict(zip(self._senses, inputs, strict=True)), mask)
+            logits.append(member.ctc_output(side_by_side(member.encode(features, mask)).hidden))
+        return torch.cat(logits).log_softmax(2)
+
+
+def export_onnx(model_dir: Path, out: Path, *, overwrite: bool = False) -> None:
+    """The file appears only if onnxruntime gives torch's outputs at other lengths than traced."""
+    if not (find_spec("onnx") and find_spec("onnxruntime")):
+        raise LrkitError("export needs ONNX and its runtime: pip install 'lrkit[export]'")
+    if out.is_dir():
+        raise UsageError(f"{out} is a directory; --out names the ONNX file")
+    if out.exists() and not overwrite:
+        raise UsageError(f"{out} exists; choose another --out, or replace it with --overwrite")
+    model = TrainedRecognizer(model_dir, "cpu", tta=0)
+    _require_exportable(model)
+    with atomic(out) as temporary:
+        _trace(model, temporary)
+        _append_metadata(model, temporary)
+        gap = _compare(model, temporary)
+    lengths = ", ".join(map(str, CHECKED_FRAMES))
+    log.info("%s: within %.0e of torch's log probabilities, at %s frames", out, gap, lengths)
+
+
+def _require_exportable(model: TrainedRecognizer) -> None:
+    path = model.files.path
+    if not model.config.model.ctc:
+        raise LrkitError(f"{path} has no CTC head to export; train it with --set model.ctc=true")
+    weights = (pair for member in model.members for pair in member.state_dict().items())
+    size = sum(tensor.nbytes for name, tensor in weights if not name.startswith("decoder."))
+    if size > MAX_BYTES:
+        raise LrkitError(f"{path}: its weights take {size / 2**30:.1f} GB, and ONNX holds only 2")
+
+
+def _random_clip(model: TrainedRecognizer, frames: int) -> Clip:
+    rng, crop = np.random.default_rng(frames), model.config.crop
+    clip: Clip = {
+        "video": rng.integers(64, 192, (frames, crop.height, crop.width, crop.channels), np.uint8),
+        "audio": rng.integers(-3000, 3000, (frames, SAMPLES_PER_FRAME), np.int16),
+    }
+    if columns := getattr(model.config.model.frontend, "columns", None):
+        clip["video"] = rng.standard_normal((frames, columns), np.float32)
+    return {sense: clip[sense] for sense in model.config.model.senses}
+
+
+def _trace(model: TrainedRecognizer, path: Path) -> None:
+    clip = _random_clip(model, TRACED_FRAMES)
+    # Its warnings are of what might not hold at other lengths, which `_compare` finds out.
+    with warnings.catch_warnings(action="ignore"), torch.no_grad():
+        torch.onnx.export(
+            CtcGraph(model).eval(),
+            tuple(map(torch.from_numpy, clip.values())),
+            str(path),
+            input_names=list(clip),
+            output_names=[OUTPUT],
+            dynamic_axes={sense: {0: "frames"} for sense in clip} | {OUTPUT: {1: "steps"}},
+            opset_version=OPSET,
+            dynamo=False,  # torch.export fixes the length wherever there is an LSTM or a GRU
+        )
+
+
+def _append_metadata(model: TrainedRecognizer, path: Path) -> None:
+    """Protocol buffers merge when they are joined, which saves reading the weights again."""
+    import onnx
+
+    config, extra = model.config, onnx.ModelProto()
+    described = {
+        "tokens": model.tokenizer.tokens,
+        "spellings": model.tokenizer.spellings,
+        "blank": BLANK,
+        "crop": config.crop.plain(),
+        "text": config.text.plain(),
+        "frame_rate": FRAME_RATE,
+        "sample_rate": SAMPLE_RATE,
+        "steps_per_frame": config.model.steps_per_frame,
+        "lrkit": version("lrkit"),
+    }
+    onnx.helper.set_model_props(extra, {key: json.dumps(value) for key, value in described.items()})
+    with path.open("ab") as file:
+        file.write(extra.SerializeToString())
+
+
+def _compare(model: TrainedRecognizer, path: Path) -> float:
+    """The largest difference from what `decode` would compute."""
+    import onnxruntime
+
+    clips, gap = [_random_clip(model, frames) for frames in CHECKED_FRAMES], 0.0
+    try:
+        session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+        outputs = [session.run(None, clip)[0] for clip in clips]
+    except Exception as error:  # its errors have no other base
+        raise LrkitError(f"{model.files.path}: onnxruntime cannot run it: {error}") from None
+    for frames, clip, found in zip(CHECKED_FRAMES, clips, outputs, strict=True):
+        expected = np.stack(model.encode(clip).ctc)
+        if found.shape != expected.shape or not np.allclose(found, expected, TOLERANCE, TOLERANCE):
+            raise LrkitError(
+                f"{model.files.path}: as ONNX it gives other outputs at {frames} frames than in "
+                "torch, so nothing was written"
+            )
+        gap = max(gap, float(np.abs(found - expected).max()))
+    return gap

@@ -1,0 +1,92 @@
+import json
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+import torch
+from support import SYSTEMS, lrkit
+
+from lrkit.experiment.config import load_config
+from lrkit.experiment.model_dir import Card, ModelDir, build_network
+from lrkit.features.augment import pad_clips
+from lrkit.inference import export
+from lrkit.models.stream import side_by_side
+from lrkit.text.tokens import Tokenizer
+
+WITH_CTC = [name for name in SYSTEMS if load_config(name).model.ctc]
+VARIANTS = [
+    *((name, ()) for name in WITH_CTC),
+    ("lite", ("model.members=2", "model.modality=av")),
+    ("tm_ctc", ("model.modality=av",)),
+    ("conformer", ("model.modality=av",)),
+    ("wlas", ("model.ctc=true", "model.modality=av")),
+    ("wlas", ("model.ctc=true", "model.modality=audio")),
+    ("lipmva", ("model.ctc=true",)),
+    ("lite", ("crop.mode=imported", "model.frontend={kind: vectors, columns: 7}")),
+    ("conformer", ("model.frontend.channels=[64, 64]",)),  # wide enough for Winograd's kernels
+]
+
+
+def untrained(path, name, changes=()):
+    torch.manual_seed(0)
+    config = load_config(name, "small", [*changes, "tokens.unit=char"])
+    tokenizer = Tokenizer.build(config.tokens, ["naïve text"])
+    network = build_network("recognizer", config, tokenizer)
+    for key, tensor in network.state_dict().items():
+        if key.endswith(("bias", "running_mean")):
+            tensor.normal_(0, 0.2)
+    path.mkdir()
+    (model := ModelDir(path)).begin(Card(kind="recognizer", inputs={}), config, tokenizer, ())
+    model.finish(network, {})
+    return config, network.eval()
+
+
+@pytest.mark.parametrize(("name", "changes"), VARIANTS, ids=str)
+def test_onnxruntime_gives_each_clip_what_torch_gives_it_in_a_batch(tmp_path, name, changes):
+    config, network = untrained(tmp_path / "exp", name, changes)
+    lrkit("export", "--model", tmp_path / "exp", "--out", path := tmp_path / "new/m.onnx")
+    onnx.checker.check_model(path)
+    session, rng, lengths = onnxruntime.InferenceSession(path), np.random.default_rng(1), [30, 2]
+    types = {"tensor(uint8)": np.uint8, "tensor(int16)": np.int16, "tensor(float)": np.float32}
+    clips = [
+        {
+            i.name: rng.integers(0, 255, (n, *i.shape[1:])).astype(types[i.type])
+            for i in session.get_inputs()
+        }
+        for n in lengths
+    ]
+    inputs = {s: pad_clips([torch.from_numpy(c[s]) for c in clips])[0] for s in config.model.senses}
+    with torch.no_grad():
+        heads = [
+            member.ctc_output(side_by_side(member(inputs, torch.tensor(lengths))).hidden)
+            for member in network.recognizers
+        ]
+    expected = torch.stack(heads, 1).log_softmax(-1).numpy()
+    rate = json.loads(session.get_modelmeta().custom_metadata_map["steps_per_frame"])
+    for clip, frames, padded in zip(clips, lengths, expected, strict=True):
+        np.testing.assert_allclose(
+            session.run(None, clip)[0], padded[:, : rate * frames], atol=2e-4
+        )
+
+
+def test_a_graph_that_holds_for_one_length_is_not_written(tmp_path, monkeypatch):
+    untrained(tmp_path / "exp", "lipnet_lstm")
+    monkeypatch.setattr(
+        "lrkit.models.recurrent.reverse", lambda hidden, mask: hidden.flip(1) * len(hidden[0]) / 9
+    )
+    out = tmp_path / "out/m.onnx"
+    refusal = lrkit("export", "--model", tmp_path / "exp", "--out", out, status=1)
+    assert "other outputs" in refusal.err and not list(out.parent.iterdir())
+
+
+def test_refusals_name_their_cause(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    untrained(tmp_path / "exp", "tm_seq2seq")
+    assert "no CTC head" in lrkit("export", "--model", "exp", status=1).err
+    assert "is a directory" in lrkit("export", "--model", "exp", "--out", "exp", status=2).err
+    (tmp_path / "model.onnx").write_text("mine")
+    assert "--overwrite" in lrkit("export", "--model", "exp", status=2).err
+    monkeypatch.setattr(export, "find_spec", lambda name: None)
+    assert "pip install 'lrkit[export]'" in lrkit("export", "--model", "exp", status=1).err
+    assert (tmp_path / "model.onnx").read_text() == "mine"

@@ -1,0 +1,36 @@
+import numpy as np
+
+from lrkit.media.faces import MOUTH
+from lrkit.media.mean_face import CROP_SIDE, CROP_SPAN, MEAN_FACE, REACH, mean_face_poses
+
+EYES = CROP_SIDE / CROP_SPAN
+
+
+def mean_face():
+    face = np.full(68, 129.2 + 158.1j)
+    face[list(MEAN_FACE)] = [complex(*point) for point in MEAN_FACE.values()]
+    return face
+
+
+def test_the_crop_is_the_same_part_of_a_face_that_is_turned_scaled_and_moving():
+    face, turn, shifts = mean_face(), 0.6 * np.exp(0.3j), np.arange(20) ** 2 * (1 + 2j)
+    assert np.round(face[MOUTH].mean()) == 129 + 158j
+    centres, eyes = mean_face_poses(turn * face + shifts[:, None])
+    # Columns 81 to 176 and rows 110 to 205 of the mean face's picture.
+    np.testing.assert_allclose(centres, turn * (128.5 + 157.5j) + shifts, atol=1e-2)
+    np.testing.assert_allclose(eyes, turn * EYES, atol=1e-2)
+
+
+def test_a_smile_does_not_change_the_scale():
+    face = mean_face()
+    face[[48, 54]] += -12, 12
+    np.testing.assert_allclose(mean_face_poses(face[None])[1], EYES, atol=1e-2)
+
+
+def test_scale_is_averaged_over_the_reach_and_less_at_the_ends():
+    sizes = np.ones(30)
+    sizes[[1, 20]] = 2
+    reaches = np.minimum(REACH, np.minimum(np.arange(30), np.arange(30)[::-1]))
+    expected = [sizes[n - reach : n + reach + 1].mean() for n, reach in enumerate(reaches)]
+    eyes = mean_face_poses(sizes[:, None] * mean_face())[1]
+    np.testing.assert_allclose(eyes / EYES, expected, atol=1e-3)
