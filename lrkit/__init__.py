@@ -1,15 +1,45 @@
 """Lip reading from raw video to a scored transcript."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from importlib import import_module
 from os import PathLike
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lrkit.core.errors import LrkitError
 
 if TYPE_CHECKING:
+    from lrkit.data.directory import Segment, TimedWord, Utterance
     from lrkit.inference.reader import LipReader
+    from lrkit.inference.timing import SpokenWord
+    from lrkit.inference.transcription import Stretch, Transcription
+    from lrkit.scoring.score import Counts, Score, score
 
-__all__ = ["LrkitError", "load_model"]
+__all__ = [
+    "Counts", "LipReader", "LrkitError", "Score", "Segment", "SpokenWord", "Stretch", "TimedWord",
+    "Transcription", "Utterance", "load_model", "read_data_dir", "score", "write_data_dir",
+]  # fmt: skip
+
+_HOMES = {
+    "data.directory": ("Segment", "TimedWord", "Utterance"),
+    "inference.reader": ("LipReader",),
+    "inference.timing": ("SpokenWord",),
+    "inference.transcription": ("Stretch", "Transcription"),
+    "scoring.score": ("Counts", "Score", "score"),
+}
+
+if not TYPE_CHECKING:  # a type checker would take any name to exist
+
+    def __getattr__(name: str) -> object:
+        """Modules are loaded on first use, so that `import lrkit` loads neither torch nor NumPy."""
+        for module, names in _HOMES.items():
+            if name in names:
+                return getattr(import_module(f"lrkit.{module}"), name)
+        raise AttributeError(f"module 'lrkit' has no attribute '{name}'")
+
+
+def __dir__() -> list[str]:
+    return __all__
 
 
 def load_model(
@@ -25,10 +55,12 @@ def load_model(
 ) -> "LipReader":
     """Load a trained recogniser with the decoding set-up that is stored in it.
 
+    `directory` may also be a Hugging Face repository's id, as a string.
+
     Giving `lm` (a file, an LSTM LM's directory or "none"), `second_lm` or `grammar` replaces that
     set-up. A `lexicon` file and `hot_words` add to it.
     """
-    from lrkit.inference.reader import LipReader  # so that `import lrkit` does not load torch
+    from lrkit.inference.reader import LipReader
 
     return LipReader(
         directory,
@@ -40,3 +72,20 @@ def load_model(
         device=device,
         landmark_model=landmark_model,
     )
+
+
+def read_data_dir(directory: str | PathLike[str]) -> "list[Utterance]":
+    """The utterances of a Kaldi-style data directory, in the order of their ids."""
+    from lrkit.data.directory import read_data_dir
+
+    return read_data_dir(Path(directory))
+
+
+def write_data_dir(directory: str | PathLike[str], utterances: "Iterable[Utterance]") -> None:
+    """Write or replace a data directory's tables. Utterances that they cannot hold are refused."""
+    from lrkit.data.checked import check_utterances
+    from lrkit.data.directory import write_data_dir
+
+    listed = list(utterances)
+    check_utterances(Path(directory), listed)
+    write_data_dir(Path(directory), listed)

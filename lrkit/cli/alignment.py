@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from lrkit.cli.data import Face
 from lrkit.cli.options import Device, LandmarkModel, Model, TestData
 from lrkit.core.errors import UsageError
 
@@ -19,6 +20,7 @@ def align(
         Option(help="The CTM to write.", show_default="DATA/words.ctm; a video's is printed"),
     ] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace that file.")] = False,
+    face: Face = None,
     landmark_model: LandmarkModel = None,
     device: Device = "auto",
 ) -> None:
@@ -33,7 +35,7 @@ def align(
         return
     lines = align_video(
         model, video, text, out=out, overwrite=overwrite, device=device,
-        landmark_model=landmark_model,
+        landmark_model=landmark_model, face=face,
     )  # fmt: skip
     if not out:
         print(*lines, sep="\n")

@@ -13,6 +13,7 @@ from lrkit.cli.options import (
     Lexicon,
     Lm,
     Model,
+    OwnModel,
     SecondLm,
     TestData,
 )
@@ -22,7 +23,7 @@ TUNED = "as tuned"
 
 
 def tune(
-    model: Model,
+    model: OwnModel,
     lm: Annotated[list[str] | None, Option(help="An LM to try, or none; repeatable.")] = None,
     grammar: Annotated[str | None, Option(help="A file of allowed sentences.")] = None,
     second_lm: SecondLm = None,

@@ -10,6 +10,13 @@ if TYPE_CHECKING:
 
 Option = typer.Option
 
+
+def _model(name: str) -> Path:
+    from lrkit.experiment.hub import find_model
+
+    return find_model(name)
+
+
 ConfigName = Annotated[
     str, Option("--config", help="A system's name, such as lite, or a YAML file.")
 ]
@@ -24,7 +31,11 @@ Jobs = Annotated[int | None, Option(min=1, help="Parallel processes.", show_defa
 Overwrite = Annotated[
     bool, Option("--overwrite", help="Replace a model that has other data or settings.")
 ]
-Model = Annotated[Path, Option(help="A model directory.")]
+Model = Annotated[
+    Path,
+    Option(parser=_model, metavar="MODEL", help="A model directory, or a Hugging Face repository."),
+]
+OwnModel = Annotated[Path, Option(help="A model directory.")]
 LandmarkModel = Annotated[Path | None, Option(help="dlib's 68-point landmark file.")]
 Lm = Annotated[
     str | None,

@@ -1,9 +1,12 @@
 """`lrkit transcribe`."""
 
-from typing import Annotated
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Literal
 
-from typer import Argument, Exit
+from typer import Argument, Exit, Option
 
+from lrkit.cli.data import Face
 from lrkit.cli.options import (
     Device,
     Grammar,
@@ -14,13 +17,28 @@ from lrkit.cli.options import (
     Model,
     SecondLm,
 )
-from lrkit.core.errors import MediaError
-from lrkit.core.log import log
 
 
 def transcribe(
-    videos: Annotated[list[str], Argument(help="Videos of one utterance each.")],
+    videos: Annotated[list[str], Argument(help="Videos of any length.")],
     model: Model,
+    form: Annotated[
+        Literal["txt", "json", "srt", "vtt", "ctm"] | None,
+        Option("--format", show_default="the ending of --out, or txt"),
+    ] = None,
+    out: Annotated[
+        Path | None,
+        Option(help="A file, or a folder for one file per video.", show_default="printed"),
+    ] = None,
+    preview: Annotated[
+        Path | None, Option(help="Write this MP4, with the mouth and the words drawn on it.")
+    ] = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace those files.")] = False,
+    live: Annotated[
+        bool,
+        Option("--live", help="Read a camera (0, /dev/video0), a URL, a pipe or - as it plays."),
+    ] = False,
+    face: Face = None,
     lm: Lm = None,
     grammar: Grammar = None,
     second_lm: SecondLm = None,
@@ -29,9 +47,13 @@ def transcribe(
     landmark_model: LandmarkModel = None,
     device: Device = "auto",
 ) -> None:
-    """Read the lips in videos."""
+    """Read the lips in videos, as text, timed words or subtitles."""
     from lrkit import load_model
+    from lrkit.inference.transcript_files import Transcripts
 
+    transcripts = Transcripts.plan(
+        videos, form, out, preview=preview, live=live, overwrite=overwrite
+    )
     reader = load_model(
         model,
         lm=lm,
@@ -42,13 +64,6 @@ def transcribe(
         device=device,
         landmark_model=landmark_model,
     )
-    refused = False
-    for video in videos:
-        try:
-            text = reader.transcribe(video).text
-        except MediaError as error:
-            log.error("%s", error)
-            refused = True
-        else:
-            print(text if len(videos) == 1 else f"{video}\t{text}", flush=True)
-    raise Exit(int(refused))
+    read = partial(reader.live) if live else partial(reader.stream, preview=preview)
+    transcripts.write(partial(read, face=face))
+    raise Exit(int(transcripts.failed))

@@ -3,13 +3,16 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from lrkit.core.errors import LrkitError, UsageError, some
+from lrkit.core.errors import LrkitError, some
 from lrkit.core.files import write_lines
 from lrkit.core.log import log
 from lrkit.data.tables import write_table
+from lrkit.inference.clip_reader import ClipReader
+from lrkit.inference.formats import recording_name
+from lrkit.inference.held_out import features_for
 from lrkit.inference.network import Encoding, TrainedRecognizer
-from lrkit.inference.reader import ClipReader
 from lrkit.inference.timing import SpokenWord, fit_words
+from lrkit.inference.transcript_files import require_free
 from lrkit.text.tokens import UNKNOWN
 
 
@@ -27,10 +30,11 @@ def align_data(
 ) -> Path:
     """Write a CTM, and beside it the utterances that are not in it. Returns the CTM's path."""
     model = TrainedRecognizer(model_dir, device)
-    features = model.held_out_data(data, "test")
+    data = data or model.files.data_dir("test")
+    features = features_for(model.files, data, model.config.model.modality)
     features.require_transcripts()
     out = out or features.directory / "words.ctm"
-    _require_free(out, overwrite)
+    require_free(out, overwrite)
     texts = {utterance.id: utterance.text or "" for utterance in features.kept}
     _warn_of_unknown_words(model, list(texts.values()))
     lines, rejected = [], dict(features.rejected)
@@ -60,18 +64,19 @@ def align_video(
     overwrite: bool = False,
     device: str = "auto",
     landmark_model: Path | None = None,
+    face: int | None = None,
 ) -> list[str]:
     """The lines of a CTM, which are also written to any `out`."""
     if out:
-        _require_free(out, overwrite)
+        require_free(out, overwrite, [video])
     model = TrainedRecognizer(model_dir, device)
-    encoding = model.encode(ClipReader(model, landmark_model).read(video))
+    encoding = model.encode(ClipReader(model.files, landmark_model).read(video, face))
     _warn_of_unknown_words(model, [text])
     try:
         words = align_text(model, encoding, text)
     except CannotAlign as cause:
         raise LrkitError(f"{video}: {cause}") from None
-    lines = [word.ctm_line("_".join(video.stem.split())) for word in words]
+    lines = [word.ctm_line(recording_name(video)) for word in words]
     if out:
         write_lines(out, lines)
     return lines
@@ -95,13 +100,6 @@ def align_text(model: TrainedRecognizer, encoding: Encoding, text: str) -> list[
         words.append(timed._replace(word=word))
         reached = timed.end
     return words
-
-
-def _require_free(out: Path, overwrite: bool) -> None:
-    if out.is_dir():
-        raise UsageError(f"{out} is a directory; --out names the CTM file")
-    if out.exists() and not overwrite:
-        raise UsageError(f"{out} exists; choose another --out, or replace it with --overwrite")
 
 
 def _warn_of_unknown_words(model: TrainedRecognizer, texts: Sequence[str]) -> None:

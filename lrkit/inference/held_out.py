@@ -12,17 +12,22 @@ TOLERATED_SHARE = 0.005
 """Of clips that were trained on. Published splits of broadcast video can repeat a few."""
 
 
-def held_out_data(
-    model: ModelDir, given: Path | None, split: str, modality: Modality
-) -> FeatureSet:
-    """The given data or else the model's own `split`, checked against the training clips."""
-    features = FeatureSet(given or model.data_dir(split), model.config.crop, modality)
+def features_for(model: ModelDir, directory: Path, modality: Modality) -> FeatureSet:
+    features = FeatureSet(directory, model.config.crop, modality)
     columns = getattr(model.config.model.frontend, "columns", None)
     if features.columns not in (None, columns):
         raise LrkitError(
             f"{features.directory}: expected features of {columns} columns a frame, as "
             f"{model.path} was trained on; found {features.columns}"
         )
+    return features
+
+
+def held_out_data(
+    model: ModelDir, given: Path | None, split: str, modality: Modality
+) -> FeatureSet:
+    """The given data or else the model's own `split`, checked against the training clips."""
+    features = features_for(model, given or model.data_dir(split), modality)
     if seen := model.seen_in_training(features.clip_digests):
         leak = f"{features.directory}: {model.path} was trained on {some(seen)}"
         if not given and len(seen) > TOLERATED_SHARE * len(features.utterances):

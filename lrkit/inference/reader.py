@@ -1,89 +1,34 @@
-"""From a video file to its words."""
+"""From a video to its words."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
-import numpy as np
-
-from lrkit.core.errors import LrkitError, MediaError
+from lrkit.core.errors import UsageError
 from lrkit.core.log import log
-from lrkit.features.senses import Clip
+from lrkit.experiment.hub import find_model
+from lrkit.inference.clip_reader import ClipReader
 from lrkit.inference.network import TrainedRecognizer
+from lrkit.inference.piece_reader import PieceReader
 from lrkit.inference.searcher import Searcher
 from lrkit.inference.setups import Choice, StoredSetups
-from lrkit.media.audio import SAMPLES_PER_FRAME, read_sound, read_sound_alone
-from lrkit.media.crop import crop_mouth
-from lrkit.media.faces import load_face_finder
-from lrkit.media.landmark_file import find_landmark_file
-from lrkit.media.tracking import track_face
-from lrkit.media.video import FRAME_RATE, Video
+from lrkit.inference.transcription import Stretch, Transcription
+from lrkit.media.container import Live, Source
 
-MAX_SECONDS = 30
-"""A video is read as one utterance."""
-
-
-@dataclass(frozen=True)
-class Transcription:
-    text: str
-    seconds: float
-
-    def __str__(self) -> str:
-        return self.text
-
-
-class ClipReader:
-    """Takes from files what a model reads: mouth crops, sound or both."""
-
-    def __init__(self, model: TrainedRecognizer, landmark_model: str | PathLike[str] | None):
-        if model.config.crop.mode == "imported":
-            raise LrkitError(
-                f"{model.files.path}: it reads another toolkit's features, and not video"
-            )
-        self._model = model
-        self._landmark_model = Path(landmark_model) if landmark_model else None
-
-    def read(self, path: Path) -> Clip:
-        """A model of both senses makes do with the one that a file has."""
-        modality = self._model.config.model.modality
-        if modality == "audio":
-            return _hear_alone(path)
-        try:
-            video = Video(path, max_seconds=MAX_SECONDS)
-            clip: Clip = {"video": self._crops(video)}
-        except MediaError as error:
-            if modality == "video":
-                raise
-            try:
-                clip = _hear_alone(path)
-            except MediaError:
-                raise error from None
-            log.warning("%s; using the sound alone", error)
-            return clip
-        if modality == "av":
-            try:
-                sound = read_sound(path, len(clip["video"]), origin=video.origin)
-                clip["audio"] = sound.reshape(-1, SAMPLES_PER_FRAME)
-            except MediaError as error:
-                log.warning("%s; using the lips alone", error)
-        return clip
-
-    def _crops(self, video: Video) -> np.ndarray:
-        crop, track = self._model.config.crop, None
-        if crop.needs_track(video):
-            track = track_face(video, load_face_finder(find_landmark_file(self._landmark_model)))
-            if track.other_faces:
-                log.warning("%s: several faces; reading the one whose lips move most", video.path)
-        return crop_mouth(video, crop, track).crops
+PathName = str | PathLike[str]
 
 
 class LipReader:
-    """What `lrkit.load_model` returns."""
+    """What `lrkit.load_model` returns.
+
+    Its methods raise `LrkitError`, naming the video and the cause, if that cannot be read. `face`
+    counts from the left, from 1; without it, whoever speaks is read.
+    """
 
     def __init__(
         self,
-        directory: str | PathLike[str],
+        directory: PathName,
         *,
         lm: Choice = None,
         grammar: Choice = None,
@@ -91,25 +36,63 @@ class LipReader:
         lexicon: Choice = None,
         hot_words: Sequence[str] = (),
         device: str = "auto",
-        landmark_model: str | PathLike[str] | None = None,
+        landmark_model: PathName | None = None,
     ):
-        self._model = TrainedRecognizer(Path(directory), device)
-        self._clips = ClipReader(self._model, landmark_model)
-        language, self._settings = StoredSetups(self._model.files).choose(
+        self._model = model = TrainedRecognizer(find_model(directory), device)
+        self._clips = ClipReader(model.files, landmark_model)
+        language, settings = StoredSetups(model.files).choose(
             lm, grammar, second_lm, lexicon, hot_words
         )
-        self._searcher = Searcher(self._model, language)
-        self._searcher.check(self._settings)
+        searcher = Searcher(model, language)
+        searcher.check(settings)
+        self._pieces = PieceReader(model, searcher, settings)
 
-    def transcribe(self, video: str | PathLike[str]) -> Transcription:
-        """Read a video with the senses that the model has. Its name is not used.
+    def transcribe(
+        self, video: PathName, *, face: int | None = None, preview: PathName | None = None
+    ) -> Transcription:
+        """Read a file of any length with the senses that the model has. Its name is not used.
 
-        Raises `LrkitError`, naming the file and the cause, if it cannot be read.
+        `preview` is an MP4 file to write, with the crop and the words drawn on the picture.
         """
-        clip = self._clips.read(Path(video))
-        text = self._searcher.best_text(self._model.encode(clip), self._settings)
-        return Transcription(text, len(next(iter(clip.values()))) / FRAME_RATE)
+        return Transcription.of(self.stream(video, face=face, preview=preview))
+
+    def stream(
+        self, video: PathName, *, face: int | None = None, preview: PathName | None = None
+    ) -> Iterator[Stretch]:
+        """The stretches of `transcribe`, as they are read."""
+        path = Path(video)
+        readings = self._pieces.read_all(self._clips.all_pieces(path, face))
+        if preview:
+            from lrkit.inference.preview import previewed  # fonts take time to load
+
+            if Path(preview).resolve() == path.resolve():
+                raise UsageError(f"{video}: its preview would replace it")
+            readings = previewed(readings, path, self._model.config.crop, Path(preview))
+        return _merged(path, (stretch for _, stretch in readings))
+
+    def live(self, source: PathName, *, face: int | None = None) -> Iterator[Stretch]:
+        """The stretches of a camera, a pipe, a URL or "-" (standard input), each as it ends.
+
+        It stops when the source does, or on Ctrl-C.
+        """
+        live = Live(str(source))
+        readings = self._pieces.read_all(self._clips.all_pieces(live, face), live=True)
+        return _merged(live, (stretch for _, stretch in readings))
 
 
-def _hear_alone(path: Path) -> Clip:
-    return {"audio": read_sound_alone(path, max_seconds=MAX_SECONDS).reshape(-1, SAMPLES_PER_FRAME)}
+def _merged(source: Source, stretches: Iterable[Stretch]) -> Iterator[Stretch]:
+    """A long time without words is read in parts, and is one stretch."""
+    waiting, spoken = None, False
+    for stretch in stretches:
+        if waiting and waiting.kind == stretch.kind:
+            stretch = replace(stretch, start=waiting.start)
+        elif waiting:
+            yield waiting
+        waiting = None if stretch.words else stretch
+        if stretch.words:
+            spoken = True
+            yield stretch
+    if waiting:
+        yield waiting
+    if not spoken:
+        log.warning("%s: nothing is said", source)

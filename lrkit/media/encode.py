@@ -1,29 +1,67 @@
 """Writing frames and sound as an MP4 file."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import av
 import numpy as np
+from av.container import OutputContainer
 
 from lrkit.core.files import atomic
 from lrkit.media.audio import SAMPLE_RATE
 from lrkit.media.video import FRAME_RATE
 
 
-def write_video(path: Path, frames: np.ndarray, sound: np.ndarray | None = None) -> None:
-    """`frames` is (time, height, width, 3) RGB; `sound` is int16 at 16 kHz."""
-    with atomic(path) as temporary, av.open(f"file:{temporary}", "w", format="mp4") as container:
+class VideoWriter:
+    def __init__(self, container: OutputContainer, size: tuple[int, int], has_sound: bool):
         options = {"preset": "ultrafast", "crf": "22", "threads": "1"}
         picture = container.add_stream("libx264", FRAME_RATE, options)
         assert isinstance(picture, av.VideoStream)
-        picture.height, picture.width = frames.shape[1:3]
+        picture.width, picture.height = size
+        self._container, self._picture, self._voice, self._samples = container, picture, None, 0
+        if has_sound:
+            options = {"aac_coder": "fast"}
+            self._voice = container.add_stream("aac", SAMPLE_RATE, options, layout="mono")
+        self._converter = av.video.reformatter.VideoReformatter()
+
+    def add_picture(self, pixels: np.ndarray) -> None:
+        """(height, width, 3) RGB."""
+        frame = av.VideoFrame.from_ndarray(pixels, format="rgb24")
+        converted = self._converter.reformat(frame, format="yuv420p", threads=1)
+        self._container.mux(self._picture.encode(converted))
+
+    def add_sound(self, sound: np.ndarray) -> None:
+        """int16 at 16 kHz."""
+        assert self._voice
+        block = av.AudioFrame.from_ndarray(sound[None], format="s16", layout="mono")
+        block.sample_rate, block.pts = SAMPLE_RATE, self._samples
+        self._samples += len(sound)
+        self._container.mux(self._voice.encode(block))
+
+    def end_sound(self) -> None:
+        if self._voice:
+            self._container.mux(self._voice.encode(None))
+        self._voice = None
+
+    def end(self) -> None:
+        self.end_sound()
+        self._container.mux(self._picture.encode(None))
+
+
+@contextmanager
+def writing_video(path: Path, size: tuple[int, int], has_sound: bool) -> Iterator[VideoWriter]:
+    """The width and height must be even."""
+    with atomic(path) as temporary, av.open(f"file:{temporary}", "w", format="mp4") as container:
+        yield (writer := VideoWriter(container, size, has_sound))
+        writer.end()
+
+
+def write_video(path: Path, frames: np.ndarray, sound: np.ndarray | None = None) -> None:
+    """`frames` is (time, height, width, 3) RGB; `sound` is int16 at 16 kHz."""
+    with writing_video(path, (frames.shape[2], frames.shape[1]), sound is not None) as writer:
         if sound is not None:
-            voice = container.add_stream("aac", SAMPLE_RATE, {"aac_coder": "fast"}, layout="mono")
-            block = av.AudioFrame.from_ndarray(sound[None], format="s16", layout="mono")
-            block.sample_rate, block.pts = SAMPLE_RATE, 0
-            container.mux([*voice.encode(block), *voice.encode(None)])
-        converter = av.video.reformatter.VideoReformatter()
+            writer.add_sound(sound)
+            writer.end_sound()
         for pixels in frames:
-            frame = av.VideoFrame.from_ndarray(pixels, format="rgb24")
-            container.mux(picture.encode(converter.reformat(frame, format="yuv420p", threads=1)))
-        container.mux(picture.encode(None))
+            writer.add_picture(pixels)

@@ -22,8 +22,9 @@ def test_help_and_score_do_not_import_torch(arguments, tmp_path):
         ("extract nowhere --config lite", 1, "stage 1"),
         ("extract nowhere --config lyte", 2, "lite"),
         ("extract nowhere", 2, "--config"),
-        ("decode --model nowhere", 1, "not a model directory"),
-        ("transcribe a.mp4 --model m --device tpu", 2, "no device 'tpu'"),
+        ("decode --model nowhere", 1, "no such model directory"),
+        ("decode --model .", 1, "not a model directory"),
+        ("transcribe a.mp4 --model . --device tpu", 2, "no device 'tpu'"),
         ("lm ngram absent --out lm.arpa", 1, "absent: No such file"),
     ],
 )

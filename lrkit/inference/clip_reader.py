@@ -1,0 +1,115 @@
+"""Taking from a file or a live source what a model reads: mouth crops, sound or both."""
+
+import math
+from collections.abc import Iterator
+from itertools import chain, islice
+from os import PathLike
+from pathlib import Path
+
+from lrkit.core.errors import LrkitError, MediaError
+from lrkit.core.log import log
+from lrkit.experiment.model_dir import ModelDir
+from lrkit.features.senses import Clip
+from lrkit.inference.ahead import ahead
+from lrkit.inference.pieces import LONGEST, Moment, Piece, clip_of, split
+from lrkit.media.audio import stream_sound, stream_sound_alone
+from lrkit.media.container import Live, Source
+from lrkit.media.faces import FaceFinder, load_face_finder
+from lrkit.media.landmark_file import find_landmark_file
+from lrkit.media.stream import stream_mouths
+from lrkit.media.video import FRAME_RATE, Video
+
+MAX_SECONDS = 30
+"""Of a file that is read as one utterance."""
+
+
+class ClipReader:
+    def __init__(self, files: ModelDir, landmark_model: str | PathLike[str] | None = None):
+        self._crop, self._modality = files.config.crop, files.config.model.modality
+        if self._crop.mode == "imported":
+            raise LrkitError(f"{files.path}: it reads another toolkit's features, and not video")
+        self._landmark_model = Path(landmark_model) if landmark_model else None
+
+    def pieces(self, source: Source, face: int | None = None) -> Iterator[Piece]:
+        """A recording of any length as utterances and the stillness between, wherever it has any
+        of the model's senses."""
+        return (piece for piece in self.all_pieces(source, face) if piece.clip)
+
+    def all_pieces(self, source: Source, face: int | None = None) -> Iterator[Piece]:
+        """The same, with a piece that has an empty clip wherever there is no face."""
+        live, faults = isinstance(source, Live), []
+
+        def to_the_end() -> Iterator[Moment]:
+            """What was being said at a fault, or at a live source's Ctrl-C, is still read."""
+            try:
+                yield from ahead(self._moments(source, face), LONGEST)
+            except MediaError as fault:
+                faults.append(fault)
+            except KeyboardInterrupt:
+                if not live:
+                    raise
+
+        yield from split(to_the_end(), self._crop, live=live)
+        if faults:
+            raise faults[0]
+
+    def read(self, path: Path, face: int | None = None) -> Clip:
+        """A short file as one utterance, in the senses that it has throughout."""
+        moments = list(islice(self._moments(path, face), MAX_SECONDS * FRAME_RATE + 1))
+        if len(moments) > MAX_SECONDS * FRAME_RATE:
+            raise MediaError(f"{path}: longer than {MAX_SECONDS} seconds; cut it into utterances")
+        if not (clip := clip_of(moments)):
+            raise MediaError(f"{path}: the face is lost for more than a second")
+        return clip
+
+    def _moments(self, source: Source, face: int | None) -> Iterator[Moment]:
+        """A model of both senses makes do with the one that a recording has."""
+        if self._modality == "audio":
+            yield from _heard(source)
+            return
+        seen = self._seen(source, face)
+        try:
+            first = next(seen)
+        except MediaError as error:
+            if self._modality == "video" or isinstance(source, Live):
+                raise
+            try:
+                first = next(seen := _heard(source))
+            except MediaError:
+                raise error from None
+            log.warning("%s; using the sound alone", error)
+        has_face = has_sound = False
+        try:
+            for moment in chain([first], seen):
+                has_face, has_sound = has_face or "video" in moment.senses, "audio" in moment.senses
+                yield moment
+        except MediaError as error:
+            if has_face or not has_sound:
+                raise
+            log.warning("%s; the sound alone was used", error)
+
+    def _seen(self, source: Source, face: int | None) -> Iterator[Moment]:
+        video = Video(source, max_seconds=math.inf)
+        sound = stream_sound(video) if self._modality == "av" else None
+        followed, turn = None, 0
+        for mouth in stream_mouths(video, self._crop, self._finder, face):
+            senses: Clip = {}
+            if mouth.crop is not None:
+                senses["video"] = mouth.crop
+                turn += mouth.faces > 1 and mouth.face != followed
+                followed = mouth.face
+            if sound:
+                try:
+                    senses["audio"] = next(sound)
+                except MediaError as error:
+                    log.warning("%s; using the lips alone", error)
+                    sound = None
+            window = None if mouth.crop is None else (mouth.centre, mouth.step)
+            yield Moment(senses, window, mouth.cut, turn)
+
+    def _finder(self) -> FaceFinder:
+        return load_face_finder(find_landmark_file(self._landmark_model))
+
+
+def _heard(source: Source) -> Iterator[Moment]:
+    return (Moment({"audio": samples}) for samples in stream_sound_alone(source))

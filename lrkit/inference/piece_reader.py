@@ -1,0 +1,129 @@
+"""From pieces of a recording to their words, dividing those that hold too much for the model."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
+from statistics import fmean
+
+import numpy as np
+
+from lrkit.core.errors import MediaError
+from lrkit.inference.network import Encoding, TrainedRecognizer
+from lrkit.inference.pieces import SHORTEST_FORCED, Piece, calmest
+from lrkit.inference.searcher import Searcher
+from lrkit.inference.timing import SpokenWord, time_words
+from lrkit.inference.transcription import Stretch
+from lrkit.media.video import FRAME_RATE
+from lrkit.models.word_states import SILENCE
+from lrkit.search.ctc import greedy_search
+from lrkit.search.settings import SearchSettings
+from lrkit.text.tokens import BLANK
+
+BATCH_FRAMES = 30 * FRAME_RATE
+"""The pieces of so much of a file are searched together, which is several times as fast."""
+SHORTEST_PART = FRAME_RATE
+UNREAD_SHARE, UNREAD_TOKENS = 0.3, 3
+"""A result is too short if it lacks this much of what the CTC head sees on its own."""
+FASTEST_WORD, SLOWEST_WORD = 3, 11
+"""In active frames."""
+DOUBTFUL = 0.5
+
+Encoded = tuple[Piece, Encoding | None]
+Reading = tuple[Piece, Stretch]
+
+
+class PieceReader:
+    def __init__(self, model: TrainedRecognizer, searcher: Searcher, settings: SearchSettings):
+        self._model, self._searcher, self._settings = model, searcher, settings
+
+    def read_all(self, pieces: Iterable[Piece], *, live: bool = False) -> Iterator[Reading]:
+        """In order, and with every frame in one reading."""
+        batch: list[Encoded] = []
+        carried = None
+        try:
+            for new in pieces:
+                piece, carried = carried.followed_by(new) if carried else new, None
+                batch.append(self._encoded(piece))
+                if live or new.cut_short or piece.end - batch[0][0].start >= BATCH_FRAMES:
+                    readings, batch = self._read(batch), []
+                    # A sentence that was cut in the middle is read again with its other half.
+                    if new.cut_short and readings[-1][0].frames <= SHORTEST_FORCED:
+                        carried = readings.pop()[0]
+                    yield from readings
+        except MediaError:
+            yield from self._read(batch)
+            raise
+        yield from self._read(batch)
+
+    def _encoded(self, piece: Piece) -> Encoded:
+        return piece, None if piece.still else self._model.encode(piece.clip)
+
+    def _read(self, batch: list[Encoded]) -> list[Reading]:
+        readings = [_reading(piece) for piece, encoding in batch if not encoding]
+        named = [(str(number), encoding) for number, (_, encoding) in enumerate(batch) if encoding]
+        parts = []
+        for number, encoding, results in self._searcher.search_all(named, self._settings, 1):
+            piece, tokens = batch[int(number)][0], results[0].tokens if results else []
+            words = time_words(self._model, encoding, tokens)
+            seen = _tokens_seen(encoding)
+            if _left_unread(piece, seen, len(tokens), len(words)):
+                frame = _best_division(piece, encoding)
+                parts += [piece.part(0, frame), piece.part(frame, piece.frames)]
+            elif not words or _imagined(piece, seen, words):
+                readings.append(_reading(piece))
+            else:
+                readings.append(_reading(piece, self._searcher.text(results), words))
+        if parts:
+            readings += self._read([self._encoded(part) for part in parts])
+        return sorted(readings, key=lambda reading: reading[0].start)
+
+
+def _reading(piece: Piece, text: str = "", words: Sequence[SpokenWord] = ()) -> Reading:
+    start, end = piece.start / FRAME_RATE, piece.end / FRAME_RATE
+    if not words:
+        return piece, Stretch("silence" if piece.clip else "no_face", start, end)
+    timed = (
+        word._replace(start=round(start + word.start, 3), end=round(start + word.end, 3))
+        for word in words
+    )
+    return piece, Stretch("speech", start, end, text, tuple(timed))
+
+
+def _tokens_seen(encoding: Encoding) -> float | None:
+    """By any CTC head, which no grammar or LM leads."""
+    counts = [len(greedy_search(frames)[0].tokens) for frames in encoding.ctc]
+    return fmean(counts) if counts else None
+
+
+def _left_unread(piece: Piece, seen: float | None, tokens: int, words: int) -> bool:
+    """A grammar allows one sentence, and a decoder stops at the lengths that it was trained on."""
+    if piece.whole or piece.frames <= 2 * SHORTEST_PART:
+        return False
+    if seen is None:
+        return piece.active_frames > SLOWEST_WORD * (words + 1)
+    return seen - tokens >= max(UNREAD_SHARE * seen, UNREAD_TOKENS)
+
+
+def _best_division(piece: Piece, encoding: Encoding) -> int:
+    """The middle of the network's longest silence or, failing that, the calmest frame."""
+    if encoding.word_states is not None:
+        silent = encoding.word_states.argmax(1) == SILENCE
+    else:
+        silent = np.all([frames.argmax(1) == BLANK for frames in encoding.ctc], 0).reshape(-1)
+    scale, step, silences = piece.frames / len(silent), 0, []
+    for is_silent, run in groupby(silent):
+        steps = len(list(run))
+        middle = round((step + steps / 2) * scale)
+        inner = 0 < step < len(silent) - steps
+        if is_silent and inner and SHORTEST_PART <= middle <= piece.frames - SHORTEST_PART:
+            silences.append((steps, middle))
+        step += steps
+    if silences:
+        return max(silences)[1]
+    return calmest(piece.activity, SHORTEST_PART, piece.frames - SHORTEST_PART)
+
+
+def _imagined(piece: Piece, seen: float | None, words: list[SpokenWord]) -> bool:
+    """A search answers a smile or a swallow too, but with doubtful words that have no grounds."""
+    too_many = piece.active_frames < FASTEST_WORD * len(words)
+    unseen = seen is not None and seen < 1 and not piece.whole
+    return (too_many or unseen) and fmean(word.confidence for word in words) < DOUBTFUL

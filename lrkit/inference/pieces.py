@@ -1,0 +1,155 @@
+"""Splitting a recording of any length into utterances, as it is read. It needs no network."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain, groupby, islice
+from statistics import median
+from typing import NamedTuple
+
+import numpy as np
+
+from lrkit.features.senses import Clip
+from lrkit.inference.activity import LAG, LipMeter, VoiceMeter
+from lrkit.media.crop import CropSettings
+from lrkit.media.video import FRAME_RATE
+
+WHOLE = 5 * FRAME_RATE
+"""A recording of up to this many frames is one utterance, as it would be in a data directory."""
+LONGEST, SHORTEST_FORCED = 15 * FRAME_RATE, 5 * FRAME_RATE
+"""Speech with no pause is cut at its calmest moment between these lengths."""
+PAUSE, PAUSE_AT_CUT = 12, 4
+"""So many calm frames end an utterance. A cut alone does not: editors cut in mid-sentence."""
+LEAD, TRAIL = 8, 12
+"""The frames of a pause that are kept before and after speech."""
+LEAST_SPEECH = 8
+"""Fewer active frames than this are a twitch, a breath or a click."""
+STEADYING = 5
+"""Activity is a median of so many frames, which hides a jump in the picture."""
+
+Window = tuple[complex, complex]
+"""A crop's centre in the picture, and its step from one pixel to the next."""
+
+
+class Moment(NamedTuple):
+    """One frame."""
+
+    senses: Clip
+    """Its crop, its sound, both, or nothing where there is no face. They have no time axis."""
+    window: Window | None = None
+    cut: bool = False
+    """Whether the picture jumps here."""
+    turn: int = 0
+    """Changes when another person is followed."""
+
+
+@dataclass(frozen=True)
+class Piece:
+    start: int
+    """In frames from the start of the recording."""
+    clip: Clip
+    activity: np.ndarray
+    """For each frame. Above 1 it may be speech."""
+    windows: Sequence[Window | None]
+    whole: bool = False
+    """Whether it is all of a short recording."""
+    cut_short: bool = False
+    """Whether its speech goes on in the next piece."""
+
+    @property
+    def frames(self) -> int:
+        return len(self.activity)
+
+    @property
+    def end(self) -> int:
+        return self.start + self.frames
+
+    @property
+    def active_frames(self) -> int:
+        return int((self.activity > 1).sum())
+
+    @property
+    def still(self) -> bool:
+        """Whether nothing can have been said. A clip of one word has few frames to show it in."""
+        return self.active_frames < min(LEAST_SPEECH, self.frames / 4 if self.whole else np.inf)
+
+    def part(self, first: int, stop: int) -> "Piece":
+        clip = {sense: frames[first:stop] for sense, frames in self.clip.items()}
+        activity, windows = self.activity[first:stop], self.windows[first:stop]
+        return Piece(self.start + first, clip, activity, windows)
+
+    def followed_by(self, other: "Piece") -> "Piece":
+        clip = {sense: np.concatenate([self.clip[sense], other.clip[sense]]) for sense in self.clip}
+        activity = np.concatenate([self.activity, other.activity])
+        return Piece(self.start, clip, activity, [*self.windows, *other.windows])
+
+
+def split(moments: Iterable[Moment], crop: CropSettings, *, live: bool = False) -> Iterator[Piece]:
+    """Every frame lies in one piece. None spans a change of speaker or of the senses present."""
+    rest = iter(moments)
+    opening = [] if live else list(islice(rest, WHOLE + 1))
+    if 0 < len(opening) <= WHOLE and len({frozenset(m.senses) for m in opening}) == 1:
+        yield replace(_joined(0, list(_measured(opening, crop))), whole=True)
+        return
+    start = 0
+    for _, run in groupby(chain(opening, rest), lambda moment: (moment.turn, set(moment.senses))):
+        for frames, cut_short in _between_pauses(_measured(run, crop)):
+            yield replace(_joined(start, frames), cut_short=cut_short)
+            start += len(frames)
+
+
+def clip_of(moments: Sequence[Moment]) -> Clip:
+    """In the senses that they all have."""
+    senses = (sense for sense in moments[0].senses if all(sense in m.senses for m in moments))
+    return {sense: np.stack([moment.senses[sense] for moment in moments]) for sense in senses}
+
+
+def calmest(activity: np.ndarray, first: int, stop: int) -> int:
+    """The frame from `first` to `stop` round which there is least activity."""
+    return first + int(np.convolve(activity, np.hanning(PAUSE + 1), "same")[first:stop].argmin())
+
+
+Measured = tuple[Moment, float]
+
+
+def _measured(moments: Iterable[Moment], crop: CropSettings) -> Iterator[Measured]:
+    """Each with the activity of its livelier sense, which is known a few frames later."""
+    meters = {"video": LipMeter(crop), "audio": VoiceMeter()}
+    waiting, levels = deque[Moment](), deque([0.0] * STEADYING, STEADYING)
+    for moment in moments:
+        waiting.append(moment)
+        levels.append(max((meters[s](seen) for s, seen in moment.senses.items()), default=0))
+        if len(waiting) > LAG + STEADYING // 2:
+            yield waiting.popleft(), median(levels)
+    yield from ((moment, median(levels)) for moment in waiting)
+
+
+def _between_pauses(measured: Iterable[Measured]) -> Iterator[tuple[list[Measured], bool]]:
+    """Speech with its margins, and the stillness between, each as soon as it has ended.
+
+    With each comes whether it had to be cut short.
+    """
+    held: list[Measured] = []
+    calm = 0  # how many of the last frames are not active
+    for frame in measured:
+        speaking, active, ready, forced = calm < len(held), frame[1] > 1, 0, False
+        if frame[0].cut and (calm >= PAUSE_AT_CUT or not speaking):
+            ready = len(held)
+        elif speaking and calm >= (PAUSE if active else TRAIL + LEAD):
+            ready = len(held) - calm * LEAD // (TRAIL + LEAD)
+        elif not speaking and (active or len(held) >= WHOLE):
+            ready = max(len(held) - LEAD, 0)
+        elif len(held) >= LONGEST:
+            activity = np.array([level for _, level in held])
+            ready, forced = calmest(activity, SHORTEST_FORCED, LONGEST - FRAME_RATE), True
+        if ready:
+            yield held[:ready], forced
+        held = [*held[ready:], frame]
+        calm = 0 if active else min(calm + 1, len(held))
+    if held:
+        yield held, False
+
+
+def _joined(start: int, frames: Sequence[Measured]) -> Piece:
+    moments, activity = zip(*frames, strict=True)
+    return Piece(start, clip_of(moments), np.array(activity), [m.window for m in moments])
