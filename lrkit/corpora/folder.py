@@ -4,7 +4,7 @@ import os
 import posixpath
 import unicodedata
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from lrkit.core.bulk import in_bulk
@@ -13,11 +13,10 @@ from lrkit.core.files import read_lines
 from lrkit.core.fingerprint import fingerprint
 from lrkit.core.log import log, stage_log
 from lrkit.corpora.folder_clips import EXPECTED, Folder
-from lrkit.corpora.folder_files import is_one_take, stem
+from lrkit.corpora.folder_files import folded, is_one_take, stem
 from lrkit.corpora.layout import find_list, require_outside
 from lrkit.corpora.splits import write_splits
 from lrkit.data.directory import Utterance
-from lrkit.data.splits import shuffled
 
 SPLIT_NAMES = {
     **dict.fromkeys(("train", "training"), "train"),
@@ -61,14 +60,15 @@ def prepare(
         folder.reject_empty_files_and_copies({v for v in held if held[v] == "test"})
         kept, rejected = len(folder.labels), len(folder.rejected)
         log.info("%s: read %d, kept %d, rejected %d", source, kept + rejected, kept, rejected)
-        if kept < len({*SPLIT_NAMES.values()}):
+        if kept < 3:
             raise LrkitError(
                 f"{source}: train, dev and test need a clip each, and {kept} can be used"
                 + _first_rejection(folder)
             )
+        utterances, splits = _utterances(folder, places), _split(folder.labels, held)
         write_splits(
             out,
-            _split(_utterances(folder, places), held),
+            {split: [utterances[video] for video in splits[split]] for split in splits},
             settings={"corpus": "folder", "source": str(folder.root), "read": kept + rejected},
             rejected=_rejections(folder.rejected),
         )
@@ -142,34 +142,28 @@ def _as_key(name: str) -> str:
 
 
 def _utterances(folder: Folder, places: Mapping[str, str]) -> dict[str, Utterance]:
-    names = {}
-    for video, label in folder.labels.items():
+    names, spellings = {}, dict[str, str]()
+    for video, label in sorted(folder.labels.items()):
         top, slash, rest = stem(places[video]).partition("/")
-        speaker = label.speaker or (top if slash else ONLY_SPEAKER)
-        names[video] = (
-            _as_key(speaker),
-            _as_key(rest if slash and top == speaker else top + slash + rest),
-        )
+        written = _as_key(label.speaker or (top if slash else ONLY_SPEAKER))
+        speaker = spellings.setdefault(folded(written), written)
+        in_own_folder = slash and folded(_as_key(top)) == folded(speaker)
+        name = _as_key(rest if in_own_folder else stem(places[video]))
+        names[video] = speaker, f"{speaker}-{name}"
     uses, utterances = Counter(names.values()), {}
     for video, (speaker, name) in names.items():
-        mark, path = (
-            f"-{fingerprint(video)[:8]}" * (uses[speaker, name] > 1),
-            f"{folder.root}/{video}",
-        )
-        text = folder.labels[video].text
-        utterances[video] = Utterance(f"{speaker}-{name}{mark}", speaker, text, path, path)
+        key = name if uses[speaker, name] == 1 else f"{name}-{fingerprint(video)[:8]}"
+        path = str(folder.root / video)
+        utterances[video] = Utterance(key, speaker, folder.labels[video].text, path, path)
     return utterances
 
 
-def _split(
-    utterances: Mapping[str, Utterance], held: Mapping[str, str]
-) -> dict[str, list[Utterance]]:
+def _split(videos: Iterable[str], held: Mapping[str, str]) -> dict[str, list[str]]:
     """A set that the user did not choose is a tenth of the clips that are left."""
-    splits = {
-        split: [u for video, u in utterances.items() if held.get(video, "train") == split]
-        for split in ("train", "dev", "test")
-    }
-    rest = shuffled(splits["train"], "folder")
+    splits: dict[str, list[str]] = {"train": [], "dev": [], "test": []}
+    for video in sorted(videos):
+        splits[held.get(video, "train")].append(video)
+    rest = sorted(splits["train"], key=_lot)
     count = min(max(round(HELD_SHARE * len(rest)), 1), MOST_HELD)
     # From opposite ends, so that new clips move none from dev to test.
     if not splits["test"]:
@@ -177,6 +171,11 @@ def _split(
     if not splits["dev"]:
         splits["dev"], rest = rest[-count:], rest[:-count]
     return splits | {"train": rest}
+
+
+def _lot(video: str) -> tuple[str, str]:
+    """By the file's name first, so that sorting files into folders keeps their split."""
+    return fingerprint(folded(posixpath.basename(stem(video)))), fingerprint(video)
 
 
 def _rejections(rejected: Mapping[str, str]) -> dict[str, str]:

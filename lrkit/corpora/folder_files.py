@@ -48,8 +48,8 @@ def stem(name: str) -> str:
 
 
 def folded(name: str) -> str:
-    """Equal for names that macOS or Windows take to be the same."""
-    return unicodedata.normalize("NFC", name).casefold()
+    """Equal for names that differ in case, or in how accents and spaces are encoded."""
+    return unicodedata.normalize("NFKC", name).casefold()
 
 
 def _loose(path: str) -> str:

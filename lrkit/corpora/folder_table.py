@@ -148,7 +148,7 @@ class Table:
             speaker, text = sorted(worded, key=lambda column: len("".join(values[column])))
             names, sentences = set(values[speaker]), set(values[text])
             if 2 * len(names) <= len(sentences) and len(values[speaker]) == len(sample):
-                return {"text": text, "speaker": speaker}
+                return {"text": text, "speaker": speaker} if len(names) > 1 else {"text": text}
         raise LrkitError(f"{self.path}: cannot tell which column has the transcripts; {ADVICE}")
 
     def _fitted(self, number: int, cells: list[str], width: int, text: int) -> list[str]:
