@@ -10,6 +10,7 @@ from support import ROOT, FileServer, lrkit, require, tiny_options
 from lrkit.core.errors import LrkitError
 from lrkit.media.faces import load_face_finder
 from lrkit.media.landmark_file import DEBIAN_PATH
+from lrkit.training.monitor import Monitor
 
 
 @pytest.fixture(scope="session")
@@ -96,7 +97,12 @@ def hearing(trained, tmp_path_factory):
 
 @pytest.fixture
 def work(trained, tmp_path, monkeypatch):
-    """A copy of the trained work directory, as the current directory."""
+    """A copy of the trained work directory, as the current directory.
+
+    Training here leaves out curves.png, which takes as long as an epoch. `trained` has it.
+    """
+    close = Monitor.close
+    monkeypatch.setattr(Monitor, "close", lambda monitor, history: close(monitor, []))
     monkeypatch.chdir(shutil.copytree(trained, tmp_path / "work"))
     return Path.cwd()
 

@@ -1,10 +1,11 @@
-"""Runs `lrkit` commands in forks of one process that has already imported the slow libraries.
+"""Runs `lrkit` commands in forks of one process that has already done the slow imports.
 
 A recipe runs some 25 commands, and on tiny data they spend most of their time importing torch.
-Each command still gets a process of its own, in which lrkit itself is imported anew.
+Each command still gets a process of its own, but no standard input.
 """
 
 import gc
+import importlib
 import json
 import os
 import select
@@ -12,6 +13,10 @@ import socket
 import sys
 
 OUTPUTS = [1, 2]
+SLOW_TO_IMPORT = [
+    "lrkit.cli.main", "lrkit.features.extract", "lrkit.inference.tune", "lrkit.tasks.recognition",
+    "matplotlib.figure", "torch._dynamo", "torch.utils.tensorboard",
+]  # fmt: skip
 
 
 def call(address, *arguments):
@@ -41,13 +46,10 @@ def serve(descriptor):
 
 def warm_up():
     """Nothing here may start a thread, since a fork would not have it."""
-    import av  # noqa: F401
-    import cv2  # noqa: F401
-    import matplotlib.figure  # noqa: F401
     import numba
-    import torch._dynamo
-    import torch.utils.tensorboard  # noqa: F401
 
+    for name in SLOW_TO_IMPORT:
+        importlib.import_module(name)
     numba.njit(lambda: 0)()
 
 

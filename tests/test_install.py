@@ -5,7 +5,6 @@ import site
 import subprocess
 import sys
 
-import pytest
 from support import ROOT, program, tiny_options
 
 
@@ -17,23 +16,30 @@ def run(*command, **options):
     return done.stdout
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_runs_from_prep_to_score_outside_the_checkout(source, tmp_path):
+def install(package, target):
+    """Returns the contents of the package's files and of its executable."""
+    pip = sys.executable, "-m", "pip", "install", "--no-deps", "--no-build-isolation"
+    run(*pip, "--target", target, package)
+    files = [target / "bin/lrkit", *(target / "lrkit").rglob("*")]
+    return {
+        path.relative_to(target): path.read_bytes()
+        for path in files
+        if path.is_file() and path.suffix != ".pyc"
+    }
+
+
+def test_a_wheel_and_git_install_the_same_and_it_runs_outside_the_checkout(tmp_path):
     project, target, git = tmp_path / "project", tmp_path / "site", program("git", "git")
     for name in "lrkit", "recipes":
         shutil.copytree(ROOT / name, project / name, ignore=shutil.ignore_patterns("__pycache__"))
     for name in "pyproject.toml", "README.md", "LICENSE", ".gitignore":
         shutil.copy(ROOT / name, project)
-    if source == "wheel":
-        run(sys.executable, "-m", "build", "--no-isolation", project)
-        (package,) = project.glob("dist/*.whl")
-    else:
-        identity = "-c", "user.name=test", "-c", "user.email=test@example.invalid"
-        for command in ["init"], ["add", "."], [*identity, "commit", "-m", "test"]:
-            run(git, *command, cwd=project)
-        package = f"git+{project.as_uri()}"
-    pip = sys.executable, "-m", "pip", "install", "--no-deps", "--no-build-isolation"
-    run(*pip, "--target", target, package)
+    run(sys.executable, "-m", "build", "--no-isolation", project)
+    (wheel,) = project.glob("dist/*.whl")
+    identity = "-c", "user.name=test", "-c", "user.email=test@example.invalid"
+    for command in ["init"], ["add", "."], [*identity, "commit", "-m", "test"]:
+        run(git, *command, cwd=project)
+    assert install(wheel, target) == install(f"git+{project.as_uri()}", tmp_path / "from git")
     shutil.rmtree(project)
 
     # -S ignores the editable install's .pth file, so only the dependencies are borrowed.

@@ -14,7 +14,7 @@ SETS = [part for change in TINY for part in ("--set", change)]
 def test_the_demo_learns_and_a_second_run_has_nothing_to_do(tmp_path):
     work = tmp_path / "a work dir"
     sizes = "--vocabulary", 6, "--train-sentences", 60, "--dev-sentences", 8, "--test-sentences", 10
-    assert "%WER" in recipe("demo", work, *sizes, *SETS)
+    assert "%WER" in recipe("demo", work, *sizes, *SETS, "--set", "train.epochs=8")
     assert (
         json.loads((work / "exp/lite/decode_test/score/result.json").read_text())["error_rate"] < 15
     )

@@ -29,7 +29,7 @@ def error_rate(model, *options):
 
 @pytest.mark.parametrize("unit", ["char", "sentencepiece"])
 def test_learns_on_other_tokens(work, unit):
-    options = tiny_options(f"tokens={{unit: {unit}, size: 24}}")
+    options = tiny_options(f"tokens={{unit: {unit}, size: 24}}", "train.epochs=7")
     lrkit("train", *options, *DATA, "--out", unit, "--init", "exp/lite/pretrain")
     assert error_rate(unit, "--lm", "lm.arpa") < 30
 

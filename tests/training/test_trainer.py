@@ -7,12 +7,20 @@ from safetensors.torch import load_file
 from support import lrkit, tiny_options, write_files
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from lrkit.data.directory import read_data_dir, write_data_dir
 from lrkit.tasks.recognition_task import RecognitionTask
 from lrkit.training.optimizer import orthogonalise
 
 SHORT = "train.epochs=3", "train.average=2"
 EVERY_STEP = "train.checkpoint_minutes=0", "train.epochs=2", "model.members=2"
 PHASES = "train.phases={frozen: {freeze: [frontend], stored_features: true}, free: {rate: 0.5}}"
+
+
+@pytest.fixture
+def few(work):
+    """`work` with a quarter of its training clips, for tests in which nothing has to be learned."""
+    write_data_dir(work / "data/train", read_data_dir(work / "data/train")[::4])
+    return work
 
 
 def train(out, *changes, options=(), status=0):
@@ -32,11 +40,11 @@ def tamper_with_losses(patch, change):
 @pytest.mark.parametrize(
     ("changes", "last_step", "epoch"),
     [
-        (EVERY_STEP, 75, 2),
-        ((PHASES, "train={checkpoint_minutes: 0, epochs: 2, sampling: {start: 0.5}}"), 9, 1),
+        (EVERY_STEP, 19, 2),
+        ((PHASES, "train={checkpoint_minutes: 0, epochs: 2, sampling: {start: 0.5}}"), 5, 1),
     ],
 )
-def test_resuming_gives_the_very_same_weights(work, monkeypatch, changes, last_step, epoch):
+def test_resuming_gives_the_very_same_weights(few, monkeypatch, changes, last_step, epoch):
     options = ["--init", "exp/lite/pretrain"]
     train("unbroken", *changes, options=options)
 
@@ -51,7 +59,7 @@ def test_resuming_gives_the_very_same_weights(work, monkeypatch, changes, last_s
     assert "not finished" in lrkit("decode", "--model", "broken", status=1).err
     assert f"resuming at epoch {epoch}" in train("broken", *changes, options=options)
     for name in "model.safetensors", "history.json":
-        assert (work / "broken" / name).read_bytes() == (work / "unbroken" / name).read_bytes()
+        assert (few / "broken" / name).read_bytes() == (few / "unbroken" / name).read_bytes()
 
 
 def test_leaves_curves_events_a_log_and_the_best_epochs(trained):
@@ -67,20 +75,20 @@ def test_leaves_curves_events_a_log_and_the_best_epochs(trained):
     assert chosen["dev_loss"] <= ranked[0]["dev/loss"] + 1e-6
 
 
-def test_an_experiment_is_never_reused_under_other_settings_or_data(work):
+def test_an_experiment_is_never_reused_under_other_settings_or_data(few):
     train("a")
-    weights = (work / "a/model.safetensors").read_bytes()
+    weights = (few / "a/model.safetensors").read_bytes()
     assert "up to date" in train("a", "search.beam=3")
     assert "train.epochs was 3, not 1" in train("a", "train.epochs=1", status=1)
-    text = work / "data/train/text"
+    text = few / "data/train/text"
     text.write_text(text.read_text().replace("\n", " extra\n", 1))
     assert "the training data changed" in train("a", status=1)
-    assert (work / "a/model.safetensors").read_bytes() == weights
+    assert (few / "a/model.safetensors").read_bytes() == weights
     train("a", "train.epochs=1", options=["--overwrite"])
-    assert "extra" in (work / "a/tokens.txt").read_text()
+    assert "extra" in (few / "a/tokens.txt").read_text()
 
 
-def test_a_bad_batch_is_skipped_and_leaves_no_trace(work, monkeypatch):
+def test_a_bad_batch_is_skipped_and_leaves_no_trace(few, monkeypatch):
     def poisoned(batch):
         return batch._replace(clips={"video": batch.clips["video"] * torch.nan})
 
@@ -92,7 +100,7 @@ def test_a_bad_batch_is_skipped_and_leaves_no_trace(work, monkeypatch):
     assert "no batch of epoch 1 had a finite loss" in train("b", status=1)
 
 
-def test_init_keeps_all_but_the_layers_of_other_tokens(work):
+def test_init_keeps_all_but_the_layers_of_other_tokens(few):
     frozen = "train.epochs=1", "train.optimizer.learning_rate=1e-9"
     train("chars", *frozen, "tokens.unit=char", options=["--init", "exp/lite"])
     old, new = load_file("exp/lite/model.safetensors"), load_file("chars/model.safetensors")
@@ -125,7 +133,7 @@ def test_files_of_other_programs_are_left_alone(work):
     assert (work / "mine/checkpoints/precious").exists()
 
 
-def test_a_replaced_model_leaves_no_old_decoding_to_score(work):
+def test_a_replaced_model_leaves_no_old_decoding_to_score(few):
     lrkit("decode", "--model", "exp/lite")
     train("exp/lite", "train.epochs=1", options=["--overwrite"])
     assert "no decoding" in lrkit("score", status=1).err
@@ -141,23 +149,23 @@ def test_a_frozen_part_keeps_its_weights_and_statistics(work, stored):
     assert json.loads((work / "a/model.json").read_text())["chosen"]["dev_error"] < 40
 
 
-def test_phases_run_in_order_and_the_last_gives_the_weights(work):
+def test_phases_run_in_order_and_the_last_gives_the_weights(few):
     messages = train("a", PHASES, "train.epochs=4", options=["--init", "exp/lite"])
     assert messages.index("phase frozen") < messages.index("storing") < messages.index("phase free")
-    assert set(json.loads((work / "a/model.json").read_text())["chosen"]["epochs"]) <= {3, 4}
-    assert not (work / "a/checkpoints").exists()
+    assert set(json.loads((few / "a/model.json").read_text())["chosen"]["epochs"]) <= {3, 4}
+    assert not (few / "a/checkpoints").exists()
 
 
-def test_freezing_needs_a_part_that_exists_and_has_learned(work):
+def test_freezing_needs_a_part_that_exists_and_has_learned(few):
     assert "no trained frontend to freeze" in train("a", PHASES, "train.epochs=2")
     wrong = "train.phases.only.freeze=[front_end]"
     assert "no part 'front_end'" in train("b", wrong, options=["--init", "exp/lite"], status=2)
 
 
-def test_training_stops_when_dev_gains_no_more(work):
+def test_training_stops_when_dev_gains_no_more(few):
     still = (
         "train.optimizer={kind: sgd, learning_rate: 1.0e-20}",
         "train.phases.a.freeze=[frontend]",
     )
     train("a", *still, "train={epochs: 50, stop: {after: 2}}", options=["--init", "exp/lite"])
-    assert len(json.loads((work / "a/history.json").read_text())) == 3
+    assert len(json.loads((few / "a/history.json").read_text())) == 3
