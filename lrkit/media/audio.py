@@ -43,6 +43,8 @@ class _Tape:
                 self._convert(None)
                 self._resampler = av.AudioResampler("s16", "mono", SAMPLE_RATE)
                 self._form, self._written, self.end = form, round(time * SAMPLE_RATE), time
+                while self._blocks and self._blocks[-1][0] >= self._written:
+                    self._blocks.pop()  # their timestamps were wrong
                 self.start = time if self.start is None else self.start
             self.end += block.samples / block.sample_rate
             self._convert(block)

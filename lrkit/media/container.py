@@ -13,6 +13,7 @@ from av.container import InputContainer
 from av.stream import Disposition
 
 from lrkit.core.errors import MediaError
+from lrkit.media.truncation import shortfall
 
 # PyAV 18, the last for Python 3.11, fails on tags that are not UTF-8 unless it is told not to.
 LENIENT_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__[:3] == "18." else {}
@@ -55,8 +56,8 @@ def open_media(source: Source) -> Iterator[InputContainer]:
         cause = "damaged, or not a media file"
         if isinstance(source, Live) or isinstance(error, PermissionError):
             cause = "cannot be read"
-        elif shortfall := _declared_shortfall(source):
-            cause = shortfall
+        elif missing := shortfall(source):
+            cause = missing
         raise MediaError(f"{source}: {cause} ({error.strerror})") from None
 
 
@@ -105,24 +106,6 @@ def require_whole(source: Source, stream: av.VideoStream | av.AudioStream) -> No
     """FFmpeg takes the end of a file that was cut off for the end of the recording."""
     if isinstance(source, Live):
         return
-    end = max((entry.pos + entry.size for entry in stream.index_entries[-8:]), default=0)
-    if shortfall := _declared_shortfall(source) or _shortfall(source, end):
-        raise MediaError(f"{source}: {shortfall}")
-
-
-def _declared_shortfall(path: Path) -> str | None:
-    """By the length that AVI, WAV and Matroska files begin with, unless they were streamed."""
-    with path.open("rb") as file:
-        head = file.read(256)
-    if head[:4] == b"RIFF" and (size := int.from_bytes(head[4:8], "little")) < 0x7FFF0000:
-        return _shortfall(path, size)
-    if head[:4] == b"\x1a\x45\xdf\xa3" and (at := head.find(b"\x18\x53\x80\x67\x01")) > 0:
-        size = int.from_bytes(head[at + 5 : at + 12], "big")
-        return _shortfall(path, size) if size < 2**56 - 1 else None
-    return None
-
-
-def _shortfall(path: Path, declared: int) -> str | None:
-    size = path.stat().st_size
-    cause = f"the file is cut off: it has {size:,} bytes, and its header promises {declared:,}"
-    return cause if size < declared else None
+    indexed = max((entry.pos + entry.size for entry in stream.index_entries[-8:]), default=0)
+    if missing := shortfall(source, indexed):
+        raise MediaError(f"{source}: {missing}")

@@ -15,9 +15,11 @@ import numpy as np
 REACH = 3
 """A frame's change is compared with that of so many frames on either side."""
 CHANGED_SHARE = 0.2
-MIN_CHANGE, MIN_RATIO = 0.05, 3.0
-"""The least change at a cut: as a share of the picture's contrast, and over its neighbours'."""
+MIN_CHANGE, MIN_RATIO = 3, 3
+"""The least change at a cut: in grey levels, and over its neighbours'."""
 BLANK_DEVIATION = 2.0
+FILLER = 130
+"""The grey that a decoder shows for what it has not yet been sent."""
 
 
 class Picture(NamedTuple):
@@ -37,7 +39,7 @@ def in_shots(pictures: Iterable[np.ndarray]) -> Iterator[Picture]:
             waiting.append(measured[:2])
         if number > REACH:
             *others, most = sorted(changes)
-            cut_follows = changes[REACH] == most > max(MIN_CHANGE, MIN_RATIO * others[-1])
+            cut_follows = changes[REACH] == most >= max(MIN_CHANGE, MIN_RATIO * others[-1])
             yield Picture(*waiting.popleft(), opens, cut_follows or not waiting)
             opens = cut_follows
 
@@ -48,10 +50,19 @@ def _changes(pictures: Iterable[np.ndarray]) -> Iterator[tuple[np.ndarray, np.nd
     for picture in pictures:
         samples = cv2.resize(picture, (128, 96), interpolation=cv2.INTER_LINEAR)
         thumbnail = cv2.resize(samples, (32, 24), interpolation=cv2.INTER_AREA)
-        change, deviation = 0.0, cv2.meanStdDev(thumbnail)[1].item()
-        if deviation > BLANK_DEVIATION:
-            if before is not None:
+        change = 0.0
+        if deviation(thumbnail) > BLANK_DEVIATION:
+            if before is not None and not _fills_in(before, thumbnail):
                 differences = np.sort(cv2.absdiff(thumbnail, before), None, kind="stable")
-                change = float(differences[-round(CHANGED_SHARE * differences.size)]) / deviation
+                change = float(differences[-round(CHANGED_SHARE * differences.size)])
             before = thumbnail
         yield picture, thumbnail, change
+
+
+def _fills_in(before: np.ndarray, after: np.ndarray) -> bool:
+    """Whether this is the first key frame of a recording that began without one."""
+    return deviation(before) < deviation(after) / 2 and abs(np.median(before) - FILLER) < 4
+
+
+def deviation(picture: np.ndarray) -> float:
+    return cv2.meanStdDev(picture)[1].item()

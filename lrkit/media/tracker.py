@@ -11,8 +11,8 @@ from itertools import count
 import cv2
 import numpy as np
 
-from lrkit.media.cuts import BLANK_DEVIATION, Picture, in_shots
-from lrkit.media.faces import Box, FaceFinder
+from lrkit.media.cuts import BLANK_DEVIATION, Picture, deviation, in_shots
+from lrkit.media.faces import SMALLEST_FACE, Box, FaceFinder
 from lrkit.media.following import CHECK_EVERY, Face
 from lrkit.media.video import FRAME_RATE
 
@@ -21,6 +21,8 @@ MAX_GAP = FRAME_RATE
 SCAN_EVERY = 4 * FRAME_RATE
 """How often to look for new faces while all are being followed."""
 SCAN_PIXELS = 640 * 480
+LARGE_ZOOM = 0.75
+"""A picture that a scan must shrink further has room for small faces beside the large."""
 MAX_SEARCH_WAIT = 8 * FRAME_RATE
 SAME_PICTURE = 12
 """The most that a thumbnail's pixel changes, in a picture that is not worth another scan."""
@@ -89,9 +91,9 @@ class Tracker:
                 owner.restart(picture.grey, frame, box)
 
     def _detect(self, picture: Picture, frame: int, following: bool) -> list[Box]:
-        """A scan for large faces. A search for small or tilted ones costs far more, and is rarer."""
+        """A scan for large faces, and more rarely a costly search for small or tilted ones."""
         zoom, boxes = min(1.0, (SCAN_PIXELS / picture.grey.size) ** 0.5), []
-        if cv2.meanStdDev(picture.thumbnail)[1].item() <= BLANK_DEVIATION / 2:
+        if deviation(picture.thumbnail) <= BLANK_DEVIATION / 2:
             return []
         self._last_scan = frame
         if following or not _same(picture, self._scanned):
@@ -101,8 +103,10 @@ class Tracker:
             return boxes
         if not boxes and not following:
             boxes = self._search(picture.grey, zoom)
-        elif zoom < 1 and not any(map(_speaks, self._in_view)):
-            boxes += self._confirmed(picture.grey, min(1.0, 2 * zoom))
+        elif (following or zoom < LARGE_ZOOM) and not any(map(_speaks, self._in_view)):
+            # The speaker may be smaller than the faces that are known.
+            smaller = self._confirmed(picture.grey, 2 * zoom)
+            boxes += [box for box in smaller if box.side * zoom < SMALLEST_FACE]
         else:
             return boxes
         self._next_search, self._searched = frame + self._search_wait, picture.thumbnail

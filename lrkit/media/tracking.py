@@ -115,7 +115,7 @@ def no_face(video: Video, number: int | None, faces: int) -> MediaError:
 
 
 def track_face(video: Video, finder: FaceFinder, face: int | None = None) -> Track:
-    """The track of the face whose lips move most in each shot, or of number `face` from the left."""
+    """The track of number `face` from the left, or else of each shot's speaker."""
     tracker = Tracker(finder)
     deque(tracker.watch(frame.pixels() for frame in video), maxlen=0)
     course = Course(tracker.shots, number=face)

@@ -139,6 +139,8 @@ class Video:
             # Before the first frame it is no damage: a recording may begin between key frames.
             damaged += (frames is None or packet.is_corrupt) and count > 0
             for frame in frames or ():
+                if container.format.name == "avi":  # FFmpeg's guess at the order can be wrong
+                    frame.pts = frame.dts
                 stamped = stamped or frame.pts is not None
                 if not stamped:  # a raw stream
                     rate = stream.codec_context.framerate or stream.guessed_rate or FRAME_RATE
@@ -148,8 +150,8 @@ class Video:
                 yield frame
         self.damaged_frames = max(self.damaged_frames, damaged)
         require_whole(self.path, stream)
-        if damaged > count / 2:
-            raise MediaError(f"{self.path}: most of its frames are damaged")
+        if damaged > count / 2 or not (count or self.start):
+            raise MediaError(f"{self.path}: its picture is too damaged to be decoded")
 
     def _display(
         self, stored: av.VideoFrame, stream: av.VideoStream, earlier: Display | None

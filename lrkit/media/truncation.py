@@ -1,0 +1,42 @@
+"""Noticing that a file is shorter than its header says, as after a download that broke off."""
+
+import struct
+from pathlib import Path
+
+MATROSKA, SEGMENT = bytes.fromhex("1a45dfa3"), bytes.fromhex("18538067")
+ASF_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
+FLV_SIZE = b"\x00\x08filesize\x00"
+MXF_HEADER = bytes.fromhex("060e2b34020501010d0102010102")
+UNKNOWN_RIFF_SIZE = 0x7FFF0000
+"""Programs that write to a pipe put this or more, or 0."""
+
+
+def shortfall(path: Path, indexed: int = 0) -> str | None:
+    """The complaint, if any. `indexed` is how far the file's index says that its data goes."""
+    with path.open("rb") as file:
+        promised = max(indexed, _declared_size(file.read(4096).ljust(4096 + 256, b"\0")))
+    if (size := path.stat().st_size) >= promised:
+        return None
+    return f"the file is cut off: it has {size:,} bytes, and its header promises {promised:,}"
+
+
+def _declared_size(head: bytes) -> int:
+    """0 if it is not declared."""
+    if head.startswith(b"RIFF"):  # AVI and WAV
+        size = int.from_bytes(head[4:8], "little")
+        return size if size < UNKNOWN_RIFF_SIZE else 0
+    if head.startswith(MATROSKA) and (at := head.find(SEGMENT) + 4) > 4:
+        width = 9 - head[at].bit_length()
+        unknown = 2 ** (7 * width) - 1
+        size = int.from_bytes(head[at : at + width], "big") & unknown
+        return size if size != unknown else 0
+    if head.startswith(b"FLV") and (at := head.find(FLV_SIZE)) > 0:
+        (number,) = struct.unpack_from(">d", head, at + len(FLV_SIZE))
+        return int(number) if 0 < number < 2**53 else 0
+    if (at := head.find(ASF_PROPERTIES)) > 0:
+        broadcast = head[at + 88] & 1
+        return 0 if broadcast else int.from_bytes(head[at + 40 : at + 48], "little")
+    if head.startswith(MXF_HEADER):  # where its footer begins
+        at = 17 + (head[16] - 128 if head[16] >= 128 else 0) + 24
+        return int.from_bytes(head[at : at + 8], "big")
+    return 0
