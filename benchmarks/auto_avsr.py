@@ -32,6 +32,7 @@ from lrkit.media.tracking import Track, track_face
 from lrkit.media.video import FRAME_RATE, Video
 
 UNITS, OUTPUTS, BEAM, CTC_WEIGHT = "spm/unigram/unigram5000_units.txt", 5049, 40, 0.1
+GREY = 0.2989, 0.587, 0.114
 TOKENS_A_SECOND, END_SLOPE = 3.5, 6.0
 """The end's logit rises by the second of these with each token."""
 
@@ -57,7 +58,7 @@ class Peer:
         module = importlib.import_module("preparation.detectors.retinaface.video_process")
         points = [np.column_stack([frame.real, frame.imag]) for frame in landmarks]
         patches = module.VideoProcess(convert_gray=False)(frames, points)
-        return patches[:, 4:-4, 4:-4] @ [0.2989, 0.587, 0.114]
+        return patches[:, 4:-4, 4:-4] @ GREY
 
     def encode(self, crops):
         model, pixels = (
@@ -96,7 +97,7 @@ def randomise(peer, crops):
     for norm in norms:
         norm.eval().running_var.mul_(torch.empty_like(norm.running_var).uniform_(0.7, 1.3))
         norm.running_mean.add_(0.1 * norm.running_var.sqrt() * torch.randn_like(norm.running_mean))
-    # Sharp outputs, mostly blank for CTC, and tokens that leave their positions audible.
+    # Sharp outputs, mostly blank for CTC, and tokens that leave their positions legible.
     model.decoder.embed[0].weight.mul_(0.02)
     model.decoder.output_layer.weight.mul_(8)
     model.ctc.ctc_lo.weight.mul_(4)
@@ -110,10 +111,10 @@ def fit_the_end(decoder, hidden, tokens):
     said[:, 0] = OUTPUTS - 1
     hook = decoder.after_norm.register_forward_hook(lambda _, __, output: states.append(output))
     causal = torch.ones(1, length, length, dtype=torch.bool).tril()
-    decoder(said, causal, hidden[None], None)
+    decoder(said, causal, hidden.expand(len(said), -1, -1), None)
     hook.remove()
     inputs = states[0].flatten(0, 1).double()
-    wanted = (END_SLOPE * (torch.arange(length) - tokens) + 16).repeat(len(said)).double()
+    wanted = (END_SLOPE * (torch.arange(length) - tokens) + 10).repeat(len(said)).double()
     centred = inputs - inputs.mean(0)
     weight = torch.linalg.solve(
         centred.T @ centred + torch.eye(inputs.shape[1]), centred.T @ wanted
@@ -133,14 +134,15 @@ def compare_crops(peer, paths):
         landmarks = np.array([finder.fit(grey, box) for grey in greys])
         theirs = peer.crop(colours, landmarks)
         given = Track(np.arange(len(greys)), landmarks, len(greys), 0, 0)
-        both = [crop_mouth(video, settings, t).crops for t in (given, track_face(video, finder))]
-        moved = np.abs(theirs[:, 1:] - theirs[:, :-1]).mean()
-        gaps.append([*(np.abs(crops[..., 0] - theirs).mean() for crops in both), moved])
-        clips.append(both[1])
-    print_header(
-        "Mean gap in grey levels", "Same landmarks", "lrkit's tracker", "A shift of 1 pixel"
-    )
-    print_row(f"{len(paths)} videos", *(f"{gap:.2f}" for gap in np.mean(gaps, 0)))
+        in_colour = crop_mouth(video, settings.replace(colour=True), given).crops @ GREY
+        in_grey = crop_mouth(video, settings, given).crops
+        clips.append(crop_mouth(video, settings, track_face(video, finder)).crops)
+        ours = in_colour, in_grey[..., 0], clips[-1][..., 0], np.roll(theirs, 1, 2)
+        gaps.append([np.abs(crops - theirs)[..., 1:].mean() for crops in ours])
+    print_header("Crops", "Mean gap in grey levels")
+    names = "same landmarks, RGB", "same landmarks, grey", "lrkit's tracker", "theirs, 1 pixel off"
+    for name, gap in zip(names, np.mean(gaps, 0), strict=True):
+        print_row(name, f"{gap:.2g}")
     return np.concatenate(clips)
 
 
@@ -155,8 +157,11 @@ def compare_reading(peer, root, crops, clock):
         model = TrainedRecognizer(Path(folder, "exp"), "cpu")
         searcher, began = Searcher(model, Language()), clock()
         encoding = model.encode({"video": crops})
+        text = searcher.best_text(encoding, model.config.search)
+        own_time = clock() - began
         (ours,) = searcher.search([encoding], model.config.search)
-        own_time, began = clock() - began, clock()
+        assert text == searcher.text(ours)
+    began = clock()
     theirs = peer.search(hidden)
     their_time += clock() - began
     pairs = zip(ours, theirs, strict=True)

@@ -14,6 +14,7 @@ from lrkit.core.fingerprint import file_digest, fingerprint
 from lrkit.core.settings import Settings
 from lrkit.experiment.config import Config, load_config
 from lrkit.experiment.weights import Uninitialised, adopt, read_tensors, write_tensors
+from lrkit.models.frontends.winograd import convolve_directly
 from lrkit.models.keyword_spotter import KeywordSpotter
 from lrkit.models.language_model import LanguageModel
 from lrkit.models.recognizer import Ensemble
@@ -131,6 +132,7 @@ class ModelDir:
         with Uninitialised():
             network = build_network(kind, self.config, self.tokenizer)
         adopt(network, self.weights(), self.path / WEIGHTS)
+        convolve_directly(network)
         return network.eval()
 
     def training_clips(self) -> set[str]:

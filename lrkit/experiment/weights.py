@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save
+from safetensors.torch import save_file
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from lrkit.core.errors import LrkitError
-from lrkit.core.files import write_bytes
+from lrkit.core.files import atomic
 
 
 def count_parameters(network: nn.Module) -> int:
@@ -22,7 +22,14 @@ def write_tensors(
 ) -> None:
     # Copies, because cuDNN keeps an LSTM's weights in one block, which safetensors refuses.
     plain = {name: t.detach().to("cpu", copy=True).contiguous() for name, t in tensors.items()}
-    write_bytes(path, save(plain, notes))
+    with atomic(path) as temporary:
+        temporary.touch()
+        usual_mode = temporary.stat().st_mode  # safetensors makes a file that only its owner reads
+        try:
+            save_file(plain, temporary, notes)
+        except SafetensorError as error:
+            raise OSError(error) from None
+        temporary.chmod(usual_mode)
 
 
 def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:

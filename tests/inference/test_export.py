@@ -1,17 +1,23 @@
 import json
+import re
+import subprocess
+import sys
 
 import numpy as np
 import onnx
 import onnxruntime
 import pytest
 import torch
-from support import SYSTEMS, lrkit
+from support import ROOT, SYSTEMS, lrkit
 
 from lrkit.experiment.config import load_config
 from lrkit.experiment.model_dir import Card, ModelDir, build_network
 from lrkit.features.augment import pad_clips
 from lrkit.inference import export
+from lrkit.inference.clip_reader import ClipReader
+from lrkit.inference.network import TrainedRecognizer
 from lrkit.models.stream import side_by_side
+from lrkit.search.ctc import greedy_search
 from lrkit.text.tokens import Tokenizer
 
 WITH_CTC = [name for name in SYSTEMS if load_config(name).model.ctc]
@@ -90,3 +96,15 @@ def test_refusals_name_their_cause(tmp_path, monkeypatch):
     monkeypatch.setattr(export, "find_spec", lambda name: None)
     assert "pip install 'lrkit[export]'" in lrkit("export", "--model", "exp", status=1).err
     assert (tmp_path / "model.onnx").read_text() == "mine"
+
+
+def test_the_manuals_example_reads_a_video_as_greedy_decoding_does(tmp_path, real_clips, finder):
+    untrained(tmp_path / "exp", "lipnet_v1")
+    lrkit("export", "--model", tmp_path / "exp", "--out", tmp_path / "model.onnx")
+    (clip := tmp_path / "clip.mp4").symlink_to(sorted((real_clips / "grid/s1").iterdir())[0])
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/export.md").read_text(), re.DOTALL)
+    program = "".join(["import sys; sys.modules['torch'] = None\n", *blocks])
+    printed = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True)
+    model = TrainedRecognizer(tmp_path / "exp")
+    (best,) = greedy_search(model.encode(ClipReader(model.files).read(clip)).ctc[0])
+    assert printed.strip() == model.tokenizer.decode(best.tokens) != ""

@@ -57,7 +57,7 @@ class WinogradConv2d(nn.Conv2d):
     def forward(self, maps: Tensor) -> Tensor:
         count, channels, rows, columns = maps.shape
         worthwhile = min(rows, columns) >= 3 and count * rows * columns >= 2 * channels
-        if torch.jit.is_tracing() or not (self._suited and worthwhile and maps.is_cpu):
+        if not (self._suited and worthwhile and maps.is_cpu):
             return super().forward(maps)
         tile = min(TILES, key=lambda tile: _products(tile, rows, columns))
         spread, spread_taps, gather = transforms(tile, 2, maps.dtype)
@@ -72,6 +72,13 @@ class WinogradConv2d(nn.Conv2d):
             pixels = torch.bmm(gather.expand(len(tiles), -1, -1), products.transpose(0, 1))
             outputs.append(pixels.flatten(0, 1).index_select(0, order))
         return torch.cat(outputs).view(count, rows, columns, -1).permute(0, 3, 1, 2)
+
+
+def convolve_directly(network: nn.Module) -> None:
+    """For a trained network: without a backward pass this is as fast, and it rounds less."""
+    for module in network.modules():
+        if isinstance(module, WinogradConv2d):
+            module._suited = False
 
 
 def _products(tile: int, rows: int, columns: int) -> int:
