@@ -63,5 +63,5 @@ small:
     network: {width: 48, dropout: 0.1, summing: [64, 32], keywords: {vector: 64}}
     phases:
       first: {share: 4}
-      switch: {share: 1}
+      switch: {share: 1, phonemes: null}
       second: {share: 7, phonemes: null}

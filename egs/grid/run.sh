@@ -5,6 +5,12 @@ here=$(dirname "$0")
 default_config=lite
 grammar=$here/conf/grammar.txt
 
+# Its 51 words are too few to hold some out.
+choose_keyword_settings() {
+  keyword_settings=("$(lexicon_setting "$here/conf/lexicon.txt")" kws.split=null)
+  keyword_settings+=(kws.{phonemes,test_phonemes}=3 kws.phases.{switch,second}.phonemes=3)
+}
+
 # shellcheck source=local/grid.sh
 source "$here/../../local/grid.sh"
 # shellcheck source=recipes/pipeline.sh

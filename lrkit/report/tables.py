@@ -1,7 +1,7 @@
 """Tables of several models' test results, in Markdown."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from lrkit.core.files import read_lines
@@ -10,6 +10,7 @@ from lrkit.experiment.model_dir import ModelDir
 from lrkit.inference.conditions import AS_RECORDED, Conditions
 from lrkit.inference.decode import decode
 from lrkit.inference.network import TrainedRecognizer
+from lrkit.report.markdown import literal, table
 from lrkit.scoring.files import HYPOTHESES, REFERENCE, score_files
 from lrkit.scoring.score import Score, Unit
 
@@ -25,12 +26,12 @@ def systems_table(models: Sequence[Path], device: str = "auto") -> str:
         model, decoding = TrainedRecognizer(path, device), decode(path, device=device)
         words, characters = _score(decoding), _score(decoding, "char")
         rows.append([
-            _literal(path.resolve().name), _with_interval(words), _with_interval(characters),
+            literal(path.resolve().name), _with_interval(words), _with_interval(characters),
             f"{words.bleu:.1f}", f"{model.parameters:,}", _auxiliary_targets(model.config),
             *_time_and_commands(path / RECIPE_CALLS),
         ])  # fmt: skip
     header = "Model", "WER %", "CER %", "BLEU", "Parameters", "Auxiliary targets", "Time", "Command"
-    return _markdown(header, rows)
+    return table(header, rows)
 
 
 def noise_table(models: Sequence[Path], snrs: Sequence[float], device: str = "auto") -> str:
@@ -47,9 +48,9 @@ def noise_table(models: Sequence[Path], snrs: Sequence[float], device: str = "au
             conditions: _with_interval(_score(decode(path, device=device, conditions=conditions)))
             for conditions in dict.fromkeys(heard)
         }
-        names = _literal(path.resolve().name), MODALITY_NAMES[model.modality]
+        names = literal(path.resolve().name), MODALITY_NAMES[model.modality]
         rows.append([*names, *(cells[conditions] for conditions in heard)])
-    return _markdown(["Model", "Senses", "Clean", *(f"Babble at {x:g} dB" for x in snrs)], rows)
+    return table(["Model", "Senses", "Clean", *(f"Babble at {x:g} dB" for x in snrs)], rows)
 
 
 def _score(decoding: Path, unit: Unit = "word") -> Score:
@@ -77,15 +78,4 @@ def _time_and_commands(path: Path) -> tuple[str, str]:
         return "", ""
     minutes, seconds = divmod(sum(int(seconds) for seconds, _ in calls), 60)
     commands = dict.fromkeys(command for _, command in calls)
-    return f"{minutes}:{seconds:02}", "; ".join(map(_literal, commands))
-
-
-def _literal(text: str) -> str:
-    """A code span, in which nothing is markup."""
-    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
-    text = " ".join(text.replace("|", r"\|").split())
-    return f"{fence} {text} {fence}" if len(fence) > 1 else f"`{text}`"
-
-
-def _markdown(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])
+    return f"{minutes}:{seconds:02}", "; ".join(map(literal, commands))

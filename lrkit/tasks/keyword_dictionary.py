@@ -60,6 +60,15 @@ class Dictionary:
             and (shared or self.parts.get(word, "test") == part)
         )
 
+    def out_of_reach(self, words: Iterable[str]) -> list[str]:
+        """Those that are shorter than any keyword or, if the model is not zero-shot, new to it."""
+        fewest, zero_shot = self.settings.phonemes, self.settings.split
+        return [
+            word
+            for word in dict.fromkeys(words)
+            if (len(self.lexicon.get(word, word)) < fewest if zero_shot else word not in self.parts)
+        ]
+
 
 def _draw(word: str, split: DictionarySplit | None) -> Part:
     """By a hash, so a word's part depends on neither the seed nor the other words."""

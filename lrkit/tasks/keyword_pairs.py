@@ -29,7 +29,7 @@ def draw_pairings(
     rng: np.random.Generator,
     negatives: int = 1,
 ) -> list[Pairing]:
-    """Batches of at most so many `videos` and padded `frames`. A video with no keyword is in none."""
+    """Batches of at most so many `videos` and padded `frames`, of the videos with a keyword."""
     wanted = set(keywords)
     useful = [t for t in transcripts if not wanted.isdisjoint(t.words)]
     batches = budget_batches(useful, [t.frames for t in useful], frames, rng, videos)

@@ -53,6 +53,8 @@ class Run:
         """`clips` are the digests of the training clips, which the model keeps."""
         device, model = choose_device(self.device), ModelDir(self.out)
         start = ModelDir(self.init) if self.init else None
+        if config.kws and card.kind == "recognizer":
+            raise UsageError("this config is a keyword spotter's, which `lrkit kws train` trains")
         if self.init and self.init.resolve() == self.out.resolve():
             raise UsageError(f"{self.out} cannot start from itself; choose another --out")
         card = card.replace(inputs=card.inputs | {"init": start.fingerprint if start else None})

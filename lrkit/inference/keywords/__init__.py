@@ -1,0 +1,1 @@
+"""Finding typed words in video, with a keyword spotter or with any recogniser."""

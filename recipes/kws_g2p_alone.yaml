@@ -1,0 +1,13 @@
+# An ablation of kws: the keyword encoder learns to pronounce in an epoch of its own, and is then frozen.
+base: kws
+
+kws:
+  epochs: 101
+  phases:
+    g2p: {share: 1}
+    first: {g2p_weight: 0, freeze: [frontend, keywords]}
+    switch: {g2p_weight: 0}
+    second: {g2p_weight: 0, freeze: [frontend, keywords]}
+
+small:
+  kws: {epochs: 13}
