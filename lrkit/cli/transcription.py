@@ -1,7 +1,11 @@
 """`lrkit transcribe`."""
 
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from threading import Event
 from typing import Annotated, Literal
 
 from typer import Argument, Exit, Option
@@ -17,6 +21,7 @@ from lrkit.cli.options import (
     Model,
     SecondLm,
 )
+from lrkit.core.log import log
 
 
 def transcribe(
@@ -64,6 +69,26 @@ def transcribe(
         device=device,
         landmark_model=landmark_model,
     )
-    read = partial(reader.live) if live else partial(reader.stream, preview=preview)
-    transcripts.write(partial(read, face=face))
+    if live:
+        with _ctrl_c() as pressed:
+            log.info("reading %s; Ctrl-C ends it", videos[0])
+            transcripts.write(partial(reader.live, face=face, stop=pressed))
+    else:
+        transcripts.write(partial(reader.stream, face=face, preview=preview))
     raise Exit(int(transcripts.failed))
+
+
+@contextmanager
+def _ctrl_c() -> Iterator[Event]:
+    """The first press sets the event, and a second interrupts as usual."""
+    pressed, usual = Event(), signal.getsignal(signal.SIGINT)
+
+    def note(*_: object) -> None:
+        signal.signal(signal.SIGINT, usual)
+        pressed.set()
+
+    signal.signal(signal.SIGINT, note)
+    try:
+        yield pressed
+    finally:
+        signal.signal(signal.SIGINT, usual)

@@ -8,6 +8,7 @@ from typing import TypeVar
 
 Item = TypeVar("Item")
 
+POLL = 0.1
 PATIENCE = 1.0
 """Seconds to wait for a thread that is no longer wanted. A stalled source may never wake it."""
 
@@ -16,8 +17,8 @@ class _Ended(Exception):
     pass
 
 
-def ahead(items: Iterable[Item], most: int) -> Iterator[Item]:
-    """The same items and the same error, made up to `most` items early."""
+def ahead(items: Iterable[Item], most: int, stop: Event | None = None) -> Iterator[Item]:
+    """The same items and the same error, made up to `most` items early, until `stop` is set."""
     queue, unwanted = Queue[Item | Exception](most), Event()
 
     def make() -> None:
@@ -33,10 +34,16 @@ def ahead(items: Iterable[Item], most: int) -> Iterator[Item]:
     thread = Thread(target=make, daemon=True)
     thread.start()
     try:
-        while not isinstance(made := queue.get(), Exception):
+        while not (stop and stop.is_set()):
+            try:
+                made = queue.get(timeout=POLL)
+            except Empty:
+                continue
+            if isinstance(made, _Ended):
+                return
+            if isinstance(made, Exception):
+                raise made
             yield made
-        if not isinstance(made, _Ended):
-            raise made
     finally:
         unwanted.set()
         with suppress(Empty):

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from itertools import chain, islice
 from os import PathLike
 from pathlib import Path
+from threading import Event
 
 from lrkit.core.errors import LrkitError, MediaError
 from lrkit.core.log import log
@@ -31,25 +32,22 @@ class ClipReader:
         self._landmark_model = Path(landmark_model) if landmark_model else None
 
     def pieces(self, source: Source, face: int | None = None) -> Iterator[Piece]:
-        """A recording of any length as utterances and the stillness between, wherever it has any
-        of the model's senses."""
+        """A recording of any length, as utterances and the stillness between them."""
         return (piece for piece in self.all_pieces(source, face) if piece.clip)
 
-    def all_pieces(self, source: Source, face: int | None = None) -> Iterator[Piece]:
+    def all_pieces(
+        self, source: Source, face: int | None = None, stop: Event | None = None
+    ) -> Iterator[Piece]:
         """The same, with a piece that has an empty clip wherever there is no face."""
-        live, faults = isinstance(source, Live), []
+        faults = []
 
-        def to_the_end() -> Iterator[Moment]:
-            """What was being said at a fault, or at a live source's Ctrl-C, is still read."""
+        def up_to_any_fault() -> Iterator[Moment]:
             try:
-                yield from ahead(self._moments(source, face), LONGEST)
+                yield from ahead(self._moments(source, face), LONGEST, stop)
             except MediaError as fault:
                 faults.append(fault)
-            except KeyboardInterrupt:
-                if not live:
-                    raise
 
-        yield from split(to_the_end(), self._crop, live=live)
+        yield from split(up_to_any_fault(), self._crop, live=isinstance(source, Live))
         if faults:
             raise faults[0]
 

@@ -1,6 +1,7 @@
 """A trained recogniser, run on a clip."""
 
 from collections.abc import Container, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,6 +20,9 @@ from lrkit.inference.conditions import AS_RECORDED, Conditions
 from lrkit.inference.held_out import held_out_data
 from lrkit.models.recognizer import Ensemble
 from lrkit.models.stream import Stream, side_by_side
+
+SMALL_NETWORK = 20_000_000
+"""With fewer parameters, it takes about as long as finding the mouth does."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,16 @@ class TrainedRecognizer:
         self.parameters = count_parameters(network)
         self.config, self.tokenizer = self.files.config, self.files.tokenizer
         self.tta = self.config.tta.replace(copies=tta)
+
+    @contextmanager
+    def sparing_a_core(self) -> Iterator[None]:
+        """For another thread. Torch's would otherwise spin, waiting for the one it displaces."""
+        threads = torch.get_num_threads()
+        torch.set_num_threads(max(threads - (self.parameters < SMALL_NETWORK), 1))
+        try:
+            yield
+        finally:
+            torch.set_num_threads(threads)
 
     def inputs(self, clip: Clip) -> tuple[dict[Sense, Tensor], Tensor]:
         """A batch of one on the model's device, and its mask."""

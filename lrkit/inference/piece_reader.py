@@ -37,6 +37,15 @@ class PieceReader:
 
     def read_all(self, pieces: Iterable[Piece], *, live: bool = False) -> Iterator[Reading]:
         """In order, and with every frame in one reading."""
+        readings = self._in_batches(pieces, live)
+        while True:
+            with self._model.sparing_a_core():  # only while this runs, and not the caller
+                reading = next(readings, None)
+            if reading is None:
+                return
+            yield reading
+
+    def _in_batches(self, pieces: Iterable[Piece], live: bool) -> Iterator[Reading]:
         batch: list[Encoded] = []
         carried = None
         try:

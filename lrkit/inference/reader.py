@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
+from threading import Event
 
 from lrkit.core.errors import UsageError
 from lrkit.core.log import log
@@ -70,13 +71,15 @@ class LipReader:
             readings = previewed(readings, path, self._model.config.crop, Path(preview))
         return _merged(path, (stretch for _, stretch in readings))
 
-    def live(self, source: PathName, *, face: int | None = None) -> Iterator[Stretch]:
+    def live(
+        self, source: PathName, *, face: int | None = None, stop: Event | None = None
+    ) -> Iterator[Stretch]:
         """The stretches of a camera, a pipe, a URL or "-" (standard input), each as it ends.
 
-        It stops when the source does, or on Ctrl-C.
+        It ends when the source does or `stop` is set, after reading what was being said.
         """
         live = Live(str(source))
-        readings = self._pieces.read_all(self._clips.all_pieces(live, face), live=True)
+        readings = self._pieces.read_all(self._clips.all_pieces(live, face, stop), live=True)
         return _merged(live, (stretch for _, stretch in readings))
 
 

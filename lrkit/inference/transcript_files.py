@@ -102,9 +102,6 @@ class Transcripts:
         except MediaError as error:
             log.error("%s%s", error, f"; the transcript ends at {reached:.1f} s" * bool(reached))
             self.failed = True
-        except KeyboardInterrupt:
-            if not self.live:
-                raise
 
 
 def require_free(out: Path, overwrite: bool, videos: Sequence[str | Path] = ()) -> None:
