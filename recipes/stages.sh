@@ -58,14 +58,24 @@ sentences_has() {
   esac
 }
 
-# A model aligns a new face badly, so one of its members first adapts without word times.
+is_confident() { LC_ALL=C awk '{ sum += $6 } END { exit !(sum > NR / 2) }' <"$1"; }
+
+# Bad times are worse than none. A model that is unsure of the new face or the new words therefore
+# first adapts one of its members without them, and that aligns.
 supply_word_times() {
-  if [[ -e $data/train/words.ctm ]]; then
+  local first=$exp/aligner/first.ctm times=$data/train/words.ctm
+  if [[ -e $times ]]; then
     echo "Nothing to do: $data/train has word times." >&2
-    return
+  elif lrkit align --model "$init" --data "$data/train" --out "$first" --overwrite &&
+    is_confident "$first"; then
+    mv "$first.rejected" "$times.rejected"
+    mv "$first" "$times"
+    echo "$init is sure of them, so they are now $times" >&2
+  else
+    echo "$init is unsure of these clips, so a copy learns from them first." >&2
+    overwrite=yes train_network train --out "$exp/aligner" --init "$init" --set model.members=1
+    lrkit align --model "$exp/aligner" --data "$data/train"
   fi
-  overwrite=yes train_network train --out "$exp/aligner" --init "$init" --set model.members=1
-  lrkit align --model "$exp/aligner" --data "$data/train"
 }
 
 sentences_stages() {

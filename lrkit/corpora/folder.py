@@ -42,17 +42,15 @@ def prepare(
     require_outside(out, source)
     with stage_log(out / "log" / "prep.log"):
         folder = Folder(source.resolve(), table)
-        places = _below_common_folder({video: video for video in folder.videos})
-        assigned = _splits_of_folders(places)
-        if assigned:
-            places = _below_common_folder({v: p.partition("/")[2] for v, p in places.items()})
+        places, assigned = _places_and_splits(folder.videos)
         assigned |= _splits_of_column(folder)
+        beside = [source, source / _common_folder(folder.videos)]
         for split, given in ("dev", dev_list), ("test", test_list):
-            if path := given or find_list([source], f"{split}.list"):
+            if path := given or find_list(beside, f"{split}.list"):
                 assigned = _with_list(assigned, split, path, folder)
         _require_enough(folder, min_kept)
         held = {video: split for video, split in assigned.items() if split != "train"}
-        for video in sorted(held.keys() - folder.labels.keys()):
+        if video := min(held.keys() - folder.labels.keys(), default=None):
             raise LrkitError(
                 f"{source / video}: {folder.rejected[video]}; "
                 f"the {held[video]} set needs every transcript"
@@ -74,18 +72,21 @@ def prepare(
         )
 
 
+def _common_folder(paths: Iterable[str]) -> str:
+    return posixpath.commonpath(list(map(posixpath.dirname, paths)))
+
+
 def _below_common_folder(paths: Mapping[str, str]) -> dict[str, str]:
-    """Each video's path without the folders that hold them all."""
-    shared = posixpath.commonpath([posixpath.dirname(path) for path in paths.values()])
+    shared = _common_folder(paths.values())
     return {video: path.removeprefix(f"{shared}/") for video, path in paths.items()}
 
 
-def _splits_of_folders(places: Mapping[str, str]) -> dict[str, str]:
-    """If all the videos are in folders such as train and test."""
+def _places_and_splits(videos: Iterable[str]) -> tuple[dict[str, str], dict[str, str]]:
+    """Each path from where speakers' folders would be, and what folders such as `test` say."""
+    places = _below_common_folder({video: video for video in videos})
     tops = {video: place.partition("/")[0].lower() for video, place in places.items()}
-    if not SPLIT_NAMES.keys() >= set(tops.values()):
-        return {}
-    return {video: SPLIT_NAMES[top] for video, top in tops.items()}
+    splits = {video: SPLIT_NAMES[top] for video, top in tops.items() if top in SPLIT_NAMES}
+    return _below_common_folder(places | {v: places[v].partition("/")[2] for v in splits}), splits
 
 
 def _splits_of_column(folder: Folder) -> dict[str, str]:

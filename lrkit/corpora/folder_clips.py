@@ -3,7 +3,7 @@
 import os
 import unicodedata
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,14 +20,14 @@ from lrkit.corpora.folder_files import (
     list_files,
     stem,
 )
-from lrkit.corpora.folder_table import Table
+from lrkit.corpora.folder_table import Row, Table
 from lrkit.corpora.layout import contents
 from lrkit.data.validate import RESERVED_WORDS
 from lrkit.text.normalize import TextSettings
 
 EXPECTED = "videos, each with a .txt of the same name or a row in one CSV or TSV table"
 NOT_TRANSCRIPTS = {"readme.txt", "license.txt", "licence.txt"}
-MOST_TEXT_BYTES = 100_000
+MOST_TEXT_BYTES, MOST_FAULTS = 100_000, 3
 
 
 class Label(NamedTuple):
@@ -107,16 +107,16 @@ class Folder:
 
     def _read_table(self, given: Path | None, files: list[str]) -> None:
         paths = [given] if given else [self.root / file for file in files]
-        tables = list(self._tables_of_videos(paths, needed=bool(given) or not self.labels))
+        tables = self._tables_of_transcripts(paths, needed=bool(given) or not self.labels)
         if len(tables) > 1:
             raise LrkitError(
-                f"{self.root}: several tables name its videos "
-                f"({some([str(table.path) for table in tables])}); choose one with --table"
+                f"{self.root}: several tables have transcripts of its videos "
+                f"({some(list(map(str, tables)))}); choose one with --table"
             )
-        for table in tables:
-            beside = os.path.relpath(table.path.parent, self.root)
-            for row in table.rows():
-                place = f"{table.path.name}:{row.line}"
+        for path, rows in tables.items():
+            beside = os.path.relpath(path.parent, self.root)
+            for row in rows:
+                place = f"{path.name}:{row.line}"
                 if not (videos := self.names.find(row.file, [row.speaker, beside])):
                     self.rejected[place] = f"there is no video '{row.file}'"
                 elif not is_one_take(videos):
@@ -125,22 +125,19 @@ class Folder:
                     for video in videos:
                         self._add(video, Label(row.text, row.speaker, row.split), place)
 
-    def _tables_of_videos(self, paths: list[Path], needed: bool) -> Iterator[Table]:
+    def _tables_of_transcripts(self, paths: list[Path], needed: bool) -> dict[Path, list[Row]]:
         """A folder may have tables of other things too."""
-        faults = []
+        tables, faults = {}, []
         for path in paths:
             try:
-                if table := Table(path, self.names):
-                    yield table
-                    continue
-                faults.append(f"{path}: expected a column of videos, such as {self.videos[0]}, "
-                              "and one of transcripts")  # fmt: skip
+                tables[path] = Table(path, self.names).rows()
             except LrkitError as error:
                 faults.append(str(error))
-        if needed and faults and len(faults) == len(paths):
-            raise LrkitError(faults[0])
+        if needed and faults and not tables:
+            raise LrkitError("\n".join(faults[:MOST_FAULTS]))
         for fault in faults:
             log.info("not using %s", fault)
+        return tables
 
     def _fault(self, video: str) -> str | None:
         if not (label := self.labels.get(video)):

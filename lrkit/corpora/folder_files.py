@@ -4,7 +4,7 @@ import hashlib
 import os
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from pathlib import Path
 
 from lrkit.core.errors import LrkitError
@@ -66,7 +66,8 @@ def _endings(path: str) -> Iterator[str]:
 class VideoNames:
     """Finds videos by their path or its end, with or without the extension, in any case."""
 
-    def __init__(self, videos: Iterable[str]):
+    def __init__(self, videos: Sequence[str]):
+        self.example = videos[0]
         self._by_ending: dict[str, list[str]] = defaultdict(list)
         self._by_path: dict[str, list[str]] = defaultdict(list)
         for video in videos:

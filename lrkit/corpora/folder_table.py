@@ -38,8 +38,6 @@ class Row(NamedTuple):
 
 
 class Table:
-    """It is false if it names no video."""
-
     def __init__(self, path: Path, videos: VideoNames):
         if path.stat().st_size > MOST_BYTES:
             raise LrkitError(f"{path}: a table can have at most {MOST_BYTES // 10**6} MB")
@@ -49,9 +47,11 @@ class Table:
         named = {dialect: self._most_named(*dialect) for dialect in dialects}
         self._dialect = max(named, key=named.__getitem__)
         self._named = named[self._dialect]
-
-    def __bool__(self) -> bool:
-        return self._named > 0
+        if not self._named:
+            raise LrkitError(
+                f"{path}: expected a column of videos, such as {videos.example}, "
+                "and one of transcripts"
+            )
 
     def rows(self) -> list[Row]:
         try:
@@ -67,7 +67,8 @@ class Table:
             )
         sample = [cells for _, cells in lines[:SAMPLED_ROWS]]
         columns["file"] = self._file_column(sample, columns)
-        width = len(header) or max(min(len(cells) for _, cells in lines), 2)
+        # Unquoted commas make some rows longer, and missing cells a few shorter.
+        width = len(header) or max(sorted(map(len, sample))[len(sample) // 4], 2)
         if "text" not in columns:
             columns |= self._unheaded_columns(sample, columns, width, bool(header))
         roles = [role for role in Row._fields if role in columns]
@@ -81,7 +82,7 @@ class Table:
 
     def _lines(self, separator: str, quoting: int) -> Iterator[Line]:
         text = io.StringIO(self._content)
-        reader = csv.reader(text, delimiter=separator, quoting=quoting, skipinitialspace=True)  # type: ignore[call-overload]
+        reader = csv.reader(text, delimiter=separator, quoting=quoting, skipinitialspace=True)  # type: ignore[arg-type]
         for cells in reader:
             if any(stripped := [cell.strip() for cell in cells]):
                 yield reader.line_num, stripped
@@ -147,7 +148,8 @@ class Table:
         if len(worded) == 2 and "speaker" not in known:
             speaker, text = sorted(worded, key=lambda column: len("".join(values[column])))
             names, sentences = set(values[speaker]), set(values[text])
-            if 2 * len(names) <= len(sentences) and len(values[speaker]) == len(sample):
+            filled = len(values[speaker]) == len(values[text]) == len(sample)
+            if filled and 2 * len(names) <= len(sentences):
                 return {"text": text, "speaker": speaker} if len(names) > 1 else {"text": text}
         raise LrkitError(f"{self.path}: cannot tell which column has the transcripts; {ADVICE}")
 

@@ -1,6 +1,5 @@
 """What an adapted model can keep of the decoding set-up of the model that it started from."""
 
-from dataclasses import replace
 from pathlib import Path
 
 from lrkit.core.errors import LrkitError
@@ -23,24 +22,27 @@ def inherited_setup(
     """
     start = ModelDir(source)
     default, tuned = StoredSetups(start).choose(None, None)
-    language = default
+    kept = {}
     for part in STORED:
-        if (path := getattr(language, part)) and (cause := _misfit(model, part, path)):
+        path = getattr(default, part)
+        if path and (cause := _misfit(model, Language(**{part: path}))):
             log.info("not keeping the %s of %s: %s", part.replace("_", " "), source, cause)
-            language = replace(language, **{part: None})
+        else:
+            kept[part] = path
+    language = Language(**kept)
     if default and not language:
         return {}
     return {language: tuned if search == start.config.search else search}
 
 
-def _misfit(model: TrainedRecognizer, part: str, path: Path) -> str | None:
+def _misfit(model: TrainedRecognizer, language: Language) -> str | None:
     try:
-        load_scorers(model, replace(Language(), **{part: path}))  # type: ignore[arg-type]
+        load_scorers(model, language)
     except LrkitError as error:
         return str(error)
-    if part == "grammar":  # a small dev set may lack the sentences that it would rule out
+    if language.grammar:  # a small dev set may lack the sentences that it would rule out
         rule = model.config.text
-        grammar = read_grammar(path, rule.normalize)
+        grammar = read_grammar(language.grammar, rule.normalize)
         for sentence in dict.fromkeys(read_sentences(model.files.data_dir("train"), rule)):
             if not _allows(grammar, sentence):
                 return f"it does not allow the training sentence '{sentence}'"

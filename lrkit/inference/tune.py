@@ -84,8 +84,8 @@ def tune(
                      language, tuned.dev_error, features.directory, tuned.search)  # fmt: skip
         winner = min(languages, key=lambda language: results[language.key].dev_error)
         for language in inherited:
-            errors = (results[one.key].dev_error for one in (language, winner))
-            if not _clearly_fewer(*errors, features.references(config.text)):
+            old, new = (results[one.key].dev_error for one in (language, winner))
+            if not _clearly_fewer(old, new, features.references(config.text)):
                 winner = language
         stored.store(results, winner if make_default else None)
         if make_default:

@@ -4,18 +4,24 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
+from lrkit.core.errors import some
+from lrkit.core.log import log
 from lrkit.experiment.config import Config
 from lrkit.experiment.model_dir import ModelDir
 from lrkit.text.tokens import SPECIAL_TOKENS, WORD_START, Tokenizer
 
 
-def tokens_to_keep(config: Config, init: Path | None) -> Tokenizer | None:
-    """Those of `init`, if the config wants them and they are of its unit."""
-    if not (
-        config.train.keep_tokens and init and (start := ModelDir(init)).card.kind == "recognizer"
-    ):
-        return None
-    return start.tokenizer if start.tokenizer.unit == config.tokens.unit else None
+def choose_tokens(
+    config: Config, texts: Sequence[str], init: Path | None
+) -> tuple[Tokenizer, bool]:
+    """The tokens, and whether they are those of `init`, kept on purpose and with none added."""
+    start = ModelDir(init) if init and config.train.keep_tokens else None
+    if not start or start.card.kind != "recognizer" or start.tokenizer.unit != config.tokens.unit:
+        return Tokenizer.build(config.tokens, texts), False
+    tokenizer = extended(start.tokenizer, texts, config.tokens.size)
+    added = tokenizer.tokens[len(start.tokenizer) :]
+    log.info("keeping the tokens of %s%s", init, f", and adding {some(added)}" * bool(added))
+    return tokenizer, not added
 
 
 def missing_tokens(tokenizer: Tokenizer, texts: Sequence[str]) -> list[str]:

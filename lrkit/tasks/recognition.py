@@ -5,7 +5,7 @@ from pathlib import Path
 
 from torch import nn
 
-from lrkit.core.errors import LrkitError, some
+from lrkit.core.errors import LrkitError
 from lrkit.core.log import log, stage_log
 from lrkit.data.tables import write_table
 from lrkit.experiment.config import Config
@@ -13,7 +13,7 @@ from lrkit.experiment.model_dir import CHECKPOINTS, Card
 from lrkit.features.store import FeatureSet
 from lrkit.models.recognizer import Ensemble
 from lrkit.tasks import fitting
-from lrkit.tasks.inherited_tokens import extended, tokens_to_keep
+from lrkit.tasks.inherited_tokens import choose_tokens
 from lrkit.tasks.recognition_data import RecognitionData
 from lrkit.tasks.recognition_task import RecognitionTask
 from lrkit.tasks.transcripts import (
@@ -39,16 +39,9 @@ def train(config: Config, train: Sequence[Path], dev: Path, run: Run) -> None:
         texts = [transcript.text for transcript in transcripts]
         if not any(texts):
             raise LrkitError(f"{training.name}: there are no words in its text")
-        kept, learned = tokens_to_keep(config, run.init), run.inherited_parts()
-        if kept:
-            tokenizer = extended(kept, texts, config.tokens.size)
-            added = tokenizer.tokens[len(kept) :]
-            log.info(
-                "keeping the tokens of %s%s", run.init, f", and adding {some(added)}" * bool(added)
-            )
-        else:
-            tokenizer = Tokenizer.build(config.tokens, texts)
-        knows_states = bool(kept) and not added and "state_output" in learned
+        tokenizer, unchanged = choose_tokens(config, texts, run.init)
+        learned = run.inherited_parts()
+        knows_states = unchanged and "state_output" in learned
         config = fitting.without_missing_targets(config, training, transcripts, knows_states)
         config = fitting.without_pointless_freezing(config, learned)
 

@@ -18,7 +18,8 @@ LITTLE, MUCH, LONGEST_WHOLE = 30 * MINUTE, 300 * MINUTE, MINUTE
 """In frames: of the training set, and of an utterance that is learned without word times."""
 LEAST_STEPS, MOST_EPOCHS = 800, 80
 MOST_WORDS, SENTENCES_FOR_SUBWORDS = 1000, 20_000
-ADAPTING_STEPS, ADAPTING_EPOCHS = 150, (5, 30)
+ADAPTING_STEPS, LEAST_ADAPTING, MOST_ADAPTING = 150, 5, 30
+"""The steps to aim at, and the limits of their epochs."""
 LARGE_WEIGHTS = 100e6
 """Bytes for each member."""
 
@@ -40,9 +41,11 @@ def suggest(config: Config, train: Sequence[Path], init: Path | None = None) -> 
 
 def _from_nothing(config: Config, texts: Sequence[str], frames: int) -> list[str]:
     changes = _with_unit(config, _unit_for(config.tokens.unit, texts))
-    epochs = min(math.ceil(LEAST_STEPS * config.train.batch_frames / frames), MOST_EPOCHS)
+    epochs = _epochs_for(LEAST_STEPS, config.train.batch_frames, frames, MOST_EPOCHS)
     if epochs > config.train.epochs:
         changes.append(f"train.epochs={epochs}")
+    if frames < LITTLE and not config.train.phases:
+        changes += _choosing_late_epochs()
     if frames > MUCH and config.model.members > 1:  # an ensemble makes up for little data
         changes.append("model.members=1")
     return changes
@@ -53,25 +56,34 @@ def _for_adapting(config: Config, texts: Sequence[str], frames: int, start: Mode
     if unit == old.unit and not _can_grow_into(old, texts):
         unit = "char"
     batch = 400 if frames < LITTLE else 1600
-    epochs = min(
-        max(math.ceil(ADAPTING_STEPS * batch / frames), ADAPTING_EPOCHS[0]), ADAPTING_EPOCHS[1]
-    )
+    epochs = max(_epochs_for(ADAPTING_STEPS, batch, frames, MOST_ADAPTING), LEAST_ADAPTING)
     large = (start.path / WEIGHTS).stat().st_size > LARGE_WEIGHTS * start.config.model.members
-    optimizer = (
-        "kind: adamw, learning_rate: 0.0001" if large else "kind: muon, learning_rate: 0.004"
-    )
+    kind, rate = ("adamw", 0.0001) if large else ("muon", 0.004)
     changes = [
         *_with_unit(config, unit),
         f"train={{keep_tokens: true, epochs: {epochs}, batch_frames: {batch}, average: 4}}",
         "train={phases: null, stop: null, curriculum: {share: 0}, word_samples: 0}",
-        f"train.optimizer={{{optimizer}, warmup: 0.08, schedule: linear}}",
+        f"train.optimizer={{kind: {kind}, learning_rate: {rate}, warmup: 0.08, schedule: linear}}",
     ]
-    same_outputs = unit == old.unit and not missing_tokens(old, texts)
-    if same_outputs and frames < LITTLE and _heads(config) == _heads(start.config):
-        # A few sentences would teach them that the words which those lack are never said.
-        heads = ["decoder"] * bool(config.model.decoder) + ["ctc_output"] * config.model.ctc
-        changes.append(f"train.phases.adapt.freeze=[{', '.join(heads)}]")
-    return changes
+    if frames >= LITTLE:
+        return changes
+    same_tokens = unit == old.unit and not missing_tokens(old, texts)
+    if not same_tokens or _heads(config) != _heads(start.config):
+        return changes + _choosing_late_epochs()
+    # A few sentences would teach the heads that the words which those lack are never said.
+    heads = ["decoder"] * bool(config.model.decoder) + ["ctc_output"] * config.model.ctc
+    return changes + _choosing_late_epochs(frozen=heads)
+
+
+def _epochs_for(steps: int, batch_frames: int, frames: int, most: int) -> int:
+    return min(math.ceil(steps * batch_frames / frames), most)
+
+
+def _choosing_late_epochs(frozen: Sequence[str] = ()) -> list[str]:
+    """On a few dev clips the loss rises with the model's confidence, while errors still fall."""
+    freeze = f", freeze: [{', '.join(frozen)}]" * bool(frozen)
+    shares = {"early": 0.85, "late": 0.15}
+    return [f"train.phases.{name}={{share: {share}{freeze}}}" for name, share in shares.items()]
 
 
 def _heads(config: Config) -> dict[str, object]:
@@ -115,4 +127,4 @@ def _is_closed(texts: Sequence[str], known: Sequence[str] = ()) -> bool:
     counts, have = Counter(word for text in texts for word in text.split()), set(known)
     new = [count for word, count in counts.most_common() if word not in have]
     unseen = new[:MOST_WORDS].count(1) + sum(new[MOST_WORDS:])
-    return unseen <= min(max(5 / len(texts), 0.02), 0.2) * counts.total()
+    return unseen <= min(max(10 / len(texts), 0.02), 0.25) * counts.total()

@@ -93,7 +93,8 @@ TABLES = {
 
 @pytest.mark.parametrize("form", TABLES)
 def test_a_table_gives_the_same_however_it_is_saved(folder, tmp_path, form):
-    assert texts(folder({"Said.CSV": TABLES[form], "costs.csv": "a,1\nb,2\n"})) == SAID
+    others = {"costs.csv": "a,1\nb,2\n", "lengths.csv": as_table([(v, 2.5) for v in SAID])}
+    assert texts(folder({"Said.CSV": TABLES[form], **others})) == SAID
     assert not (tmp_path / "data/rejected").read_text()
 
 

@@ -1,6 +1,7 @@
 import json
 import subprocess
 
+import pytest
 from support import ROOT, recipe, write_files
 
 from lrkit.data.directory import read_data_dir
@@ -27,6 +28,21 @@ def test_a_model_is_adapted_to_a_folder_and_later_stages_need_no_options(trained
     again = recipe("custom", work, "--stage", 3, "--stop-stage", 4)
     assert "has word times" in again and "my model is up to date" in again
     assert "give a --tag" in recipe("custom", work, "--init", exp, status=2)
+
+
+@pytest.mark.parametrize("confidence", [0.3, 0.7])
+def test_a_model_that_is_unsure_of_its_word_times_learns_before_it_aligns(tmp_path, confidence):
+    (stub := tmp_path / "lrkit").write_text('#!/bin/bash\nprintf "[%s]" "$@" >&2\n')
+    stub.chmod(0o755)
+    card = {"model.json": '{"kind": "recognizer"}', "model.safetensors": ""}
+    options = "--corpus", ROOT / "egs", "--init", write_files(tmp_path / "m", **card)
+    times = {"first_ctm": f"a 1 0.1 0.2 word {confidence}\n", "first_ctm.rejected": ""}
+    write_files(tmp_path / "exp/m/aligner", **times)
+    write_files(tmp_path / "data/train")
+    calls = recipe("custom", tmp_path, *options, "--stop-stage", 3, path=tmp_path)
+    unsure = confidence < 0.5
+    assert (f"[align][--model][{tmp_path}/exp/m/aligner]" in calls) == unsure
+    assert ("[train]" in calls) == unsure != (tmp_path / "data/train/words.ctm").exists()
 
 
 def test_a_wrong_call_writes_nothing(tmp_path):
