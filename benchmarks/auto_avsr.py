@@ -90,6 +90,8 @@ def randomise(peer, crops):
             tensor.normal_(0, 0.1)
         elif tensor.ndim == 1:
             tensor.uniform_(0.7, 1.3)
+        else:  # a block's two feed-forward layers start as copies
+            tensor.add_(0.5 * tensor.std() * torch.randn_like(tensor))
     norms = [m for m in model.modules() if isinstance(m, torch.nn.modules.batchnorm._BatchNorm)]
     for norm in norms:
         norm.train().momentum = 1.0

@@ -5,12 +5,24 @@ import re
 from pathlib import Path
 
 from lrkit.core.errors import LrkitError
-from lrkit.experiment.model_dir import CARD, CONFIG, DECODING, TRAINING_CLIPS, WEIGHTS, ModelDir
+from lrkit.experiment.model_dir import (
+    CARD,
+    CONFIG,
+    DECODING,
+    KEYWORDS,
+    LEXICON,
+    TRAINING_CLIPS,
+    WEIGHTS,
+    ModelDir,
+)
 
 REPOSITORY = re.compile(r"[a-z0-9][\w.-]*/\w[\w.-]*", re.ASCII | re.IGNORECASE)
 USUAL_FOLDERS = {"exp", "egs", "data", "model", "models", "work", "tmp"}
 """A name that starts with one of these is a path, even when it is typed in the wrong place."""
-FETCHED = [CARD, CONFIG, WEIGHTS, TRAINING_CLIPS, "tokens.txt", "tokens.model", f"{DECODING}/*"]
+FETCHED = [
+    CARD, CONFIG, WEIGHTS, TRAINING_CLIPS, "tokens.txt", "tokens.model", f"{DECODING}/*",
+    LEXICON, KEYWORDS,
+]  # fmt: skip
 
 
 def find_model(name: str | os.PathLike[str]) -> Path:

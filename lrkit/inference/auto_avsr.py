@@ -46,6 +46,7 @@ def _config(saved: Checkpoint, tokenizer: Tokenizer) -> Config:
         "text": text_rule(tokenizer).plain(),
         "tokens": {"size": len(tokenizer)},
         "model": saved.sizes(),
+        "train": {"keep_tokens": True},
         "search": {"as_espnet": True},
     }
     return Config.parse(merge(load_config("conformer").plain(), changes), saved.path)

@@ -33,14 +33,16 @@ class CtcGraph(nn.Module):
 
     def __init__(self, model: TrainedRecognizer):
         super().__init__()
-        self.members, self._senses = nn.ModuleList(model.members), model.config.model.senses
+        self._recognizers, self._senses = model.members, model.config.model.senses
+        self.members = nn.ModuleList(model.members)
 
     def forward(self, *senses: Tensor) -> Tensor:
         batches = (sense[None].float() for sense in senses)
         inputs = [batch.permute(0, 1, 4, 2, 3) if batch.ndim == 5 else batch for batch in batches]
         mask = torch.ones(1, senses[0].shape[0], dtype=torch.bool)
         logits = []
-        for member in self.members:
+        for member in self._recognizers:
+            assert member.ctc_output
             features = member.perceive(dict(zip(self._senses, inputs, strict=True)), mask)
             logits.append(member.ctc_output(side_by_side(member.encode(features, mask)).hidden))
         return torch.cat(logits).log_softmax(2)

@@ -21,7 +21,9 @@ HOLDERS = ("state_dict", "model_state_dict", "model")
 """Where a training checkpoint keeps the weights."""
 STORAGES = {
     "FloatStorage": torch.float32, "HalfStorage": torch.float16, "DoubleStorage": torch.float64,
-    "BFloat16Storage": torch.bfloat16, "LongStorage": torch.int64,
+    "BFloat16Storage": torch.bfloat16, "LongStorage": torch.int64, "IntStorage": torch.int32,
+    "ShortStorage": torch.int16, "CharStorage": torch.int8, "ByteStorage": torch.uint8,
+    "BoolStorage": torch.bool,
 }  # fmt: skip
 MAX_INDEX_BYTES, MAX_TENSOR_BYTES = 64 << 20, 16 << 30
 

@@ -15,6 +15,7 @@ from support import ROOT, lrkit, require, tiny_config
 
 from lrkit.experiment.model_dir import ModelDir
 from lrkit.inference.auto_avsr_units import read_tokenizer, text_rule
+from lrkit.inference.clip_reader import ClipReader
 from lrkit.inference.network import TrainedRecognizer
 from lrkit.inference.searcher import Searcher
 from lrkit.inference.setups import Language
@@ -130,7 +131,7 @@ ONE, BIAS = torch.ones(1), "decoder.decoders.1.norm2.bias"
     [
         (lambda t: t | {"aux_encoder.after_norm.bias": ONE}, "an audio-visual model"),
         (lambda t: t | {"encoder.frontend.trunk.conv1.weight": ONE}, "an audio model"),
-        (lambda t: {"fc.weight": ONE}, "not an Auto-AVSR model; its tensors are fc.weight"),
+        (lambda t: {"fc.weight": ONE.bool()}, "not an Auto-AVSR model; its tensors are fc.weight"),
         (lambda t: torch.nn.Linear(2, 2), "holds no state dict"),
         (lambda t: {n: t[n] for n in t if n != BIAS}, f"it lacks {BIAS}"),
         (lambda t: {n: t[n] for n in t if "decoders" not in n}, "it lacks decoder."),
@@ -233,7 +234,7 @@ def test_it_is_an_ordinary_model(imported, trained, tmp_path, monkeypatch):
     lrkit(
         "train", "--config", "exp/config.yaml", "--init", "exp", "--out", "tuned",
         "--train", data / "test", "--dev", data / "dev",
-        "--set", "train={epochs: 1, keep_tokens: true}",
+        "--set", "train.epochs=1",
     )  # fmt: skip
     before, after = model.weights(), ModelDir(Path("tuned")).weights()
     name = "members.0.decoder.output.weight"
@@ -243,4 +244,9 @@ def test_it_is_an_ordinary_model(imported, trained, tmp_path, monkeypatch):
 def test_it_reads_a_video(imported, real_clips, finder):
     video = sorted((real_clips / "grid/s1").iterdir())[0]
     text = lrkit("transcribe", video, "--model", imported).out
-    assert text == text.upper() and "unused" not in text
+    model = TrainedRecognizer(imported)
+    assert (model.config.crop.mode, model.config.crop.anchor) == ("track", "mean_face")
+    encoding = model.encode(ClipReader(model.files).read(video))
+    assert (
+        text.strip() == Searcher(model, Language()).best_text(encoding, model.config.search) != ""
+    )
