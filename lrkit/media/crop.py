@@ -79,7 +79,8 @@ def mouth_poses(track: Track, anchor: Anchor = "eyes") -> tuple[np.ndarray, np.n
         if not len(fitted):
             continue
         turn, shift = np.ones(end - start), np.zeros(end - start)
-        if len(track.motion):  # landmarks are interpolated and smoothed as if it stood still
+        if len(track.motion) and track.motion[start:end, 1].any():
+            # Landmarks are interpolated and smoothed as if the face stood still.
             turn, shift = accumulated(track.motion[start:end])
             landmarks = (landmarks - shift[fitted, None]) / turn[fitted, None]
         if anchor == "eyes":

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from functools import cache
+from threading import Lock
 
 import av
 import cv2
@@ -13,18 +14,20 @@ from lrkit.media.hdr import to_standard_range
 
 Margins = tuple[int, int, int, int]
 """Left, right, top and bottom, in stored pixels."""
+_LOG_LEVEL = Lock()
 
 
 def container_margins(stream: av.VideoStream) -> Margins:
     """What a QuickTime or Matroska file hides of the picture. PyAV tells it only in its log."""
-    level = av.logging.get_level()
-    av.logging.set_level(av.logging.INFO)
-    try:
-        description = stream.container.dumps_format()
-    finally:
-        av.logging.set_level(level)
+    with _LOG_LEVEL:
+        level = av.logging.get_level()
+        av.logging.set_level(av.logging.INFO)
+        try:
+            description = stream.container.dumps_format()
+        finally:
+            av.logging.set_level(level)
     own = re.search(rf"^  Stream #\d+:{stream.index}\D.*\n(   .*\n)*", description, re.MULTILINE)
-    found = own and re.search(r"^ {6}Frame cropping: (\d+)/(\d+)/(\d+)/(\d+)$", own[0], re.M)
+    found = own and re.search(r"^ {6}Frame [Cc]ropping: (\d+)/(\d+)/(\d+)/(\d+)$", own[0], re.M)
     left, right, top, bottom = map(int, found.groups()) if found else (0, 0, 0, 0)
     return left, right, top, bottom
 
@@ -80,8 +83,8 @@ class Display:
 
     def _converted(self, stored: av.VideoFrame, form: str) -> np.ndarray:
         plain = stored.format.name == "yuv420p" and self._stretched_width == stored.width
-        if plain and form == "gray":  # the commonest case, several times as fast
-            plane = stored.planes[0]
+        if plain and form == "gray" and (plane := stored.planes[0]).line_size > 0:
+            # The commonest case, for which a table is faster than FFmpeg and gives the same.
             luma = np.frombuffer(plane, np.uint8).reshape(-1, plane.line_size)[:, : stored.width]
             return cv2.LUT(luma, _grey_levels(stored.color_range))
         converter = self._converters[form]

@@ -1,8 +1,8 @@
 """One face, followed through one shot.
 
-Its motion is measured on every frame. Landmarks are fitted when the tracker checks on it, and
-while the head is still every other fit is saved. The predictor fits anything, so a face that no
-longer looks as it did when the detector last saw it must be detected again.
+Its motion is measured on every frame. Landmarks cost far more, so when the tracker checks on it
+they are fitted only if they are due or its look has changed. The predictor fits anything, so a face
+that no longer looks as it did when the detector last saw it must be detected again.
 """
 
 from bisect import bisect_left
@@ -15,6 +15,9 @@ from lrkit.media.faces import NOSE_AND_EYES, Box, FaceFinder, eye_line, warp
 from lrkit.media.motion import GOOD_LIKENESS, Pose, Template, lip_movement
 
 CHECK_EVERY = 5
+CLOSE_FRAMES, FIT_EVERY = 100, 15
+"""A short clip has few fits to average, so a video's first frames are fitted at every check, or
+every other while the head is still. Later, motion carries the landmarks between rarer fits."""
 MIN_LIKENESS, STILL_LIKENESS = 0.85, 0.93
 MAX_DRIFT = 0.2
 """In eye distances. The predictor copes with a box that is off by this much."""
@@ -40,12 +43,16 @@ class Face:
         """The frames on which a check found it, and those of them that have `landmarks`."""
         self.landmarks = list[np.ndarray]()
         self._finder = finder
+        self._lost_at: Pose | None = None
         self.restart(picture, frame, box)
 
     @property
     def box(self) -> Box:
         """Where to fit it next."""
-        (centre, eyes), fitted = self._pose, _pose_of(self._fit)
+        return self._box_at(self._pose)
+
+    def _box_at(self, pose: Pose) -> Box:
+        (centre, eyes), fitted = pose, self._fit_pose
         if abs(centre - fitted.centre) + abs(eyes - fitted.eyes) < MAX_DRIFT * abs(eyes):
             return self._fit_box
         return _box_of(centre + (self._fit - fitted.centre) * eyes / fitted.eyes)
@@ -53,18 +60,29 @@ class Face:
     def move(self, picture: np.ndarray) -> None:
         """Go on to the next frame."""
         if not (found := self._template.find(picture, self._pose)):
-            self._likeness = 0.0
+            self._likeness, self._lost_at = 0.0, self._pose
             self.glimpses.append(Glimpse())
             return
-        turn = found.pose.eyes / self._pose.eyes
-        shift = found.pose.centre - turn * self._pose.centre
         lips = lip_movement(self._patch, found.patch, self._template.contrast)
-        self.glimpses.append(Glimpse(turn, shift, lips, found.patch))
+        self.glimpses.append(Glimpse(*_motion(self._pose, found.pose), lips, found.patch))
+        self._lost_at = None
         self._pose, self._patch, self._likeness = found
 
+    def across_cut(self, picture: np.ndarray) -> Box | None:
+        """Where it is in the first picture of the next shot, if that shows it much as before."""
+        found = self._template.find(picture, self._pose)
+        return self._box_at(found.pose) if found and found.likeness >= GOOD_LIKENESS else None
+
+    def _needs_no_fit(self, picture: np.ndarray, frame: int) -> bool:
+        since = frame - self.fitted[-1] if self.fitted else FIT_EVERY
+        if frame >= CLOSE_FRAMES:
+            return since < FIT_EVERY and self._likeness > GOOD_LIKENESS
+        if since != CHECK_EVERY:
+            return False
+        return _likeness(self._fit_look, _look(picture, self._fit)) > STILL_LIKENESS
+
     def check(self, picture: np.ndarray, frame: int) -> None:
-        just_fitted = self.fitted[-1:] == [frame - CHECK_EVERY]
-        if just_fitted and _likeness(self._fit_look, _look(picture, self._fit)) > STILL_LIKENESS:
+        if self._needs_no_fit(picture, frame):
             self.seen.append(frame)
             return
         landmarks = self._finder.fit(picture, self.box)
@@ -85,7 +103,9 @@ class Face:
 
     def _add(self, picture: np.ndarray, frame: int, points: np.ndarray, look: np.ndarray) -> None:
         self._fit, self._fit_box, self._fit_look = points, _box_of(points), look
-        self._pose = _pose_of(points)
+        self._pose = self._fit_pose = _pose_of(points)
+        if self._lost_at:
+            self.glimpses[-1], self._lost_at = Glimpse(*_motion(self._lost_at, self._pose)), None
         self._template = Template(picture, self._pose)
         self._patch, self._likeness = self._template.patch, 1.0
         self.glimpses[-1] = self.glimpses[-1]._replace(patch=self._patch)
@@ -100,6 +120,11 @@ class Face:
             del self.fitted[:fits], self.landmarks[:fits], self.glimpses[: before - self.first]
             del self.seen[: bisect_left(self.seen, before)]
             self.first = before
+
+
+def _motion(before: Pose, after: Pose) -> tuple[complex, complex]:
+    turn = after.eyes / before.eyes
+    return turn, after.centre - turn * before.centre
 
 
 def _pose_of(landmarks: np.ndarray) -> Pose:

@@ -11,9 +11,9 @@ import numpy as np
 from lrkit.core.errors import MediaError
 from lrkit.media.covering import covered
 from lrkit.media.faces import NOSE_AND_EYES, FaceFinder, eye_line
-from lrkit.media.following import CHECK_EVERY, Glimpse
+from lrkit.media.following import CHECK_EVERY, CLOSE_FRAMES, Glimpse
 from lrkit.media.speaker import Turn, turns
-from lrkit.media.steadying import brisk_part
+from lrkit.media.steadying import calmed
 from lrkit.media.tracker import MAX_GAP, Shot, Tracker
 from lrkit.media.video import FRAME_RATE, Video
 
@@ -88,13 +88,12 @@ class Course:
             face.glimpses[frame - face.first] if face.first <= frame < last else Glimpse()
             for frame in range(start, end)
         ]
-        hidden = covered(glimpses)
+        hidden, missed = covered(glimpses)
         fits = [i for i, f in enumerate(face.fitted) if start <= f < end and not hidden[f - start]]
         if not fits:
             return
         self._fitted += [face.fitted[i] for i in fits]
         self._landmarks += [face.landmarks[i] for i in fits]
-        missed = hidden.copy()
         for before, after in pairwise([start - 1, *face.seen, end]):
             gap = slice(max(before + 1 - start, 0), max(after - start, 0))
             # A gap between checks is longer than the time for which the face was really away.
@@ -104,7 +103,9 @@ class Course:
         points, frame = face.landmarks[fits[0]], face.fitted[fits[0]] - start
         motion = np.array([glimpse[:2] for glimpse in glimpses], complex)
         head, eyes = complex(points[NOSE_AND_EYES].mean()), complex(eye_line(points))
-        self._motion[own] = brisk_part(motion, frame, head, eyes)
+        motion, steady = calmed(motion, frame, head, eyes)
+        if end > CLOSE_FRAMES or not steady:  # or the fits are close enough to go by
+            self._motion[own] = motion
 
 
 def no_face(video: Video, number: int | None, faces: int) -> MediaError:

@@ -128,6 +128,26 @@ def test_another_crop_needs_no_second_tracking(real_clips, finder, tmp_path, mon
     assert features.video(features.kept[0]).shape == (75, 16, 24, 3)
 
 
+def test_a_chosen_face_and_its_motion_are_kept_for_other_crops(real_clips, finder, tmp_path):
+    graph = (
+        "split[a][b];[b]trim=end_frame=1,loop=74:1,setpts=N/25/TB[still];[still][a]hstack,"
+        "crop=640:288:'40+40*sin(6*t)':0"
+    )
+    clip = real_clips / "grid/s1/bbaf3s.mp4"
+    video = str(ffmpeg("-i", clip, "-lavfi", graph, "-preset", "ultrafast", tmp_path / "v.mp4"))
+    write_data_dir(tmp_path, [Utterance("a", "s", "x", video, video)])
+
+    def movement(*options, colour=False):
+        lrkit("extract", tmp_path, *tiny_options(f"crop.colour={colour}"), "--jobs", 1, *options)
+        features = FeatureSet(tmp_path, CROP.replace(colour=colour))
+        return features.video(features.kept[0]).std(0).mean()
+
+    speaking, still = movement(colour=True), movement("--face", 1)
+    assert still < speaking / 2
+    assert movement(colour=True) < speaking / 2 and movement() == still
+    assert movement("--face", 0, colour=True) == speaking
+
+
 def test_subsets_and_unions_keep_their_features_when_the_source_is_deleted(data, tmp_path):
     extract(data)
     expected = FeatureSet(data, CROP).fingerprint

@@ -26,6 +26,11 @@ def crops_of(path, finder, settings=CROP):
     return crop_mouth(video, settings, track_face(video, finder)).crops.astype(float)
 
 
+def likenesses(first, second):
+    pairs = zip(first, second, strict=True)
+    return np.array([np.corrcoef(one.ravel(), other.ravel())[0, 1] for one, other in pairs])
+
+
 def filtered(clip, graph, tmp_path):
     return ffmpeg(
         "-i",
@@ -55,12 +60,39 @@ def test_mouth_centres_are_within_a_tenth_of_the_eye_distance(real_clips, finder
         "scale=1080:864,pad=1920:1080:700:100",
         "pad=1280:720:200:300",
         "rotate=0.2",
-        "pad=640:360:140:36,crop=480:320:'80+60*sin(2*t)':'20+15*sin(3*t)'",
+        "rotate=0.8:oh=360",
+        "scale=144:116,pad=480:270:300:100",
     ],
 )
 def test_the_crop_does_not_depend_on_the_framing(clip, finder, tmp_path, graph):
     original, reframed = crops_of(clip, finder), crops_of(filtered(clip, graph, tmp_path), finder)
     assert np.corrcoef(original.ravel(), reframed.ravel())[0, 1] > 0.85
+
+
+@pytest.mark.parametrize(
+    "graph",
+    [
+        "pad=640:480:140:96,crop=400:320:'120+100*sin(7*t)':'80+50*sin(5*t)'",
+        "pad=400:320:20:16,crop=360:288:'14+12*random(1)':'10+12*random(2)':exact=1",
+        "scale=720:576,zoompan=z='1+0.012*in':x='317-iw/zoom/2':y='357-ih/zoom/2':d=1:s=360x288",
+        "rotate='0.5*sin(2.5*t)'",
+        "split[a][b];[a]trim=end_frame=37[c];[b]trim=start_frame=37,setpts=PTS-STARTPTS,"
+        "scale=240:192,pad=360:288:110:20[d];[c][d]concat",
+    ],
+    ids=["pan", "shake", "zoom", "roll", "cut"],
+)
+def test_every_crop_keeps_up_with_a_moving_camera(clip, finder, tmp_path, graph):
+    original, moved = crops_of(clip, finder), crops_of(filtered(clip, graph, tmp_path), finder)
+    assert likenesses(original, moved).min() > 0.92
+
+
+@pytest.mark.parametrize("hand", ["c=0xd09070", "c=gray"])
+def test_a_covered_mouth_is_bridged_and_recorded(clip, finder, tmp_path, hand):
+    graph = f"drawbox=132:196:56:36:{hand}:t=fill:enable='between(n,30,39)'"
+    video = Video(filtered(clip, graph, tmp_path))
+    crops, bridged = crop_mouth(video, CROP, track_face(video, finder))
+    assert bridged == 10
+    assert (crops[30:40] == crops[40]).all() and (crops[29] != crops[40]).any()
 
 
 def test_a_short_gap_is_bridged_and_recorded(clip, finder, tmp_path):
@@ -81,8 +113,28 @@ def test_without_a_face_the_clip_is_refused(clip, finder, tmp_path, hidden, caus
 def test_follows_the_speaker_and_not_a_larger_still_face(clip, finder, tmp_path):
     still = "trim=end_frame=1,loop=74:1,setpts=N/25/TB,scale=450:360,crop=450:288"
     graph = f"split[a][b];[b]{still}[s];[s][a]hstack"
-    track = track_face(Video(filtered(clip, graph, tmp_path)), finder)
+    video = Video(filtered(clip, graph, tmp_path))
+    track = track_face(video, finder)
     assert track.other_faces == 1 and track.landmarks.real.min() > 450
+    assert track_face(video, finder, face=1).landmarks.real.max() < 450
+    with pytest.raises(MediaError, match="no face number 3, since it shows only 2"):
+        track_face(video, finder, face=3)
+
+
+def test_follows_the_speaker_when_the_faces_swap_sizes(clip, finder, tmp_path):
+    zoom = "zoompan=z='{}':x='158-iw/zoom/2':y='180-ih/zoom/2':d=1:s=360x288"
+    graph = (
+        f"split[a][b];[a]{zoom.format('1.5-in/150')}[speaker];[b]trim=end_frame=1,loop=74:1,"
+        f"setpts=N/25/TB,{zoom.format('1+in/150')},noise=alls=8:allf=t[still];[speaker][still]hstack"
+    )
+    track = track_face(Video(filtered(clip, graph, tmp_path)), finder)
+    assert track.other_faces == 1 and track.landmarks.real.max() < 360
+
+
+def test_the_mean_face_anchor_finds_the_same_mouth(clip, finder):
+    track = track_face(Video(clip), finder)
+    (centres, eyes), (aligned, _) = mouth_poses(track), mouth_poses(track, "mean_face")
+    assert 0 < abs(aligned - centres).max() < abs(eyes).mean() / 8
 
 
 def test_a_single_frame_in_colour(clip, finder, tmp_path):
