@@ -241,12 +241,12 @@ def test_it_is_an_ordinary_model(imported, trained, tmp_path, monkeypatch):
     assert 0 < (after[name] - before[name]).abs().max() < 0.01
 
 
-def test_it_reads_a_video(imported, real_clips, finder):
-    video = sorted((real_clips / "grid/s1").iterdir())[0]
-    text = lrkit("transcribe", video, "--model", imported).out
-    model = TrainedRecognizer(imported)
-    assert (model.config.crop.mode, model.config.crop.anchor) == ("track", "mean_face")
-    encoding = model.encode(ClipReader(model.files).read(video))
-    assert (
-        text.strip() == Searcher(model, Language()).best_text(encoding, model.config.search) != ""
-    )
+def test_it_reads_a_video_through_its_own_crop(imported, real_clips, finder, tmp_path):
+    files = ModelDir(shutil.copytree(imported, tmp_path / "exp"))
+    assert (files.config.crop.mode, files.config.crop.anchor) == ("track", "mean_face")
+    talkative = files.config.search.replace(beam=2, length_bonus=4)
+    files.write_config(files.config.replace(search=talkative))
+    video, model = sorted((real_clips / "grid/s1").iterdir())[0], TrainedRecognizer(files.path)
+    encoding = model.encode(ClipReader(files).read(video))
+    expected = Searcher(model, Language()).best_text(encoding, talkative)
+    assert lrkit("transcribe", video, "--model", files.path).out.strip() == expected != ""

@@ -108,3 +108,13 @@ def test_the_manuals_example_reads_a_video_as_greedy_decoding_does(tmp_path, rea
     model = TrainedRecognizer(tmp_path / "exp")
     (best,) = greedy_search(model.encode(ClipReader(model.files).read(clip)).ctc[0])
     assert printed.strip() == model.tokenizer.decode(best.tokens) != ""
+
+
+def test_rounding_does_not_grow_with_the_length(tmp_path):
+    untrained(tmp_path / "exp", "lite")
+    lrkit("export", "--model", tmp_path / "exp", "--out", path := tmp_path / "m.onnx")
+    clip = {"video": np.random.default_rng(0).integers(200, 220, (2000, 24, 32, 1), np.uint8)}
+    (found,) = onnxruntime.InferenceSession(path).run(None, clip)
+    np.testing.assert_allclose(
+        found, TrainedRecognizer(tmp_path / "exp").encode(clip).ctc, atol=2e-4
+    )

@@ -33,12 +33,18 @@ def real_frames(video: Tensor, mask: Tensor, pixels: Pixels) -> Tensor:
     """(batch, time, channels, height, width) to standard (frames, height, width, channels)."""
     frames = pack(video, mask)
     if pixels == "clip":
-        clips = [c - c.mean((0, 2, 3), keepdim=True) for c in split_clips(frames, mask.sum(1))]
-        scaled = [clip / (clip.square().mean().sqrt() + 1e-3) for clip in clips]
+        own = split_clips(frames, mask.sum(1))
+        clips = [clip - _by_frame(clip).mean((0, 2, 3), keepdim=True) for clip in own]
+        scaled = [clip / (_by_frame(clip.square()).mean().sqrt() + 1e-3) for clip in clips]
         return torch.cat(scaled).permute(0, 2, 3, 1)
     known = pixels if isinstance(pixels, PixelStatistics) else UNMEASURED
     mean, deviation = (255 * frames.new_tensor(values) for values in (known.mean, known.deviation))
     return (frames.permute(0, 2, 3, 1) - mean) / deviation
+
+
+def _by_frame(clip: Tensor) -> Tensor:
+    """With the same mean. onnxruntime adds up in one long run, which rounds a long clip badly."""
+    return clip.mean((2, 3), keepdim=True) if torch.jit.is_tracing() else clip
 
 
 def standardise_rows(padded: Tensor, mask: Tensor, dims: tuple[int, ...]) -> Tensor:
