@@ -16,6 +16,8 @@ PATCH_WIDTH, PATCH_HEIGHT, PATCH_SPAN = 24, 20, 1.2
 """The lips are watched in so many pixels, across so many eye distances, whatever the crop."""
 LIP_MOVEMENT = 0.22
 """Pixels of that patch in three frames."""
+RIDGE, FAINT_EDGE = 1e-3 * np.eye(6), 0.5
+"""These keep the change in a featureless patch from being divided by nothing."""
 VOICE_BAND = (200, 3400)
 ABOVE_BACKGROUND, BELOW_PEAK = 3.0, 25.0
 """A voice is within these decibels of the last seconds' background and peak."""
@@ -47,15 +49,9 @@ class LipMeter:
         # These two changes share no frame, so a sensor's noise drops out of their product.
         changes = np.array([fourth - first, fifth - second])[:, 1:-1, 1:-1].reshape(2, -1)
         products = rigid @ rigid.T
-        earlier, later = (
-            changes - rigid.T.dot(np.linalg.solve(products + _RIDGE, rigid @ changes.T)).T
-        )
-        edges = products[0, 0] + products[1, 1] + _FAINT_EDGE * len(later)
+        earlier, later = changes - np.linalg.solve(products + RIDGE, rigid @ changes.T).T @ rigid
+        edges = products[0, 0] + products[1, 1] + FAINT_EDGE * len(later)
         return float(max(earlier @ later, 0) / edges) ** 0.5 / LIP_MOVEMENT
-
-
-_RIDGE, _FAINT_EDGE = 1e-3 * np.eye(6), 0.5
-"""These keep a featureless patch from being divided by nothing."""
 
 
 class VoiceMeter:

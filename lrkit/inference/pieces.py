@@ -1,7 +1,7 @@
 """Splitting a recording of any length into utterances, as it is read. It needs no network."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, groupby, islice
 from statistics import median
@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lrkit.features.senses import Clip
+from lrkit.features.senses import Clip, Sense
 from lrkit.inference.activity import LAG, LipMeter, VoiceMeter
 from lrkit.media.crop import CropSettings
 from lrkit.media.video import FRAME_RATE
@@ -19,9 +19,13 @@ WHOLE = 5 * FRAME_RATE
 LONGEST, SHORTEST_FORCED = 15 * FRAME_RATE, 5 * FRAME_RATE
 """Speech with no pause is cut at its calmest moment between these lengths."""
 PAUSE, PAUSE_AT_CUT = 12, 4
-"""So many calm frames end an utterance. A cut alone does not: editors cut in mid-sentence."""
-LEAD, TRAIL = 8, 12
-"""The frames of a pause that are kept before and after speech."""
+"""So many frames of rest end an utterance. A cut alone does not: editors cut in mid-sentence."""
+LONG_PAUSE = 20
+"""After so many, the utterance is given out without waiting for the next."""
+AT_REST, SLACK_SHARE = 0.55, 0.4
+"""Calm frames with more activity than this may be slack speech, and count as part of a rest."""
+LEAD, LEAD_SHARE = 12, 0.4
+"""The frames that are kept before speech, and the most of a pause that they take."""
 LEAST_SPEECH = 8
 """Fewer active frames than this are a twitch, a breath or a click."""
 STEADYING = 5
@@ -114,6 +118,7 @@ Measured = tuple[Moment, float]
 
 def _measured(moments: Iterable[Moment], crop: CropSettings) -> Iterator[Measured]:
     """Each with the activity of its livelier sense, which is known a few frames later."""
+    meters: dict[Sense, Callable[[np.ndarray], float]]
     meters = {"video": LipMeter(crop), "audio": VoiceMeter()}
     waiting, levels = deque[Moment](), deque([0.0] * STEADYING, STEADYING)
     for moment in moments:
@@ -130,13 +135,13 @@ def _between_pauses(measured: Iterable[Measured]) -> Iterator[tuple[list[Measure
     With each comes whether it had to be cut short.
     """
     held: list[Measured] = []
-    calm = 0  # how many of the last frames are not active
+    calm, rest = 0, 0.0  # how many of the last frames are not active, and what they count as
     for frame in measured:
         speaking, active, ready, forced = calm < len(held), frame[1] > 1, 0, False
-        if frame[0].cut and (calm >= PAUSE_AT_CUT or not speaking):
+        if frame[0].cut and (rest >= PAUSE_AT_CUT or not speaking):
             ready = len(held)
-        elif speaking and calm >= (PAUSE if active else TRAIL + LEAD):
-            ready = len(held) - calm * LEAD // (TRAIL + LEAD)
+        elif speaking and rest >= (PAUSE if active else LONG_PAUSE):
+            ready = len(held) - min(int(calm * LEAD_SHARE), LEAD)
         elif not speaking and (active or len(held) >= WHOLE):
             ready = max(len(held) - LEAD, 0)
         elif len(held) >= LONGEST:
@@ -146,6 +151,7 @@ def _between_pauses(measured: Iterable[Measured]) -> Iterator[tuple[list[Measure
             yield held[:ready], forced
         held = [*held[ready:], frame]
         calm = 0 if active else min(calm + 1, len(held))
+        rest = 0 if active else rest + (1 if frame[1] < AT_REST else SLACK_SHARE)
     if held:
         yield held, False
 

@@ -26,7 +26,7 @@ def previewed(
     """Pass the readings on, and draw each on the frames of a second pass through the file."""
     video = Video(path, max_seconds=math.inf)
     sound, frames = stream_sound(video), iter(video)
-    frames = chain([next(frames)], frames)
+    frames = chain([next(frames)], frames)  # the sound is timed from the first
     try:
         heard = chain([next(sound)], sound)
     except MediaError as error:

@@ -95,7 +95,7 @@ def _merged(source: Source, stretches: Iterable[Stretch]) -> Iterator[Stretch]:
         if stretch.words:
             spoken = True
             yield stretch
-    if waiting:
-        yield waiting
     if not spoken:
         log.warning("%s: nothing is said", source)
+    if waiting:
+        yield waiting

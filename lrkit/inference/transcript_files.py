@@ -39,6 +39,8 @@ class Transcripts:
         """Refuse a call that could not be finished, before any work is done."""
         if len(videos) > 1 and (live or preview):
             raise UsageError(f"{'--live' if live else '--preview'} takes one video")
+        if "-" in videos and not live:
+            raise UsageError("to read standard input, give --live")
         if preview and live:
             raise UsageError("--preview needs a file, and not --live")
         if preview and preview.suffix.lower() != ".mp4":

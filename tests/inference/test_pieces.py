@@ -56,6 +56,13 @@ def test_repeated_frames_of_a_slow_camera_are_no_pause():
     assert sum(not piece.still for piece in pieces_of(frames[::3].repeat(3, 0))) == 2
 
 
+@pytest.mark.parametrize(("activity", "utterances"), [(0.3, 2), (0.8, 1)])
+def test_slack_speech_is_no_pause(activity, utterances, monkeypatch):
+    monkeypatch.setattr("lrkit.inference.pieces.LipMeter", lambda crop: float)
+    levels = np.repeat([0, 2, activity, 2, 0], [30, 40, 16, 40, 30])
+    assert sum(not piece.still for piece in pieces_of(levels)) == utterances
+
+
 def test_a_short_recording_is_whole_whatever_its_pauses():
     frames, _ = perform([0.5, 1, 2, 1])
     (piece,) = pieces_of(frames, cuts=[60])
