@@ -2,13 +2,13 @@
 
 import re
 from dataclasses import dataclass
-from functools import cache
 from threading import Lock
 
 import av
 import cv2
 import numpy as np
-from av.video.reformatter import ColorTrc, VideoReformatter
+from av.container import InputContainer
+from av.video.reformatter import ColorRange, ColorTrc, VideoReformatter
 
 from lrkit.media.hdr import to_standard_range
 
@@ -17,13 +17,13 @@ Margins = tuple[int, int, int, int]
 _LOG_LEVEL = Lock()
 
 
-def container_margins(stream: av.VideoStream) -> Margins:
+def container_margins(container: InputContainer, stream: av.VideoStream) -> Margins:
     """What a QuickTime or Matroska file hides of the picture. PyAV tells it only in its log."""
     with _LOG_LEVEL:
         level = av.logging.get_level()
         av.logging.set_level(av.logging.INFO)
         try:
-            description = stream.container.dumps_format()
+            description = container.dumps_format()
         finally:
             av.logging.set_level(level)
     own = re.search(rf"^  Stream #\d+:{stream.index}\D.*\n(   .*\n)*", description, re.MULTILINE)
@@ -84,9 +84,11 @@ class Display:
     def _converted(self, stored: av.VideoFrame, form: str) -> np.ndarray:
         plain = stored.format.name == "yuv420p" and self._stretched_width == stored.width
         if plain and form == "gray" and (plane := stored.planes[0]).line_size > 0:
-            # The commonest case, for which a table is faster than FFmpeg and gives the same.
-            luma = np.frombuffer(plane, np.uint8).reshape(-1, plane.line_size)[:, : stored.width]
-            return cv2.LUT(luma, _grey_levels(stored.color_range))
+            # The commonest case, done faster than FFmpeg does it and with the same result.
+            luma = np.asarray(plane, np.uint8).reshape(-1, plane.line_size)[:, : stored.width]
+            black, white = (0, 255) if stored.color_range == ColorRange.JPEG else (16, 235)
+            gain = 255 / (white - black)
+            return cv2.addWeighted(luma, gain, luma, 0, -black * gain)
         converter = self._converters[form]
         return converter.reformat(
             stored, self._stretched_width, format=form, threads=1
@@ -102,14 +104,6 @@ class Display:
         if (shrink := 1 / np.hypot(a, b)) > 1.25:  # or it would alias
             pixels = cv2.GaussianBlur(pixels, (0, 0), 0.4 * shrink)
         return cv2.warpAffine(pixels, self._matrix, self.size)
-
-
-@cache
-def _grey_levels(colour_range: int) -> np.ndarray:
-    """The grey that FFmpeg makes of each level of luma."""
-    ramp = av.VideoFrame.from_ndarray(np.tile(np.arange(256, dtype=np.uint8), (6, 1)), "yuv420p")
-    ramp.color_range = colour_range
-    return ramp.reformat(format="gray", threads=1).to_ndarray()[0].copy()
 
 
 @dataclass(frozen=True)

@@ -43,6 +43,9 @@ class Face:
         """The frames on which a check found it, and those of them that have `landmarks`."""
         self.landmarks = list[np.ndarray]()
         self._finder = finder
+        self._template: Template
+        self._pose: Pose
+        self._patch: np.ndarray
         self._lost_at: Pose | None = None
         self.restart(picture, frame, box)
 

@@ -6,18 +6,18 @@ Smoothing and the choice of speaker look both ways, so the tracker runs ahead of
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
 from lrkit.core.errors import MediaError
 from lrkit.core.log import log
-from lrkit.media.crop import CropSettings, blank, bridged, contrasts, cut_crops, windows
+from lrkit.media.crop import CropSettings, Window, blank, bridged, contrasts, cut_crops, windows
 from lrkit.media.display import Frame
 from lrkit.media.faces import FaceFinder
 from lrkit.media.speaker import TURN_COST
-from lrkit.media.tracker import MAX_GAP, Tracker
+from lrkit.media.tracker import Tracker
 from lrkit.media.tracking import Course, no_face
 from lrkit.media.video import FRAME_RATE, Video
 
@@ -28,6 +28,8 @@ file, that covers the reach of all smoothing."""
 HELD_BYTES = 300_000_000
 """A file whose waiting pictures would take more is decoded twice instead."""
 DECODING_THREADS = 2
+EASING, MAX_EASED = 0.9, 0.1
+"""The share of a correction that is left after each frame, and the largest, in crop widths."""
 
 
 class MouthFrame(NamedTuple):
@@ -55,7 +57,7 @@ def stream_mouths(
     """
     pace = LIVE_PACE if video.live else FILE_PACE
     pictures = _Pictures(video, crop.colour, sum(pace))
-    if crop.needs_track(video):
+    if crop.needs_track(video) or (face and crop.mode == "fixed"):
         blocks = _tracked(pictures, crop, Tracker(finder()), face, pace)
     else:
         blocks = _untracked(pictures, crop, pace[0])
@@ -121,26 +123,39 @@ def _tracked(
     number: int | None,
     pace: tuple[int, int],
 ) -> Iterator[list[MouthFrame]]:
-    (size, lead), done, start, settled = pace, 0, 0, None
+    (size, lead), done, start, settled, expected = pace, 0, 0, None, None
     for tracked in chain(tracker.watch(pictures.ahead()), [None]):
         if tracked is not None and tracked < done + size + lead:
             continue
         course = Course(tracker.shots, start, number, TURN_COST, settled)
         end = start + course.track.frames if tracked is None else tracked - lead
-        if tracked and course.missed[end - 1 - start :].all() and tracked - done < 2 * MAX_GAP:
+        missing = course.missed[end - 1 - start :].all()
+        if tracked and missing and end - 1 - start not in course.track.hidden:
             continue  # it is too early to tell whether this gap will be bridged
-        yield list(_block(course, done, end, pictures, crop))
+        places = list(windows(pictures.video.size, crop, course.track))[done - start :]
+        if expected:
+            cut = min((at for at in course.track.cuts + start if at >= done), default=end + 1)
+            places[: cut - done] = _eased(places[: cut - done], expected, crop.width)
+        expected = places[end - done] if tracked else None
+        yield list(_block(course, done, places[: end - done], pictures, crop))
         turn = next((turn for turn in course.turns if turn.start < end <= turn.end), None)
         settled = turn._replace(end=end) if turn else None
         done, start = end, max(0, end - HISTORY)
         tracker.forget(start)
 
 
+def _eased(places: list[Window], expected: Window, width: int) -> list[Window]:
+    """New landmarks move the windows a little. Taken at once, that would look like speech."""
+    if not places or abs(places[0][0] - expected[0]) > MAX_EASED * width * abs(expected[1]):
+        return places
+    offsets = np.subtract(expected, places[0]) * EASING ** np.arange(len(places))[:, None]
+    return [(centre, step) for centre, step in (np.array(places) + offsets).tolist()]
+
+
 def _block(
-    course: Course, first: int, end: int, pictures: _Pictures, crop: CropSettings
+    course: Course, first: int, places: list[Window], pictures: _Pictures, crop: CropSettings
 ) -> Iterator[MouthFrame]:
     track, offset = course.track, course.start
-    places = list(islice(windows(pictures.video.size, crop, track), first - offset, end - offset))
     hidden, cuts = set(track.hidden.tolist()), set(track.cuts.tolist())
     numbers = np.zeros(track.frames, int)
     for turn in course.turns:

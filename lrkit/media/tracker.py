@@ -42,7 +42,7 @@ class Tracker:
     def __init__(self, finder: FaceFinder):
         self.shots = list[Shot]()
         self._finder, self._in_view = finder, list[Face]()
-        self._next_scan = self._next_search = self._search_wait = 0
+        self._next_scan, self._next_search, self._search_wait = 0, 0, MAX_GAP
         # Thumbnails: at the last scan, at the last that found no face, and at the last search.
         self._scanned = np.zeros(0)
         self._empty: np.ndarray | None = None
@@ -64,6 +64,8 @@ class Tracker:
 
     def _open_shot(self, picture: Picture, frame: int) -> None:
         """Faces end with their shot. After a jump cut, their successors need no detection."""
+        if self._in_view:
+            self._search_wait = MAX_GAP
         boxes = {face: face.across_cut(picture.grey) for face in self._in_view}
         self._in_view = []
         if all(boxes.values()):
@@ -75,8 +77,7 @@ class Tracker:
         self.shots.append(Shot(frame, frame, self._in_view.copy()))
         self._next_scan = frame
         if not self._in_view:
-            self._next_search, self._search_wait = frame, MAX_GAP
-            self._empty = self._searched = None
+            self._next_search, self._empty, self._searched = frame, None, None
 
     def forget(self, before: int) -> None:
         """Drop what is known of earlier frames, so that memory does not grow."""

@@ -97,7 +97,8 @@ class Course:
         for before, after in pairwise([start - 1, *face.seen, end]):
             gap = slice(max(before + 1 - start, 0), max(after - start, 0))
             # A gap between checks is longer than the time for which the face was really away.
-            missed[gap] |= after - before > CHECK_EVERY or before < face.first or after >= end
+            outside = before < face.first or after > face.seen[-1]
+            missed[gap] |= outside or after - before > CHECK_EVERY
             hidden[gap] |= after - before > MAX_GAP + CHECK_EVERY
         self.missed[own], self._hidden[own] = missed, hidden
         points, frame = face.landmarks[fits[0]], face.fitted[fits[0]] - start

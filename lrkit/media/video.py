@@ -11,7 +11,7 @@ from av.container import InputContainer
 
 from lrkit.core.errors import MediaError
 from lrkit.media.container import Live, Source, open_media, picture_stream, require_whole
-from lrkit.media.display import Display, Frame, container_margins, display_turn
+from lrkit.media.display import Display, Frame, Margins, container_margins, display_turn
 from lrkit.media.interlace import deinterlaced
 from lrkit.media.packets import decode, read_packets
 
@@ -108,10 +108,11 @@ class Video:
                 raise MediaError(f"{self.path}: no video stream that can be decoded")
             self._check_size(stream.width, stream.height)
             stream.codec_context.thread_type, stream.codec_context.thread_count = "AUTO", threads
+            margins = container_margins(container, stream)
             frames = deinterlaced(self._decoded(container, stream))
             if (first := next(frames, None)) is None:
                 return
-            display = self._display(first, stream, None)
+            display = self._display(first, stream, margins, None)
             self.origin, self.size = first.time or 0.0, display.size
             if self.start > SEEK_LEAD_SECONDS:
                 # MPEG files can land after the time that is asked for.
@@ -121,7 +122,7 @@ class Video:
                 yield Frame(first, display), 0.0
             for stored in frames:
                 if (stored.width, stored.height) != display.stored_size:
-                    display = self._display(stored, stream, display)
+                    display = self._display(stored, stream, margins, display)
                 time = None if stored.time is None else stored.time - self.origin
                 yield Frame(stored, display), time
 
@@ -129,7 +130,7 @@ class Video:
         self, container: InputContainer, stream: av.VideoStream
     ) -> Iterator[av.VideoFrame]:
         count = damaged = 0
-        stamped = False
+        stamped, avi = False, container.format.name == "avi"
         for packet in read_packets(container):
             if packet.stream is not stream:
                 if self.listener:
@@ -139,7 +140,7 @@ class Video:
             # Before the first frame it is no damage: a recording may begin between key frames.
             damaged += (frames is None or packet.is_corrupt) and count > 0
             for frame in frames or ():
-                if container.format.name == "avi":  # FFmpeg's guess at the order can be wrong
+                if avi:  # FFmpeg's guess at the order can be wrong
                     frame.pts = frame.dts
                 stamped = stamped or frame.pts is not None
                 if not stamped:  # a raw stream
@@ -154,7 +155,11 @@ class Video:
             raise MediaError(f"{self.path}: its picture is too damaged to be decoded")
 
     def _display(
-        self, stored: av.VideoFrame, stream: av.VideoStream, earlier: Display | None
+        self,
+        stored: av.VideoFrame,
+        stream: av.VideoStream,
+        margins: Margins,
+        earlier: Display | None,
     ) -> Display:
         aspect, turn = stream.sample_aspect_ratio, display_turn(stored)
         if earlier:
@@ -163,8 +168,7 @@ class Video:
         if not aspect or not 1 / MAX_PIXEL_ASPECT <= aspect <= MAX_PIXEL_ASPECT:
             aspect = Fraction(1)
         self._check_size(stored.width, stored.height)
-        margins, screen = container_margins(stream), earlier.size if earlier else None
-        return Display(stored, float(aspect), margins, turn, screen)
+        return Display(stored, float(aspect), margins, turn, earlier.size if earlier else None)
 
     def _check_size(self, width: int, height: int) -> None:
         if width * height > MAX_PIXELS:
