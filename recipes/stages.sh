@@ -121,12 +121,13 @@ sentences_stages() {
     if [[ -n $adapting ]]; then
       lrkit decode --model "$init" --data "$data/test" --out "$exp/decode_test_before" ||
         echo "Going on without a figure for $init." >&2
-    fi
-    lrkit decode --model "$exp" --lm none --out "$exp/decode_test_nolm"
-    lrkit decode --model "$exp" --lm "$work/lm.arpa" --out "$exp/decode_test_ngram"
-    lrkit decode --model "$exp" --lm "$exp/lm_lstm" --out "$exp/decode_test_lstm"
-    if [[ -n $token_lm ]]; then
-      lrkit decode --model "$exp" --lm "$token_lm" --out "$exp/decode_test_tokens"
+    else
+      lrkit decode --model "$exp" --lm none --out "$exp/decode_test_nolm"
+      lrkit decode --model "$exp" --lm "$work/lm.arpa" --out "$exp/decode_test_ngram"
+      lrkit decode --model "$exp" --lm "$exp/lm_lstm" --out "$exp/decode_test_lstm"
+      if [[ -n $token_lm ]]; then
+        lrkit decode --model "$exp" --lm "$token_lm" --out "$exp/decode_test_tokens"
+      fi
     fi
     lrkit decode --model "$exp"
   fi
