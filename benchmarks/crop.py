@@ -1,13 +1,15 @@
 """Mouth cropping on one core: lrkit against dlib's detector and predictor on every frame.
 
-    python benchmarks/crop.py VIDEO_DIR [--clips 40] [--mouths mouths.tsv]
+    python benchmarks/crop.py VIDEO_DIR [--clips 40] [--mouths mouths.tsv] [--stream VIDEO]
 
 Both sides decode the video and cut the same size of crop. With --mouths (columns: clip, mouth_x,
 mouth_y, eye_distance; clips relative to that file) it also checks every listed mouth centre.
+With --stream it also times the crops of one long video, as `transcribe` gets them.
 """
 
 import argparse
 import csv
+import math
 import time
 from pathlib import Path
 
@@ -21,8 +23,9 @@ from lrkit.experiment.config import load_config
 from lrkit.media.crop import crop_mouth, mouth_poses
 from lrkit.media.faces import load_face_finder
 from lrkit.media.landmark_file import find_landmark_file
+from lrkit.media.stream import stream_mouths
 from lrkit.media.tracking import track_face
-from lrkit.media.video import Video
+from lrkit.media.video import FRAME_RATE, Video
 
 
 def crop_every_frame(path, detector, predictor, settings):
@@ -71,12 +74,24 @@ def check_mouths(table, finder):
     )
 
 
+def time_stream(path, finder, settings):
+    start, cpu = time.perf_counter(), time.process_time()
+    video = Video(path, max_seconds=math.inf)
+    seconds = sum(1 for _ in stream_mouths(video, settings, lambda: finder)) / FRAME_RATE
+    wall, cpu = time.perf_counter() - start, time.process_time() - cpu
+    print(
+        f"{path}: {seconds:.0f} s of {video.size[0]}x{video.size[1]} in {wall:.1f} s "
+        f"({cpu:.1f} s of CPU), {seconds / wall:.0f} times real time"
+    )
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("videos", type=Path)
     parser.add_argument("--clips", type=int, default=40)
     parser.add_argument("--config", default="lite")
     parser.add_argument("--mouths", type=Path)
+    parser.add_argument("--stream", type=Path, action="append", default=[])
     options = parser.parse_args()
 
     cv2.setNumThreads(1)
@@ -92,6 +107,8 @@ def main():
     print(f"dlib on every frame  {1000 * plain / len(paths):6.1f} ms a clip")
     print(f"lrkit                {1000 * ours / len(paths):6.1f} ms a clip")
     print(f"ratio                {plain / ours:6.1f} on {len(paths)} clips")
+    for path in options.stream:
+        time_stream(path, finder, settings)
     if options.mouths:
         check_mouths(options.mouths, finder)
 

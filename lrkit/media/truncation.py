@@ -7,6 +7,7 @@ MATROSKA, SEGMENT = bytes.fromhex("1a45dfa3"), bytes.fromhex("18538067")
 ASF_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
 FLV_SIZE = b"\x00\x08filesize\x00"
 MXF_HEADER = bytes.fromhex("060e2b34020501010d0102010102")
+HEAD_BYTES = 4096
 UNKNOWN_RIFF_SIZE = 0x7FFF0000
 """Programs that write to a pipe put this or more, or 0."""
 
@@ -14,7 +15,7 @@ UNKNOWN_RIFF_SIZE = 0x7FFF0000
 def shortfall(path: Path, indexed: int = 0) -> str | None:
     """The complaint, if any. `indexed` is how far the file's index says that its data goes."""
     with path.open("rb") as file:
-        promised = max(indexed, _declared_size(file.read(4096).ljust(4096 + 256, b"\0")))
+        promised = max(indexed, _declared_size(file.read(HEAD_BYTES).ljust(2 * HEAD_BYTES, b"\0")))
     if (size := path.stat().st_size) >= promised:
         return None
     return f"the file is cut off: it has {size:,} bytes, and its header promises {promised:,}"
@@ -25,6 +26,13 @@ def _declared_size(head: bytes) -> int:
     if head.startswith(b"RIFF"):  # AVI and WAV
         size = int.from_bytes(head[4:8], "little")
         return size if size < UNKNOWN_RIFF_SIZE else 0
+    if head[4:8] == b"ftyp":  # MP4, whose index is lost with its end unless it comes first
+        end = 0
+        while end < HEAD_BYTES and (size := int.from_bytes(head[end : end + 4], "big")):
+            if head[end + 4 : end + 8] not in (b"ftyp", b"free", b"wide", b"mdat"):
+                break
+            end += size if size > 1 else max(16, int.from_bytes(head[end + 8 : end + 16], "big"))
+        return end
     if head.startswith(MATROSKA) and (at := head.find(SEGMENT) + 4) > 4:
         width = 9 - head[at].bit_length()
         unknown = 2 ** (7 * width) - 1

@@ -81,11 +81,12 @@ def test_unusable_files_are_refused_with_the_cause(tmp_path):
     (tmp_path / "empty.mp4").touch()
     (tmp_path / "page.mp4").write_text("<html>Sign in</html>")
     ffmpeg("-f", "lavfi", "-i", "sine=d=1", tmp_path / "sound.mp4")
-    clock(tmp_path / "long.mp4", 25)
+    (tmp_path / "part.mp4").write_bytes(clock(tmp_path / "long.mp4", 25).read_bytes()[:500])
     for name, cause in {
         "empty.mp4": "the file is empty",
         "page.mp4": "not a media file",
         "sound.mp4": "no video stream",
+        "part.mp4": "cut off",
         "gone.mp4": "no such file",
         "long.mp4": "longer than 1 seconds",
     }.items():
