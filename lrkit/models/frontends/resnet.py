@@ -56,6 +56,15 @@ class Norm(nn.BatchNorm2d):
         return unpack(real[..., 0, 0], mask).transpose(1, 2)[:, :, None]
 
 
+class Shortcut(nn.Conv2d):
+    """A 1x1 convolution. With a stride and few channels, torch 2.14's gradient corrupts memory."""
+
+    def forward(self, maps: Tensor) -> Tensor:
+        if self.in_channels >= 8:
+            return super().forward(maps)
+        return F.conv2d(maps[:, :, :: self.stride[0], :: self.stride[1]], self.weight)
+
+
 class Block(nn.Module):
     def __init__(self, settings: TrunkSettings, inputs: int, outputs: int, stride: int, rows: int):
         super().__init__()
@@ -65,7 +74,7 @@ class Block(nn.Module):
         self.second = WinogradConv2d(outputs, outputs, (rows, 3), 1)
         self.first_norm, self.second_norm = Norm(inputs if self._pre else outputs), Norm(outputs)
         resized = stride > 1 or inputs != outputs
-        self.shortcut = nn.Conv2d(inputs, outputs, 1, stride, bias=False) if resized else None
+        self.shortcut = Shortcut(inputs, outputs, 1, stride, bias=False) if resized else None
         self.shortcut_norm = Norm(outputs) if resized and not self._pre else None
 
     def forward(self, maps: Tensor, mask: Tensor | None) -> Tensor:
