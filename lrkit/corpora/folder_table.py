@@ -16,7 +16,7 @@ from lrkit.corpora.folder_files import VIDEO_EXTENSIONS, VideoNames, extension
 SEPARATORS = "\t;,|"
 HEADINGS = {
     "file": ("file", "filename", "path", "filepath", "video", "videofile", "clip", "name", "id"),
-    "text": ("transcript", "transcription", "text", "sentence", "phrase", "words", "label"),
+    "text": ("transcript", "transcription", "text", "sentence", "phrase", "utterance", "label"),
     "speaker": ("speaker", "speakerid", "speakername", "talker", "spk", "person", "clientid"),
     "split": ("split", "set", "partition"),
     "start": ("start", "starttime", "begin"),
@@ -76,6 +76,8 @@ class Table:
         log.info("%s: %d rows, with %s", self.path, len(lines), layout)
         rows = []
         for number, cells in lines:
+            if any(map(self._swallows_rows, cells)):
+                raise LrkitError(f"{self.path}:{number}: a quotation mark above is not closed")
             cells = self._fitted(number, cells, width, columns["text"])
             rows.append(Row(number, **{role: _cell(cells, columns[role]) for role in roles}))
         return rows
@@ -152,6 +154,10 @@ class Table:
             if filled and 2 * len(names) <= len(sentences):
                 return {"text": text, "speaker": speaker} if len(names) > 1 else {"text": text}
         raise LrkitError(f"{self.path}: cannot tell which column has the transcripts; {ADVICE}")
+
+    def _swallows_rows(self, cell: str) -> bool:
+        later = (line.split(self._dialect[0]) for line in cell.split("\n")[1:])
+        return any(len(cells) > 1 and any(map(self._videos.names_one, cells)) for cells in later)
 
     def _fitted(self, number: int, cells: list[str], width: int, text: int) -> list[str]:
         """In a typed table, a last column's commas are often not quoted."""

@@ -103,6 +103,12 @@ def test_a_lone_quotation_mark_in_a_tsv_swallows_no_row(folder):
     assert texts(folder({"a.tsv": "".join(f"{v}\t{t}\n" for v, t in said.items())})) == said
 
 
+def test_one_below_the_sampled_rows_is_an_error(folder, monkeypatch):
+    monkeypatch.setattr("lrkit.corpora.folder_table.SAMPLED_ROWS", 1)
+    rows = "".join(f"{v}\t{t}\n" for v, t in (SAID | {"Zoë/привет.mp4": '"Hello'}).items())
+    assert "a.tsv:6: a quotation mark above" in refusal(folder({"a.tsv": rows}))
+
+
 @pytest.mark.parametrize("header", [[], [("clip", "Speaker", "sentence")]])
 def test_a_speaker_column_names_speakers_and_tells_equal_names_apart(folder, header):
     rows = [(f"{n}.mp4", who, f"{who} says {n}") for who in ("al", "bo") for n in "xyz"]
