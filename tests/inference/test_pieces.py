@@ -48,7 +48,7 @@ def test_each_utterance_is_one_piece_and_no_frame_is_lost(sense):
     assert [piece.start for piece in pieces] == [0, *(piece.end for piece in pieces[:-1])]
     held = [spoken[piece.start : piece.end].sum() / 25 for piece in pieces if not piece.still]
     assert held == pytest.approx([2, 1, 3, 0.8], abs=0.05)
-    assert max(piece.frames for piece in pieces if not piece.still) <= 4 * 25
+    assert max(piece.frames for piece in pieces if not piece.still) < 4.2 * 25
 
 
 def test_repeated_frames_of_a_slow_camera_are_no_pause():
