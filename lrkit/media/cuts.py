@@ -15,8 +15,8 @@ import numpy as np
 REACH = 3
 """A frame's change is compared with that of so many frames on either side."""
 CHANGED_SHARE = 0.2
-CUTS = (3, 3), (40, 2)
-"""The least change at a jump cut and at a change of scene: in grey levels, and over the others."""
+CUTS = (2, 3), (40, 2)
+"""What a jump cut and a change of scene exceed: in grey levels, and in times the others' change."""
 BLANK_DEVIATION = 2.0
 FILLER = 130
 """The grey that a decoder shows for what it has not yet been sent."""
@@ -39,7 +39,7 @@ def in_shots(pictures: Iterable[np.ndarray]) -> Iterator[Picture]:
             waiting.append(measured[:2])
         if number > REACH:
             *others, most = sorted(changes)
-            stands_out = any(most >= max(least, ratio * others[-1]) for least, ratio in CUTS)
+            stands_out = any(most > max(least, ratio * others[-1]) for least, ratio in CUTS)
             cut_follows = changes[REACH] == most and stands_out
             yield Picture(*waiting.popleft(), opens, cut_follows or not waiting)
             opens = cut_follows

@@ -25,8 +25,10 @@ SCAN_PIXELS = 640 * 480
 LARGE_ZOOM = 0.75
 """A picture that a scan must shrink further has room for small faces beside the large."""
 MAX_SEARCH_WAIT = 8 * FRAME_RATE
-SAME_PICTURE, NEWCOMER = 12, 40
-"""Changes to a thumbnail's pixel: too little to scan again for, and enough to be another person."""
+SAME_PICTURE = 12
+"""The most that a thumbnail's pixel changes, in a picture that is not worth another scan."""
+NEWCOMER_CHANGE, NEWCOMER_SHARE = 25, 0.01
+"""Somebody who comes in changes this share of the picture, by so many grey levels."""
 TILTS = tuple(np.exp(1j * np.radians([40, -40, 90, -90, 180])))
 
 
@@ -116,11 +118,11 @@ class Tracker:
 
     def _changed_beside(self, faces: list[Face], picture: Picture) -> bool:
         """Whether somebody may have come in since the last scan."""
-        change = cv2.absdiff(picture.thumbnail, self._scanned).max(0)
-        places = (np.arange(len(change)) + 0.5) * picture.grey.shape[1] / len(change)
+        change = cv2.absdiff(picture.thumbnail, self._scanned)
+        places = (np.arange(change.shape[1]) + 0.5) * picture.grey.shape[1] / change.shape[1]
         for face in faces:
-            change[abs(places - face.box.centre.real) < face.box.side] = 0
-        return change.max() > NEWCOMER
+            change[:, abs(places - face.box.centre.real) < face.box.side] = 0
+        return (change > NEWCOMER_CHANGE).mean() > NEWCOMER_SHARE
 
     def _detect(self, picture: Picture, frame: int, following: bool) -> list[Box]:
         """A scan for large faces, and more rarely a costly search for small or tilted ones."""
