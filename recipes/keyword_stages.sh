@@ -8,9 +8,7 @@ choose_keyword_task() {
   task=keywords keyword_settings=()
   [[ $(type -t choose_keyword_settings) ]] || return 0
   choose_keyword_settings
-  printf '(recipe)       %s\n' "${keyword_settings[@]}" >&2
-  select_changes . "${keyword_settings[@]}"
-  system=("${system[@]:0:4}" "${selected[@]}" "${system[@]:4}") # before the user's own
+  add_recipe_settings "${keyword_settings[@]}"
 }
 
 # lexicon_setting FILE: quoted, since a setting's value is YAML.

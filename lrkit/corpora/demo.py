@@ -24,6 +24,7 @@ from lrkit.text.pronunciations import Pronunciations, read_pronunciations, write
 SENTENCE_LENGTHS = range(3, 7)
 SUCCESSORS = 6
 """Each word favours this many next words, which gives a language model something to learn."""
+ZIPF_OFFSET, ZIPF_POWER = 30, 0.75
 WORD_LENGTHS = range(4, 10)
 """In phonemes, of the words that are taken from a lexicon."""
 PHONEMES = {
@@ -64,7 +65,8 @@ def prepare(out: Path, settings: DemoSettings, jobs: int | None = None) -> None:
         described["words"] = fingerprint(lexicon)
     talkers = [Talker.random(rng) for _ in range(settings.talkers)]
     sizes = {"train": settings.train, "dev": settings.dev, "test": settings.test}
-    sentences = iter(_invent_sentences(list(lexicon), sum(sizes.values()), rng))
+    compose = _draw_sentences if settings.lexicon else _invent_sentences
+    sentences = iter(compose(list(lexicon), _checked(sum(sizes.values()), len(lexicon)), rng))
     media = out.resolve() / "media" / fingerprint(described)
     splits: dict[str, list[Utterance]] = {}
     clips: list[Clip] = []
@@ -128,13 +130,27 @@ def _choose_words(
     return {word: lexicon[word] for word in chosen}, spoken
 
 
+def _checked(sentences: int, words: int) -> int:
+    if 2 * sentences > sum(words**length for length in SENTENCE_LENGTHS):
+        raise UsageError(f"{words} words are too few for {sentences} different sentences")
+    return sentences
+
+
+def _draw_sentences(vocabulary: list[str], count: int, rng: np.random.Generator) -> list[list[str]]:
+    """Distinct sentences in which, as in speech, a few words are common and most are rare."""
+    reach = np.cumsum((np.arange(len(vocabulary)) + ZIPF_OFFSET) ** -ZIPF_POWER)
+    sentences: dict[tuple[int, ...], None] = {}
+    while len(sentences) < count:
+        draws = rng.uniform(0, reach[-1], rng.choice(SENTENCE_LENGTHS))
+        sentences[tuple(np.searchsorted(reach, draws).tolist())] = None
+    return [[vocabulary[word] for word in words] for words in sentences]
+
+
 def _invent_sentences(
     vocabulary: list[str], count: int, rng: np.random.Generator
 ) -> list[list[str]]:
     """Distinct sentences. The first of them use every word in turn, so that training has all."""
     size = len(vocabulary)
-    if 2 * count > sum(size**length for length in SENTENCE_LENGTHS):
-        raise UsageError(f"{size} words are too few for {count} different sentences")
     successors = rng.integers(size, size=(size, SUCCESSORS))
     unused = list(range(size))
     sentences: dict[tuple[int, ...], None] = {}

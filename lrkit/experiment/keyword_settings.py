@@ -35,6 +35,10 @@ class KeywordPhase(Phase):
     """The fewest that this phase's keywords have, if that is more than `kws.phonemes`."""
     max_frames: PositiveInt | None = None
     """Longer utterances are left out of this phase."""
+    words: PositiveInt | None = None
+    """Cut sentences into runs of so many words, where their times are known."""
+    negatives: PositiveInt = 1
+    """False pairs for each true one."""
 
 
 class KeywordSettings(TrainingSettings):
@@ -47,6 +51,8 @@ class KeywordSettings(TrainingSettings):
     test_phonemes: PositiveInt = 6
     """The fewest of a dev or test keyword."""
     batch_videos: PositiveInt = 40
+    word_times: bool = False
+    """Where they are known, teach the locating classifier to fire inside the keyword alone."""
     network: SpotterSettings = SpotterSettings()
     phases: Mapping[str, KeywordPhase] = {"all": KeywordPhase()}
 

@@ -1,5 +1,6 @@
 """Keyword spotting as a task for the trainer."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -8,11 +9,14 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 
 from lrkit.core.errors import LrkitError
 from lrkit.core.jobs import chunks
+from lrkit.data.directory import Utterance
 from lrkit.experiment.config import Config
 from lrkit.experiment.device import to_device
+from lrkit.experiment.keyword_settings import KeywordPhase
 from lrkit.features.augment import jitter, pad_clips
 from lrkit.features.excerpts import Excerpt, drop_and_double, mask_time, sample, sample_video
 from lrkit.features.shards import Record
@@ -22,7 +26,7 @@ from lrkit.models.keyword_spotter import KeywordSpotter
 from lrkit.models.padding import length_mask
 from lrkit.scoring.detection import TradeOff
 from lrkit.tasks.keyword_dictionary import Dictionary
-from lrkit.tasks.keyword_pairs import Pair, Pairing, draw_pairings
+from lrkit.tasks.keyword_pairs import Pair, Pairing, cut, draw_pairings
 from lrkit.tasks.stored_features import store_features
 from lrkit.tasks.teacher_forcing import shifted_pairs
 from lrkit.tasks.transcripts import Transcript
@@ -31,6 +35,8 @@ from lrkit.training.task import DevFigures
 
 DEV_NEGATIVES = 8
 G2P_BATCH = 100
+NEAR = 2
+"""Frames round a keyword on which the spotter may fire, or not."""
 
 
 class KeywordData(NamedTuple):
@@ -49,6 +55,8 @@ class KeywordBatch(NamedTuple):
     """The decoder's, for each keyword."""
     pairs: Tensor
     """(3, pairs): the video, the keyword, and whether it is said there."""
+    distances: Tensor | None = None
+    """(pairs, time): of each frame from the keyword. NaN where that is not known."""
 
 
 class KeywordTask:
@@ -67,13 +75,19 @@ class KeywordTask:
         self._lexicon = dictionary.lexicon
         symbols = sorted({p for phonemes in self._lexicon.values() for p in phonemes})
         self._phonemes = {phoneme: number for number, phoneme in enumerate(symbols, 1)}
-        self._dev_pairings = self._pairings(self._dev, np.random.default_rng(0), DEV_NEGATIVES)
         self._phase = self._settings.phase(self._settings.epochs)
+        on_dev = KeywordPhase(negatives=DEV_NEGATIVES)
+        self._dev_pairings = self._pairings(self._dev, on_dev, np.random.default_rng(0))
         self._stored: list[dict[str, Record]] = [{}, {}]
 
-    def _pairings(self, data: KeywordData, rng: np.random.Generator, each: int) -> list[Pairing]:
+    def _pairings(
+        self, data: KeywordData, phase: KeywordPhase, rng: np.random.Generator
+    ) -> list[Pairing]:
+        samples = cut(data.transcripts, phase.words, rng)
+        short = (sample for sample in samples if sample.frames <= (phase.max_frames or math.inf))
+        keywords = [w for w in data.keywords if len(self._lexicon[w]) >= (phase.phonemes or 0)]
         sizes = self._settings.batch_videos, self._settings.batch_frames
-        return draw_pairings(data.transcripts, data.keywords, *sizes, rng, each)
+        return draw_pairings(short, keywords, *sizes, rng, phase.negatives)
 
     def check(self) -> None:
         """Refuse now what would stop training in a later phase."""
@@ -81,28 +95,18 @@ class KeywordTask:
             advice = "with a small vocabulary, set kws.split=null and lower kws.test_phonemes"
             raise LrkitError(f"{self._dev.features.name}: too few dev keywords are said; {advice}")
         for name, phase in self._settings.phases.items():
-            lesson = self._lesson(phase.phonemes, phase.max_frames)
-            if phase.share and not self._pairings(lesson, np.random.default_rng(0), 1):
+            if phase.share and not self._pairings(self._train, phase, np.random.default_rng(0)):
                 raise LrkitError(
-                    f"{lesson.features.name}: too few keywords are said for phase {name}; "
+                    f"{self._train.features.name}: too few keywords are said for phase {name}; "
                     "lower its `phonemes`, or raise its `max_frames`"
                 )
-
-    def _lesson(self, phonemes: int | None, max_frames: int | None) -> KeywordData:
-        features, transcripts, keywords = self._train
-        return KeywordData(
-            features,
-            [t for t in transcripts if t.frames <= (max_frames or t.frames)],
-            [word for word in keywords if len(self._lexicon[word]) >= (phonemes or 0)],
-        )
 
     def plan_epoch(self, epoch: int, rng: np.random.Generator) -> list[Pairing]:
         self._phase = phase = self._settings.phase(epoch)
         self._store_features(epoch)
-        lesson = self._lesson(phase.phonemes, phase.max_frames)
         if not phase.g2p_passes:
-            return self._pairings(lesson, rng, 1)
-        words = [w for _ in range(phase.g2p_passes) for w in rng.permutation(lesson.keywords)]
+            return self._pairings(self._train, phase, rng)
+        words = [w for _ in range(phase.g2p_passes) for w in rng.permutation(self._train.keywords)]
         return [Pairing([], [Pair(0, w, True) for w in part]) for part in chunks(words, G2P_BATCH)]
 
     def _store_features(self, epoch: int) -> None:
@@ -120,18 +124,21 @@ class KeywordTask:
         return self._settings.phase(epoch).freeze
 
     def load(self, plan: Pairing, rng: np.random.Generator) -> KeywordBatch:
-        augment, clips = self._augment, []
-        for transcript in plan.videos:
-            excerpt = Excerpt.random(0, transcript.frames, 2, augment.speed, rng)
-            times = drop_and_double(excerpt.times, 2, augment, rng)
-            clips.append(mask_time(self._read(0, transcript, times), augment, rng))
+        augment, clips, shown = self._augment, [], []
+        for video in plan.videos:
+            excerpt = Excerpt.random(video.start, video.start + video.frames, 2, augment.speed, rng)
+            shown.append(drop_and_double(excerpt.times, 2, augment, rng))
+            clips.append(mask_time(self._read(0, video.utterance, shown[-1]), augment, rng))
         batch = self._batch(clips, plan.pairs)
+        if clips and self._settings.word_times and self._phase.classifier == "locating":
+            rows = [plan.videos[n].distances(word, shown[n]) for n, word, _ in plan.pairs]
+            batch = batch._replace(distances=pad_sequence([*map(torch.tensor, rows)], True, np.nan))
         return batch._replace(video=jitter(batch.video, augment, rng)) if clips else batch
 
-    def _read(self, number: int, transcript: Transcript, times: np.ndarray) -> Tensor:
+    def _read(self, number: int, utterance: Utterance, times: np.ndarray) -> Tensor:
         if stored := self._stored[number]:
-            return sample(stored[transcript.utterance.id].array(0), times)
-        return sample_video((self._train, self._dev)[number].features, transcript.utterance, times)
+            return sample(stored[utterance.id].array(0), times)
+        return sample_video((self._train, self._dev)[number].features, utterance, times)
 
     def _batch(self, clips: list[Tensor], pairs: list[Pair]) -> KeywordBatch:
         places = {word: n for n, word in enumerate(dict.fromkeys(p.keyword for p in pairs))}
@@ -150,7 +157,12 @@ class KeywordTask:
         vectors = encoder(batch.letters)
         if len(batch.video):
             logits, said = self._logits(batch, vectors), batch.pairs[2].float()
-            losses["spotting"] = F.binary_cross_entropy_with_logits(logits, said)
+            if (distances := batch.distances) is not None:
+                nearest = distances.nan_to_num(torch.inf).amin(1, keepdim=True)
+                elsewhere = logits.masked_fill(~(distances > nearest + NEAR), -torch.inf).amax(1)
+                losses["position"] = F.softplus(elsewhere).mean()
+                logits = logits.masked_fill(distances > nearest, -torch.inf)
+            losses["spotting"] = F.binary_cross_entropy_with_logits(logits.amax(1), said)
         if encoder.decoder and weight:
             written = encoder.decoder(vectors, batch.before)
             losses["g2p"] = weight * F.cross_entropy(written.mT, batch.targets)
@@ -162,15 +174,15 @@ class KeywordTask:
         features = batch.video if self._stored[0] else network.frontend(batch.video, mask)
         seen = network.stack.watch(features, mask)
         logits = network(seen[videos], mask[videos], vectors[keywords], self._phase.classifier)
-        return logits.amax(1).float()
+        return logits.float()
 
     def evaluate(self) -> DevFigures:
         """The loss with true and false pairs weighted alike, and the equal error rate."""
         device, found, truth = next(self.network.parameters()).device, [], []
         for videos, pairs in self._dev_pairings:
-            clips = [self._read(1, t, Excerpt.whole(t.frames).times) for t in videos]
+            clips = [self._read(1, v.utterance, Excerpt.whole(v.frames).times) for v in videos]
             batch = to_device(self._batch(clips, pairs), device)
-            found.append(self._logits(batch, self.network.keywords(batch.letters)).cpu())
+            found.append(self._logits(batch, self.network.keywords(batch.letters)).amax(1).cpu())
             truth += [pair.said for pair in pairs]
         logits, said = torch.cat(found), torch.tensor(truth)
         loss = (F.softplus(-logits[said]).mean() + F.softplus(logits[~said]).mean()) / 2

@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,7 @@ from lrkit.inference.keywords.search import KeywordSearch
 from lrkit.media.video import FRAME_RATE, Video
 
 SPOTTER = [
-    "kws={split: null, test_phonemes: 4, epochs: 24, batch_videos: 6}",
+    "kws={split: null, test_phonemes: 4, epochs: 20, batch_videos: 6, word_times: true}",
     "kws.network={width: 24, dropout: 0, keywords: {width: 16, vector: 12}}",
     "kws.optimizer={kind: muon, recurrent: true, learning_rate: 0.01}",
     "kws.phases={all: {freeze: [frontend]}}",
@@ -72,7 +73,7 @@ def test_a_long_video_gives_the_occurrences_of_words_and_phrases(work, spotter, 
     assert [hit["time"] for hit in hits] == sorted(hit["time"] for hit in hits)
     right = sum(is_right(hit, words) for hit in hits)
     assert right >= 0.75 * len(words) and right >= 0.8 * len(hits)
-    phrases = {f"{a.word} {b.word}" for a, b in zip(words, words[1:], strict=False)}
+    phrases = {f"{a.word} {b.word}" for a, b in pairwise(words)}
     hits = search([video], *model, *(part for p in phrases for part in ("--keyword", p)))
     assert sum(is_right(hit, words) for hit in hits) >= max(0.7 * len(hits), 15)
 
@@ -82,6 +83,8 @@ def test_a_spotters_phrase_needs_its_words_close_together_and_in_order():
     first[[10, 50]], second[[18, 44, 75]] = 0.8, 0.9
     scores = _phrase(["ab", "cd"], [first, second])
     assert np.flatnonzero(scores).tolist() == [18] and scores[18] == 0.8
+    first[8:13] = 0.6, 0.7, 0.8, 0.7, 0.6
+    assert not _phrase(["ab", "ab"], [first, first]).any()
 
 
 @pytest.mark.parametrize("method", ["ctc", "nbest"])

@@ -11,7 +11,7 @@ from lrkit.experiment.model_dir import ModelDir, build_network
 from lrkit.models.keyword_encoder import reversed_letters
 from lrkit.models.padding import length_mask
 from lrkit.tasks.keyword_dictionary import Dictionary
-from lrkit.tasks.keyword_pairs import draw_pairings
+from lrkit.tasks.keyword_pairs import Sample, cut, draw_pairings
 from lrkit.tasks.keyword_task import KeywordTask
 from lrkit.tasks.transcripts import Transcript
 from lrkit.text.pronunciations import read_pronunciations
@@ -96,9 +96,7 @@ def test_cmudict_is_split_as_in_the_paper():
 def test_a_video_has_all_its_keywords_and_as_many_of_the_batchs_others(seed):
     rng, words = np.random.default_rng(seed), [f"w{n}" for n in range(60)]
     sentences = [list(rng.choice(words, rng.integers(1, 6))) for _ in range(203)]
-    transcripts = [
-        Transcript(n, int(rng.integers(20, 90)), s, None) for n, s in enumerate(sentences)
-    ]
+    transcripts = [Sample(n, s, 0, int(rng.integers(20, 90))) for n, s in enumerate(sentences)]
     keywords = set(words[:40])
     pairings = draw_pairings(transcripts, keywords, 40, 10_000, rng)
     useful = [t.utterance for t in transcripts if keywords & set(t.words)]
@@ -114,6 +112,19 @@ def test_a_video_has_all_its_keywords_and_as_many_of_the_batchs_others(seed):
             assert sorted(true) == sorted(keywords & set(transcript.words))
             assert len(false) == len(true) and not set(false) & set(transcript.words)
             assert set(false) <= in_batch or in_batch == set(true)
+
+
+@pytest.mark.parametrize("size", [1, 2, 3])
+def test_runs_of_words_show_each_word_once_and_whole(size):
+    spans = np.array([[5, 12], [12, 20], [24, 31], [31, 40], [41, 50]], float)
+    timed, untimed = (Transcript(None, 51, list("abcde"), times) for times in (spans, None))
+    *runs, whole = cut([timed, untimed], size, np.random.default_rng(size))
+    assert whole == Sample(None, list("abcde"), 0, 51)
+    assert [word for run in runs for word in run.words] == list("abcde")
+    for _, words, start, frames, _ in runs:
+        first, last = spans["abcde".index(words[0]), 0], spans["abcde".index(words[-1]), 1]
+        assert len(words) <= size and first - 3 <= start <= first
+        assert last - 0.5 <= start + frames <= min(last + 3, 51) + 0.5
 
 
 def test_the_schedule_is_the_papers():

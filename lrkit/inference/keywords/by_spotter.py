@@ -76,10 +76,16 @@ def _phrase(words: list[str], scores: list[np.ndarray]) -> np.ndarray:
     """That of its weakest word, when all come closely and in order, at its middle word."""
     if len(words) == 1:
         return scores[0]
-    middle = len(words) // 2
+    middle, scores = len(words) // 2, list(map(_only_peaks, words, scores))
     leading = _chain(words[: middle + 1], scores[: middle + 1])
     trailing = _chain(words[middle:][::-1], [row[::-1] for row in scores[middle:][::-1]])
     return np.minimum(leading, trailing[::-1])
+
+
+def _only_peaks(word: str, scores: np.ndarray) -> np.ndarray:
+    """A word fires on several of its frames, and must not count as following itself."""
+    reach = round(FRAMES_PER_LETTER * len(word))
+    return scores * (scores == sliding_window_view(np.pad(scores, reach), 2 * reach + 1).max(1))
 
 
 def _chain(words: list[str], scores: list[np.ndarray]) -> np.ndarray:
