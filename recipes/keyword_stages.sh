@@ -2,6 +2,10 @@
 # Stages 3 to 7 for a keyword spotter. A recipe may define `choose_keyword_settings`, which fills
 # `keyword_settings` with what its corpus changes in one.
 
+# For the small size, on hundreds of sentences and not thousands.
+# shellcheck disable=SC2034 # read by the recipes
+few_sentences=(kws.epochs=28 kws.batch_videos=16 kws.phases.{first.words=2,second.words=null})
+
 choose_keyword_task() {
   [[ $task == sentences ]] || die "a keyword spotter learns from sentences, and this corpus has none"
   [[ $given != *" lm_text "* ]] || die "--lm-text: a keyword spotter has no language model"

@@ -56,12 +56,15 @@ small:
       warmup: 0.05
       schedule: linear
   kws:
-    epochs: 12
-    batch_videos: 12
-    average: 3
-    optimizer: *optimizer
-    network: {width: 48, dropout: 0.1, summing: [64, 32], keywords: {vector: 64}}
+    epochs: 7
+    word_times: true
+    batch_videos: 64
+    batch_frames: 1200
+    average: 2
+    optimizer: {<<: *optimizer, learning_rate: 0.008}
+    network: {width: 48, dropout: 0.1, summing: [64, 32], keywords: {width: 128, vector: 96}}
     phases:
-      first: {share: 4}
-      switch: {share: 1, phonemes: null}
-      second: {share: 7, phonemes: null}
+      g2p: {g2p_passes: 12}
+      first: {share: 2, words: 1}
+      switch: {share: 1, words: 1, phonemes: null}
+      second: {share: 4, words: 3, phonemes: null, g2p_weight: 1}

@@ -1,4 +1,4 @@
-# An ablation of kws: the keyword encoder learns to pronounce in an epoch of its own, and is then frozen.
+# An ablation of kws: the keyword encoder first learns to pronounce, and is then frozen.
 base: kws
 
 kws:
@@ -10,4 +10,4 @@ kws:
     second: {g2p_weight: 0, freeze: [frontend, keywords]}
 
 small:
-  kws: {epochs: 13}
+  kws: {epochs: 8, phases: {second: {g2p_weight: 0}}}

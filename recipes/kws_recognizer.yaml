@@ -24,7 +24,7 @@ small:
     encoder: {layers: 2}
     decoder: {width: 96, embedding: 32, attention: 48}
   train:
-    epochs: 8
+    epochs: 4
     batch_frames: 1000
     average: 3
     optimizer: {kind: muon, recurrent: true, learning_rate: 0.005, weight_decay: 0.05, warmup: 0.05}

@@ -16,6 +16,7 @@ choose_keyword_settings() {
   keyword_settings=("$(lexicon_setting "$data/lexicon.txt")")
   if ((vocabulary < 1000)); then # too few words to hold some out
     keyword_settings+=(kws.split=null kws.test_phonemes=4 kws.phases.{switch,second}.phonemes=4)
+    [[ $size == paper ]] || keyword_settings+=("${few_sentences[@]}")
   fi
 }
 

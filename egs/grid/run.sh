@@ -9,6 +9,7 @@ grammar=$here/conf/grammar.txt
 choose_keyword_settings() {
   keyword_settings=("$(lexicon_setting "$here/conf/lexicon.txt")" kws.split=null)
   keyword_settings+=(kws.{phonemes,test_phonemes}=3 kws.phases.{switch,second}.phonemes=3)
+  [[ $size == paper ]] || keyword_settings+=(pretrain.epochs=12 "${few_sentences[@]}")
 }
 
 # shellcheck source=local/grid.sh

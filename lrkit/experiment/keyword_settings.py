@@ -61,8 +61,12 @@ class KeywordSettings(TrainingSettings):
         if not self.phases:
             raise ValueError("`phases` is empty")
         for name, phase in self.phases.items():
-            if phase.share and phase.g2p_passes and not self.network.keywords.target:
+            if not (phase.share and phase.g2p_passes):
+                continue
+            if not self.network.keywords.target:
                 raise ValueError(f"phase {name} has `g2p_passes`, and the network no decoder")
+            if name not in [self.phase_at(epoch)[0] for epoch in range(1, self.epochs)]:
+                raise ValueError(f"{self.epochs} epochs leave none for phase {name} before the last")
         return self
 
     def phase(self, epoch: int) -> KeywordPhase:

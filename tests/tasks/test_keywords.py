@@ -65,7 +65,7 @@ def test_no_test_keyword_is_seen_in_training_or_pretraining(english, tmp_path, m
         return batch
 
     monkeypatch.setattr(KeywordTask, "load", watched)
-    train(english, tmp_path, "kws_g2p_alone", "kws.epochs=13", "kws.phases.g2p.g2p_passes=1")
+    train(english, tmp_path, "kws_g2p_alone", "kws.phases.g2p.g2p_passes=1")
     (figures,) = json.loads(lrkit("kws", "eval", "--model", tmp_path, "--json").out)
     tested = set(np.load(tmp_path / "kws_test/trials.npz")["keywords"])
     pretrained = set(ModelDir(english / "front").tokenizer.tokens[2:])
