@@ -13,7 +13,7 @@ from lrkit.core.files import read_json, read_lines, remove, write_json, write_li
 from lrkit.core.fingerprint import file_digest, fingerprint
 from lrkit.core.settings import Settings
 from lrkit.experiment.config import Config, load_config
-from lrkit.experiment.weights import Uninitialised, adopt, read_tensors, write_tensors
+from lrkit.experiment.weights import Uninitialised, load_into, read_tensors, write_tensors
 from lrkit.models.frontends.winograd import convolve_directly
 from lrkit.models.keyword_spotter import KeywordSpotter
 from lrkit.models.language_model import LanguageModel
@@ -104,10 +104,15 @@ class ModelDir:
 
     def data_dir(self, split: str) -> Path:
         """The training or dev data that was used, or another split beside the training data."""
+        if "train" not in self.card.data:
+            raise LrkitError(
+                f"{self.path} has no data of its own, as lrkit did not train it on a data "
+                f"directory; name the {split} data with an option, such as --data"
+            )
         if split in self.card.data:
             found = self.path.resolve() / self.card.data[split]
         else:
-            found = (self.path.resolve() / self.card.data.get("train", "")).parent / split
+            found = (self.path.resolve() / self.card.data["train"]).parent / split
         found = found.resolve()
         if found.is_relative_to(Path.cwd()):
             found = found.relative_to(Path.cwd())
@@ -131,7 +136,7 @@ class ModelDir:
             raise LrkitError(f"{self.path}: this is a {found}, and a {wanted} is needed")
         with Uninitialised():
             network = build_network(kind, self.config, self.tokenizer)
-        adopt(network, self.weights(), self.path / WEIGHTS)
+        load_into(network, self.weights(), self.path / WEIGHTS)
         convolve_directly(network)
         return network.eval()
 

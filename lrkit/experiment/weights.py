@@ -51,24 +51,10 @@ class Uninitialised(TorchFunctionMode):
         return func(*args, **kwargs or {})
 
 
-def adopt(network: nn.Module, tensors: Mapping[str, Tensor], source: Path) -> None:
-    """`load_into`, but the network takes the tensors themselves where their layout suits it."""
-    own, suited = network.state_dict(), dict(tensors)
-    for name in own.keys() & tensors.keys():
-        like, given = own[name], tensors[name]
-        if like.shape == given.shape and (like.stride(), like.dtype) != (
-            given.stride(),
-            given.dtype,
-        ):
-            suited[name] = like.copy_(given)
-    load_into(network, suited, source, assign=True)
-
-
-def load_into(
-    network: nn.Module, tensors: Mapping[str, Tensor], source: Path, assign: bool = False
-) -> None:
+def load_into(network: nn.Module, tensors: Mapping[str, Tensor], source: Path) -> None:
+    """As copies: tensors that were read map their file, and would change or crash with it."""
     try:
-        network.load_state_dict(tensors, assign=assign)
+        network.load_state_dict(tensors)
     except RuntimeError as error:
         cause = str(error).splitlines()[1].strip()[:200]
         raise LrkitError(

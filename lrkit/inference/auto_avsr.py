@@ -8,7 +8,7 @@ from lrkit.core.log import log
 from lrkit.core.settings import merge
 from lrkit.experiment.config import Config, load_config
 from lrkit.experiment.model_dir import Card, ModelDir, build_network
-from lrkit.experiment.weights import Uninitialised, adopt, count_parameters
+from lrkit.experiment.weights import Uninitialised, count_parameters, load_into
 from lrkit.inference.auto_avsr_units import EXPECTED, read_tokenizer, text_rule
 from lrkit.inference.auto_avsr_weights import Checkpoint
 from lrkit.models.recognizer import Ensemble
@@ -33,7 +33,8 @@ def import_auto_avsr(
     with Uninitialised():
         network = build_network("recognizer", config, tokenizer)
     assert isinstance(network, Ensemble)
-    adopt(recognizer := network.recognizers[0], saved.take(recognizer.state_dict()), checkpoint)
+    recognizer = network.recognizers[0]
+    load_into(recognizer, saved.take(recognizer.state_dict()), checkpoint)
     with locked(out):
         model.begin(Card(kind="recognizer", inputs={}), config, tokenizer, clips=())
         model.finish(network, {"imported": "auto-avsr", "checkpoint": checkpoint.name})

@@ -10,11 +10,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from lrkit.core.errors import LrkitError, UsageError
+from lrkit.core.errors import LrkitError
 from lrkit.core.files import atomic
 from lrkit.core.log import log
 from lrkit.features.senses import Clip
 from lrkit.inference.network import TrainedRecognizer
+from lrkit.inference.transcript_files import require_free
 from lrkit.media.audio import SAMPLE_RATE, SAMPLES_PER_FRAME
 from lrkit.media.video import FRAME_RATE
 from lrkit.models.stream import side_by_side
@@ -52,10 +53,7 @@ def export_onnx(model_dir: Path, out: Path, *, overwrite: bool = False) -> None:
     """The file appears only if onnxruntime gives torch's outputs at other lengths than traced."""
     if not (find_spec("onnx") and find_spec("onnxruntime")):
         raise LrkitError("export needs ONNX and its runtime: pip install 'lrkit[export]'")
-    if out.is_dir():
-        raise UsageError(f"{out} is a directory; --out names the ONNX file")
-    if out.exists() and not overwrite:
-        raise UsageError(f"{out} exists; choose another --out, or replace it with --overwrite")
+    require_free(out, overwrite)
     model = TrainedRecognizer(model_dir, "cpu", tta=0)
     _require_exportable(model)
     with atomic(out) as temporary:

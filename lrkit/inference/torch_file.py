@@ -34,14 +34,14 @@ def read_state_dict(path: Path) -> dict[str, Tensor]:
         raise LrkitError(f"{path}: no such checkpoint file")
     with path.open("rb") as file:
         start = file.read(9)
+    if start[8:] == b"{":  # safetensors, whose first bytes are a length and can be anything
+        return read_tensors(path)[0]
     if start.startswith(b"PK"):
         with _as_damage(path), zipfile.ZipFile(path) as archive:
             return _read_archive(path, archive)
     if start.startswith(pickle.PROTO):  # as torch wrote before 1.6
         with _as_damage(path):
             return _weights_in(torch.load(path, "cpu", weights_only=True), Tensor)
-    if start[8:] == b"{":
-        return read_tensors(path)[0]
     cause = "a web page, so download it again" if start.startswith(b"<") else "another kind of file"
     raise LrkitError(f"{path}: not a PyTorch checkpoint, but {cause}")
 

@@ -1,11 +1,13 @@
 """What earlier releases stored must keep opening."""
 
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from lrkit.experiment.config import load_config
+from lrkit.experiment.model_dir import WEIGHTS, ModelDir
 from lrkit.features.store import feature_dir
 from lrkit.inference.network import TrainedRecognizer
 from lrkit.inference.searcher import Searcher
@@ -28,3 +30,11 @@ def test_format_1_features_are_looked_for_where_they_were_stored():
     assert (
         feature_dir(Path(), load_config(FORMAT_1 / "config.yaml").crop).name == "896eeca709d2039d"
     )
+
+
+def test_a_loaded_model_is_not_changed_by_copying_over_its_file(tmp_path):
+    model = ModelDir(shutil.copytree(FORMAT_1, tmp_path / "exp"))
+    network, file = model.load("recognizer"), model.path / WEIGHTS
+    file.write_bytes(bytes(file.stat().st_size))
+    stored = ModelDir(FORMAT_1).weights()
+    assert all(tensor.equal(stored[name]) for name, tensor in network.state_dict().items())

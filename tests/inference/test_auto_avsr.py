@@ -19,6 +19,7 @@ from lrkit.inference.clip_reader import ClipReader
 from lrkit.inference.network import TrainedRecognizer
 from lrkit.inference.searcher import Searcher
 from lrkit.inference.setups import Language
+from lrkit.inference.torch_file import read_state_dict
 from lrkit.text.tokens import UNKNOWN
 
 
@@ -116,6 +117,12 @@ def test_every_form_gives_the_same_model_and_runs_nothing(run, imported, referen
     for name in "model.safetensors", "config.yaml", "tokens.txt":
         assert Path("exp", name).read_bytes() == (imported / name).read_bytes()
     assert not Path("mark").exists()
+
+
+def test_safetensors_are_read_whatever_the_length_of_their_header(tmp_path):
+    for size in range(0, 256, 8):  # one of them starts as a pickle does
+        safetensors.torch.save_file({"a": torch.ones(1)}, tmp_path / "a", {"note": "x" * size})
+        assert read_state_dict(tmp_path / "a") == {"a": 1}
 
 
 def test_a_pickle_of_the_old_format_is_not_run_either(run, reference):
@@ -225,6 +232,7 @@ def test_it_is_an_ordinary_model(imported, trained, tmp_path, monkeypatch):
     model.write_config(model.config.replace(crop=tiny_config().crop))  # drawn faces are not tracked
     assert json.loads(lrkit("info", "exp", "--json").out)["tokens"] == len(model.tokenizer)
     lrkit("export", "--model", "exp")
+    assert "no data of its own" in lrkit("decode", "--model", "exp", status=1).err
     reading = "--model", "exp", "--data", data / "dev"
     lrkit("decode", *reading, "--beam", 3, "--lm", trained / "lm.arpa", "--out", "decoded")
     said = (data / "dev/text").read_text().split()
