@@ -2,9 +2,10 @@
 
 import os
 import posixpath
+import shlex
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from lrkit.core.bulk import in_bulk
@@ -12,6 +13,7 @@ from lrkit.core.errors import LrkitError, some
 from lrkit.core.files import read_lines
 from lrkit.core.fingerprint import fingerprint
 from lrkit.core.log import log, stage_log
+from lrkit.corpora import grid
 from lrkit.corpora.folder_clips import EXPECTED, Folder
 from lrkit.corpora.folder_files import folded, is_one_take, stem
 from lrkit.corpora.layout import find_list, require_outside
@@ -55,7 +57,7 @@ def prepare(
                 f"{source / video}: {folder.rejected[video]}; "
                 f"the {held[video]} set needs every transcript"
             )
-        folder.reject_empty_files_and_copies({v for v in held if held[v] == "test"})
+        folder.reject_empty_files_and_copies(held)
         kept, rejected = len(folder.labels), len(folder.rejected)
         log.info("%s: read %d, kept %d, rejected %d", source, kept + rejected, kept, rejected)
         if kept < 3:
@@ -86,6 +88,8 @@ def _places_and_splits(videos: Iterable[str]) -> tuple[dict[str, str], dict[str,
     places = _below_common_folder({video: video for video in videos})
     tops = {video: place.partition("/")[0].lower() for video, place in places.items()}
     splits = {video: SPLIT_NAMES[top] for video, top in tops.items() if top in SPLIT_NAMES}
+    for top in sorted(SPLIT_NAMES.keys() & tops.values()):  # Val may be a speaker
+        log.info("taking the folder '%s' as %s data", top, SPLIT_NAMES[top])
     return _below_common_folder(places | {v: places[v].partition("/")[2] for v in splits}), splits
 
 
@@ -121,11 +125,23 @@ def _with_list(assigned: dict[str, str], split: str, path: Path, folder: Folder)
 
 def _require_enough(folder: Folder, min_kept: float) -> None:
     if len(folder.labels) < max(min_kept * len(folder.videos), 1):
-        advice = ". To go on with those, lower --min-kept" * bool(folder.labels)
         raise LrkitError(
             f"{folder.root}: expected {EXPECTED}; found transcripts for {len(folder.labels)} of "
-            f"{len(folder.videos)} videos{_first_rejection(folder)}{advice}"
+            f"{len(folder.videos)} videos{_first_rejection(folder)}. {_next_step(folder)}"
         )
+
+
+def _next_step(folder: Folder) -> str:
+    if folder.labels:
+        return "To go on with those, lower --min-kept"
+    if all(grid.STEM.fullmatch(stem(video)) for video in folder.videos):
+        return (
+            "These are named as GRID's clips, so this writes a folder with their transcripts: "
+            f"bash egs/custom/label_grid.sh {shlex.quote(str(folder.root))} my_videos"
+        )
+    return (
+        f"Write what is said in {stem(folder.videos[0])}.txt, and so on; see egs/custom/README.md"
+    )
 
 
 def _first_rejection(folder: Folder) -> str:
@@ -164,7 +180,7 @@ def _split(videos: Iterable[str], held: Mapping[str, str]) -> dict[str, list[str
     splits: dict[str, list[str]] = {"train": [], "dev": [], "test": []}
     for video in sorted(videos):
         splits[held.get(video, "train")].append(video)
-    rest = sorted(splits["train"], key=_lot)
+    rest = _shuffled(splits["train"])
     count = min(max(round(HELD_SHARE * len(rest)), 1), MOST_HELD)
     # From opposite ends, so that new clips move none from dev to test.
     if not splits["test"]:
@@ -174,9 +190,14 @@ def _split(videos: Iterable[str], held: Mapping[str, str]) -> dict[str, list[str
     return splits | {"train": rest}
 
 
-def _lot(video: str) -> tuple[str, str]:
-    """By the file's name first, so that sorting files into folders keeps their split."""
-    return fingerprint(folded(posixpath.basename(stem(video)))), fingerprint(video)
+def _shuffled(videos: Sequence[str]) -> list[str]:
+    """By a hash of the file's name, so that sorting files into folders keeps their split.
+
+    A repeated name is hashed with its folders: every speaker's `stop.mp4` must not be held out.
+    """
+    names = {video: folded(posixpath.basename(stem(video))) for video in videos}
+    uses = Counter(names.values())
+    return sorted(videos, key=lambda v: fingerprint(names[v] if uses[names[v]] == 1 else v))
 
 
 def _rejections(rejected: Mapping[str, str]) -> dict[str, str]:

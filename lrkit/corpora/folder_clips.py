@@ -3,7 +3,7 @@
 import os
 import unicodedata
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -51,8 +51,11 @@ class Folder:
         self.labels: dict[str, Label] = {}
         self.rejected: dict[str, str] = {}
         self._read_text_files([name for name in files if extension(name) == "txt"])
+        tables = [name for name in files if extension(name) in ("csv", "tsv")]
         if table or any(v not in self.labels and v not in self.rejected for v in self.videos):
-            self._read_table(table, [name for name in files if extension(name) in ("csv", "tsv")])
+            self._read_table(table, tables)
+        elif tables:
+            log.info("every video has a .txt, so only --table would read %s", some(tables))
         for video in self.videos:
             if fault := self.rejected.get(video) or self._fault(video):
                 self.reject(video, fault)
@@ -61,10 +64,10 @@ class Folder:
         self.labels.pop(video, None)
         self.rejected[video] = reason
 
-    def reject_empty_files_and_copies(self, kept: Collection[str]) -> None:
-        """A copy could put one clip in two splits. Those in `kept` stay, whatever they are."""
-        filled = []
-        for video in sorted(self.labels, key=lambda video: (video not in kept, video)):
+    def reject_empty_files_and_copies(self, held: Mapping[str, str]) -> None:
+        """A copy could put one clip in two splits. `held` ones come first, and test clips stay."""
+        filled, kept = [], {video for video in held if held[video] == "test"}
+        for video in sorted(self.labels, key=lambda v: (v not in kept, v not in held, v)):
             path = self.root / video
             if os.access(path, os.R_OK) and path.is_file() and path.stat().st_size:
                 filled.append(video)

@@ -120,7 +120,7 @@ def test_a_speaker_column_names_speakers_and_tells_equal_names_apart(folder, hea
 @pytest.mark.parametrize(
     ("files", "cause"),
     [
-        ({}, "transcripts for 0 of 6 videos"),
+        ({}, "0 of 6 videos (Zoë/other.avi: it has no transcript). Write what is said in Zoë/o"),
         (beside(dict(ROWS[:2])), "lower --min-kept"),
         ({"t.csv": as_table(ROWS).encode("utf-16")}, "save it as UTF-8"),
         ({"t.csv": "a.mp4,hello\n"}, "expected a column of videos"),
@@ -196,3 +196,23 @@ def test_names_that_differ_only_in_punctuation_and_a_looping_link_are_harmless(f
     said = {"a b.mp4": "one", "a-b.mp4": "two", "a_b.mp4": "three"}
     (root := folder(beside(said), said)).joinpath("loop").symlink_to(root)
     assert texts(root) == said and len({u.id for u in kept(root).values()}) == 3
+
+
+def test_a_name_that_every_speaker_uses_is_not_held_out_whole(folder):
+    said = {f"{who}/say {n}.mp4": f"command {n}" for who in "abcdefgh" for n in range(10)}
+    trained_on = {u.text for u in prepared(folder(beside(said), said))["train"].values()}
+    assert trained_on == set(said.values())
+
+
+def test_a_listed_dev_clip_stays_and_its_copy_goes(folder):
+    root = folder(beside(SAID) | {"dev.list": "other", "A.mp4": "Zoë/other.avi", "A.txt": "a"})
+    assert prepared(root)["dev"].keys() == {"Zoë/other.avi"} and "A.mp4" not in kept(root)
+
+
+def test_grid_clips_without_transcripts_lead_to_the_script_that_writes_them(folder):
+    assert "egs/custom/label_grid.sh '/" in refusal(folder({}, ["bbaf2a.mp4", "sgwz7p.mpg"]))
+
+
+def test_a_table_that_is_not_needed_is_not_ignored_in_silence(folder, tmp_path):
+    root = folder(beside(SAID) | {"splits.csv": "file,split\n007,test\n"})
+    assert "--table would read splits.csv" in lrkit("prep", "folder", root, tmp_path / "d").err
