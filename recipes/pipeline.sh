@@ -54,6 +54,8 @@ read_options() {
   [[ $modality =~ ^(video|audio|av|)$ ]] || die "--modality is video, audio or av"
   [[ $store =~ ^(lossless|compact|)$ ]] || die "--store is lossless or compact"
   [[ $task == sentences || -z $lm_text ]] || die "--lm-text: single words need no language model"
+  [[ -z $init || -e $init ]] || die "--init $init: no such folder. For a model on the Hugging Face \
+Hub, name the FOLDER of: hf download OWNER/NAME --local-dir FOLDER"
   make_absolute corpus table test_list dev_list lm_text init
 
   data=$work/data

@@ -31,11 +31,12 @@ def tune(
     changes: Changes = None,
     default: Annotated[bool, Option(help="Make the best set-up the model's default.")] = True,
     inherit: Annotated[
-        Path | None, Option(help="Prefer the LM and grammar of this model, which it adapted.")
+        str | None, Option(help="Prefer the LM and grammar of this model, which it adapted.")
     ] = None,
     device: Device = "auto",
 ) -> None:
     """Stage 6: choose search weights on dev. They are stored with the model."""
+    from lrkit.experiment.hub import find_model
     from lrkit.inference import tune
 
     tune.tune(
@@ -47,7 +48,7 @@ def tune(
         device=device,
         changes=changes or (),
         make_default=default,
-        inherit=inherit,
+        inherit=find_model(inherit) if inherit else None,
     )
 
 

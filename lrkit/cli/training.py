@@ -156,7 +156,7 @@ def ngram(
         ),
     ] = None,
     config: Annotated[str | None, Option(help="Normalise the text as this system does.")] = None,
-    model: Annotated[Path | None, Option(help="Count this model's tokens, not words.")] = None,
+    model: Annotated[str | None, Option(help="Count this model's tokens, not words.")] = None,
     changes: Changes = None,
     ids: Ids = None,
 ) -> None:
@@ -170,9 +170,11 @@ def ngram(
         raise UsageError("give --config or --model, not both")
     rule, tokenizer = read_config(config, changes=changes).text if config else TextSettings(), None
     if model:
+        from lrkit.experiment.hub import find_model
         from lrkit.experiment.model_dir import ModelDir
 
-        rule, tokenizer = ModelDir(model).config.text, ModelDir(model).tokenizer
+        recognizer = ModelDir(find_model(model))
+        rule, tokenizer = recognizer.config.text, recognizer.tokenizer
     files, thresholds = _files_and_counts(texts, prune)
     build_arpa(files, out, order, rule, ids, tokenizer, thresholds)
 
@@ -191,7 +193,7 @@ def _files_and_counts(arguments: list[Path], prune: str | None) -> tuple[list[Pa
 @lm.command()
 def lstm(
     texts: Texts,
-    model: Annotated[Path, Option(help="The recogniser whose tokens and `lm` settings it takes.")],
+    model: Annotated[str, Option(help="The recogniser whose tokens and `lm` settings it takes.")],
     out: Out,
     dev: Annotated[Path | None, Option(help="Held-out text.", show_default="the model's")] = None,
     changes: Changes = None,
@@ -201,13 +203,14 @@ def lstm(
     overwrite: Overwrite = False,
 ) -> None:
     """An LSTM LM over a recogniser's tokens."""
+    from lrkit.experiment.hub import find_model
     from lrkit.experiment.model_dir import CONFIG, ModelDir
     from lrkit.tasks.language_modelling import train_lstm
     from lrkit.training.run import Run
 
-    recognizer = ModelDir(model)
+    recognizer = ModelDir(find_model(model))
     tokenizer, held = recognizer.tokenizer, dev or recognizer.data_dir("dev")
-    config = read_config(str(model / CONFIG), changes=changes, seed=seed)
+    config = read_config(str(recognizer.path / CONFIG), changes=changes, seed=seed)
     train_lstm(config, tokenizer, texts, held, Run(out, device, overwrite=overwrite), ids)
 
 

@@ -88,6 +88,9 @@ def test_a_repository_gives_its_model_and_nothing_else_and_then_works_from_the_c
 def test_commands_take_a_repository_as_their_model(hub):
     lrkit("export", "--model", "ada/lips")
     assert Path("model.onnx").exists()
+    Path("text.txt").write_text("kasu fume\nfume safo\n")
+    lrkit("lm", "ngram", "text.txt", "--model", "ada/lips", "--out", "lm.arpa")
+    assert "kasu fume" in Path("lm.arpa").read_text()
 
 
 def test_another_toolkits_weights_are_not_fetched(hub):

@@ -50,6 +50,7 @@ def test_a_wrong_call_writes_nothing(tmp_path):
     assert "inside the corpus" in recipe("custom", tmp_path / "a/w", "--corpus", tmp_path, status=2)
     wrong = "--corpus", ROOT / "egs", "--init", tmp_path
     assert "not a trained model" in recipe("custom", tmp_path / "w", *wrong, status=2)
+    assert "hf download" in recipe("custom", tmp_path / "w", "--init", "ada/lips", status=2)
     assert not list(tmp_path.iterdir())
 
 
