@@ -10,7 +10,7 @@ from support import random_log_posteriors, sentence_score
 
 from lrkit.lm.lstm import LstmScorer
 from lrkit.models.language_model import LanguageModel, LstmSettings
-from lrkit.search.basic_scorers import LengthBonus, MeanScorer
+from lrkit.search.basic_scorers import LengthBonus, MeanScorer, OneForEach
 from lrkit.search.ctc import greedy_search
 from lrkit.search.hypothesis import Panel
 from lrkit.search.joint import joint_search
@@ -112,6 +112,19 @@ def test_a_weight_of_zero_equals_no_lm(rng):
     lm = LstmScorer(LanguageModel(LstmSettings(width=8), TOKENS))
     with_lm = prefix_search([frames], Panel({"lm": (0, lm)}, TOKENS), 4)
     assert with_lm == prefix_search([frames], Panel({}, TOKENS), 4)
+
+
+@pytest.mark.parametrize("as_espnet", [False, True])
+def test_stopping_once_the_first_places_are_settled_does_not_change_them(rng, as_espnet):
+    lengths = rng.integers(1, 20, 30).tolist()
+    heard = OneForEach([CtcPrefixScorer(random_log_posteriors(rng, n, 6)) for n in lengths])
+    said = OneForEach([WordStateScorer(random_log_posteriors(rng, n, 6), 1) for n in lengths])
+    panel = Panel({"ctc": (0.7, heard), "word_states": (0.3, said)}, 6)
+    whole = joint_search(panel, 5, lengths, as_espnet=as_espnet)
+    for places in 1, 3, 7:
+        early = joint_search(panel, 5, lengths, as_espnet=as_espnet, settle=places)
+        assert [found[:places] for found in early] == [found[:places] for found in whole]
+        assert places > 1 or early != whole
 
 
 def test_greedy_search_collapses_the_best_path(rng):
