@@ -27,6 +27,8 @@ def align(
     """Find when each word of a known text is spoken, in a data directory or a video."""
     if (video is None) != (text is None) or (video and data):
         raise UsageError("give either a video and its --text, or a directory as --data")
+    if face is not None and video is None:
+        raise UsageError("a directory's face is chosen by `lrkit extract --face`")
 
     from lrkit.inference.align import align_data, align_video
 

@@ -116,8 +116,8 @@ class _Reader:
             track = self._track(utterance.id, video, notes)
             notes["other_faces"] = track.other_faces
         crops, notes["bridged_frames"] = crop_mouth(video, crop, track)
-        if video.damaged_frames:
-            notes["damaged_frames"] = video.damaged_frames
+        if video.damaged_frames or video.broken_off:
+            notes["damaged_frames"] = max(video.damaged_frames, 1)
         return crops, video.origin
 
     def _track(self, key: str, video: Video, notes: Notes) -> Track:

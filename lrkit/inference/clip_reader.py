@@ -11,13 +11,13 @@ from lrkit.core.errors import LrkitError, MediaError
 from lrkit.core.log import log
 from lrkit.experiment.model_dir import ModelDir
 from lrkit.features.senses import Clip
-from lrkit.inference.ahead import ahead
+from lrkit.inference.ahead import ahead, up_to_any_fault
 from lrkit.inference.pieces import LONGEST, Moment, Piece, clip_of, split
 from lrkit.media.audio import stream_sound, stream_sound_alone
 from lrkit.media.container import Live, Source
 from lrkit.media.faces import FaceFinder, load_face_finder
 from lrkit.media.landmark_file import find_landmark_file
-from lrkit.media.stream import stream_mouths
+from lrkit.media.stream import LIVE_DELAY, stream_mouths
 from lrkit.media.video import FRAME_RATE, Video
 
 MAX_SECONDS = 30
@@ -39,17 +39,9 @@ class ClipReader:
         self, source: Source, face: int | None = None, stop: Event | None = None
     ) -> Iterator[Piece]:
         """The same, with a piece that has an empty clip wherever there is no face."""
-        faults = []
-
-        def up_to_any_fault() -> Iterator[Moment]:
-            try:
-                yield from ahead(self._moments(source, face), LONGEST, stop)
-            except MediaError as fault:
-                faults.append(fault)
-
-        yield from split(up_to_any_fault(), self._crop, live=isinstance(source, Live))
-        if faults:
-            raise faults[0]
+        live = isinstance(source, Live)
+        moments = ahead(self._moments(source, face), LONGEST, stop, LIVE_DELAY if live else None)
+        return up_to_any_fault(moments, lambda readable: split(readable, self._crop, live=live))
 
     def read(self, path: Path, face: int | None = None) -> Clip:
         """A short file as one utterance, in the senses that it has throughout."""

@@ -6,7 +6,8 @@ from statistics import fmean
 
 import numpy as np
 
-from lrkit.core.errors import MediaError
+from lrkit.inference.ahead import up_to_any_fault
+from lrkit.inference.mending import Reading, mended, too_short
 from lrkit.inference.network import Encoding, TrainedRecognizer
 from lrkit.inference.pieces import SHORTEST_FORCED, Piece, calmest
 from lrkit.inference.searcher import Searcher
@@ -21,14 +22,11 @@ from lrkit.text.tokens import BLANK
 BATCH_FRAMES = 30 * FRAME_RATE
 """The pieces of so much of a file are searched together, which is several times as fast."""
 SHORTEST_PART = FRAME_RATE
-UNREAD_SHARE, UNREAD_TOKENS = 0.3, 3
-"""A result is too short if it lacks this much of what the CTC head sees on its own."""
 FASTEST_WORD, SLOWEST_WORD = 3, 11
 """In active frames."""
 DOUBTFUL = 0.5
 
 Encoded = tuple[Piece, Encoding | None]
-Reading = tuple[Piece, Stretch]
 
 
 class PieceReader:
@@ -37,7 +35,9 @@ class PieceReader:
 
     def read_all(self, pieces: Iterable[Piece], *, live: bool = False) -> Iterator[Reading]:
         """In order, and with every frame in one reading."""
-        readings = self._in_batches(pieces, live)
+        readings = up_to_any_fault(
+            pieces, lambda whole: mended(self._in_batches(whole, live), self._read_alone)
+        )
         while True:
             with self._model.sparing_a_core():  # only while this runs, and not the caller
                 reading = next(readings, None)
@@ -48,26 +48,25 @@ class PieceReader:
     def _in_batches(self, pieces: Iterable[Piece], live: bool) -> Iterator[Reading]:
         batch: list[Encoded] = []
         carried = None
-        try:
-            for new in pieces:
-                piece, carried = carried.followed_by(new) if carried else new, None
-                batch.append(self._encoded(piece))
-                if live or new.cut_short or piece.end - batch[0][0].start >= BATCH_FRAMES:
-                    readings, batch = self._read(batch), []
-                    # A sentence that was cut in the middle is read again with its other half.
-                    if new.cut_short and readings[-1][0].frames <= SHORTEST_FORCED:
-                        carried = readings.pop()[0]
-                    yield from readings
-        except MediaError:
-            yield from self._read(batch)
-            raise
+        for new in pieces:
+            piece, carried = carried.followed_by(new) if carried else new, None
+            batch.append(self._encoded(piece))
+            if live or new.cut_short or piece.end - batch[0][0].start >= BATCH_FRAMES:
+                readings, batch = self._read(batch), []
+                # A sentence that was cut in the middle is read again with its other half.
+                if new.cut_short and readings[-1].piece.frames <= SHORTEST_FORCED:
+                    carried = readings.pop().piece
+                yield from readings
         yield from self._read(batch)
+
+    def _read_alone(self, piece: Piece) -> list[Reading]:
+        return self._read([self._encoded(piece)])
 
     def _encoded(self, piece: Piece) -> Encoded:
         return piece, None if piece.still else self._model.encode(piece.clip)
 
     def _read(self, batch: list[Encoded]) -> list[Reading]:
-        readings = [_reading(piece) for piece, encoding in batch if not encoding]
+        readings = [Reading(piece, _stretch(piece)) for piece, encoding in batch if not encoding]
         named = [(str(number), encoding) for number, (_, encoding) in enumerate(batch) if encoding]
         parts = []
         for number, encoding, results in self._searcher.search_all(named, self._settings, 1):
@@ -77,24 +76,26 @@ class PieceReader:
             if _left_unread(piece, seen, len(tokens), len(words)):
                 frame = _best_division(piece, encoding)
                 parts += [piece.part(0, frame), piece.part(frame, piece.frames)]
-            elif not words or _imagined(piece, seen, words):
-                readings.append(_reading(piece))
-            else:
-                readings.append(_reading(piece, self._searcher.text(results), words))
+                continue
+            confidences = [word.confidence for word in words]
+            if words and _imagined(piece, seen, words):
+                words = []
+            stretch = _stretch(piece, self._searcher.text(results), words)
+            readings.append(Reading(piece, stretch, len(tokens), seen, confidences))
         if parts:
             readings += self._read([self._encoded(part) for part in parts])
-        return sorted(readings, key=lambda reading: reading[0].start)
+        return sorted(readings, key=lambda reading: reading.piece.start)
 
 
-def _reading(piece: Piece, text: str = "", words: Sequence[SpokenWord] = ()) -> Reading:
+def _stretch(piece: Piece, text: str = "", words: Sequence[SpokenWord] = ()) -> Stretch:
     start, end = piece.start / FRAME_RATE, piece.end / FRAME_RATE
     if not words:
-        return piece, Stretch("silence" if piece.clip else "no_face", start, end)
+        return Stretch("silence" if piece.clip else "no_face", start, end)
     timed = (
         word._replace(start=round(start + word.start, 3), end=round(start + word.end, 3))
         for word in words
     )
-    return piece, Stretch("speech", start, end, text, tuple(timed))
+    return Stretch("speech", start, end, text, tuple(timed))
 
 
 def _tokens_seen(encoding: Encoding) -> float | None:
@@ -109,7 +110,7 @@ def _left_unread(piece: Piece, seen: float | None, tokens: int, words: int) -> b
         return False
     if seen is None:
         return piece.active_frames > SLOWEST_WORD * (words + 1)
-    return seen - tokens >= max(UNREAD_SHARE * seen, UNREAD_TOKENS)
+    return too_short(tokens, seen)
 
 
 def _best_division(piece: Piece, encoding: Encoding) -> int:

@@ -92,14 +92,18 @@ def split(moments: Iterable[Moment], crop: CropSettings, *, live: bool = False) 
     """Every frame lies in one piece. None spans a change of speaker or of the senses present."""
     rest = iter(moments)
     opening = [] if live else list(islice(rest, WHOLE + 1))
-    if 0 < len(opening) <= WHOLE and len({frozenset(m.senses) for m in opening}) == 1:
+    if 0 < len(opening) <= WHOLE and len(set(map(_view, opening))) == 1:
         yield replace(_joined(0, list(_measured(opening, crop))), whole=True)
         return
     start = 0
-    for _, run in groupby(chain(opening, rest), lambda moment: (moment.turn, set(moment.senses))):
+    for _, run in groupby(chain(opening, rest), _view):
         for frames, cut_short in _between_pauses(_measured(run, crop)):
             yield replace(_joined(start, frames), cut_short=cut_short)
             start += len(frames)
+
+
+def _view(moment: Moment) -> tuple[int, frozenset[Sense]]:
+    return moment.turn, frozenset(moment.senses)
 
 
 def clip_of(moments: Sequence[Moment]) -> Clip:

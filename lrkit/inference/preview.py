@@ -9,7 +9,7 @@ import numpy as np
 
 from lrkit.core.errors import MediaError
 from lrkit.core.log import log
-from lrkit.inference.piece_reader import Reading
+from lrkit.inference.mending import Reading
 from lrkit.inference.subtitles import cues
 from lrkit.media.audio import stream_sound
 from lrkit.media.crop import CropSettings
@@ -25,7 +25,7 @@ def previewed(
 ) -> Iterator[Reading]:
     """Pass the readings on, and draw each on the frames of a second pass through the file."""
     video = Video(path, max_seconds=math.inf)
-    sound, frames = stream_sound(video), iter(video)
+    sound, frames = stream_sound(video), video.frames()
     frames = chain([next(frames)], frames)  # the sound is timed from the first
     try:
         heard = chain([next(sound)], sound)
@@ -35,8 +35,9 @@ def previewed(
     width, height = (side - side % 2 for side in video.size)
     captioner = Captioner((width, height))
     with writing_video(out, (width, height), heard is not None) as writer:
-        for piece, stretch in readings:
-            yield piece, stretch
+        for reading in readings:
+            yield reading
+            piece, stretch = reading.piece, reading.stretch
             subtitles, colour = cues(stretch), SPEAKING if stretch.words else SILENT
             numbered = enumerate(piece.windows, piece.start)
             for (number, window), frame in zip(numbered, frames, strict=False):

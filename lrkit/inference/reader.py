@@ -10,12 +10,14 @@ from lrkit.core.errors import UsageError
 from lrkit.core.log import log
 from lrkit.experiment.hub import find_model
 from lrkit.inference.clip_reader import ClipReader
+from lrkit.inference.mending import Reading
 from lrkit.inference.network import TrainedRecognizer
 from lrkit.inference.piece_reader import PieceReader
 from lrkit.inference.searcher import Searcher
 from lrkit.inference.setups import Choice, StoredSetups
 from lrkit.inference.transcription import Stretch, Transcription
 from lrkit.media.container import Live, Source
+from lrkit.media.video import FRAME_RATE
 
 PathName = str | PathLike[str]
 
@@ -69,7 +71,7 @@ class LipReader:
             if Path(preview).resolve() == path.resolve():
                 raise UsageError(f"{video}: its preview would replace it")
             readings = previewed(readings, path, self._model.config.crop, Path(preview))
-        return _merged(path, (stretch for _, stretch in readings))
+        return _merged(path, readings)
 
     def live(
         self, source: PathName, *, face: int | None = None, stop: Event | None = None
@@ -80,13 +82,14 @@ class LipReader:
         """
         live = Live(str(source))
         readings = self._pieces.read_all(self._clips.all_pieces(live, face, stop), live=True)
-        return _merged(live, (stretch for _, stretch in readings))
+        return _merged(live, readings)
 
 
-def _merged(source: Source, stretches: Iterable[Stretch]) -> Iterator[Stretch]:
+def _merged(source: Source, readings: Iterable[Reading]) -> Iterator[Stretch]:
     """A long time without words is read in parts, and is one stretch."""
-    waiting, spoken = None, False
-    for stretch in stretches:
+    waiting, spoken, unread = None, False, 0
+    for piece, stretch, *_ in readings:
+        unread += 0 if stretch.words or piece.still else piece.active_frames
         if waiting and waiting.kind == stretch.kind:
             stretch = replace(stretch, start=waiting.start)
         elif waiting:
@@ -95,7 +98,10 @@ def _merged(source: Source, stretches: Iterable[Stretch]) -> Iterator[Stretch]:
         if stretch.words:
             spoken = True
             yield stretch
-    if not spoken:
+    if unread:
+        log.warning("%s: the model can read no words in %.1f s that may be speech",
+                    source, unread / FRAME_RATE)  # fmt: skip
+    elif not spoken:
         log.warning("%s: nothing is said", source)
     if waiting:
         yield waiting

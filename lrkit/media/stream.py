@@ -9,11 +9,13 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from lrkit.core.errors import MediaError
 from lrkit.core.log import log
 from lrkit.media.crop import CropSettings, Window, blank, bridged, contrasts, cut_crops, windows
+from lrkit.media.cuts import REACH
 from lrkit.media.display import Frame
 from lrkit.media.faces import FaceFinder
 from lrkit.media.speaker import TURN_COST
@@ -25,6 +27,8 @@ HISTORY = 4 * FRAME_RATE
 FILE_PACE, LIVE_PACE = (50, 85), (5, 10)
 """How many frames are cropped at a time, and how many later ones must have been tracked. In a
 file, that covers the reach of all smoothing."""
+LIVE_DELAY = sum(LIVE_PACE) + REACH + 1
+"""The most frames of a live source that have come in, and have no crop yet."""
 HELD_BYTES = 300_000_000
 """A file whose waiting pictures would take more is decoded twice instead."""
 DECODING_THREADS = 2
@@ -55,6 +59,7 @@ def stream_mouths(
 
     Raises `MediaError` at the end if no mouth was seen, or if the file is cut off.
     """
+    cv2.setNumThreads(1)  # on patches this small its other threads only spin
     pace = LIVE_PACE if video.live else FILE_PACE
     pictures = _Pictures(video, crop.colour, sum(pace))
     if crop.needs_track(video) or (face and crop.mode == "fixed"):
@@ -221,5 +226,7 @@ class _Tally:
                         path, self.lost / FRAME_RATE, self.frames / FRAME_RATE)  # fmt: skip
         if self.bridged:
             log.warning("%s: bridged %d frames where the mouth was not seen", path, self.bridged)
+        if self.video.broken_off:
+            log.warning("%s: it ends in the middle of a packet, so it may be cut off", path)
         if self.video.damaged_frames:
             log.warning("%s: %d frames are damaged", path, self.video.damaged_frames)

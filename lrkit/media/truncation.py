@@ -1,5 +1,6 @@
 """Noticing that a file is shorter than its header says, as after a download that broke off."""
 
+import re
 import struct
 from pathlib import Path
 
@@ -10,6 +11,10 @@ MXF_HEADER = bytes.fromhex("060e2b34020501010d0102010102")
 HEAD_BYTES = 4096
 UNKNOWN_RIFF_SIZE = 0x7FFF0000
 """Programs that write to a pipe put this or more, or 0."""
+TAIL_BYTES = 70_000
+"""More than any packet of an MPEG stream."""
+TRANSPORT_PACKETS = (188, 188), (192, 188), (204, 204)
+"""Their sizes, and how far from its end each has its sync byte."""
 
 
 def shortfall(path: Path, indexed: int = 0) -> str | None:
@@ -19,6 +24,19 @@ def shortfall(path: Path, indexed: int = 0) -> str | None:
     if (size := path.stat().st_size) >= promised:
         return None
     return f"the file is cut off: it has {size:,} bytes, and its header promises {promised:,}"
+
+
+def ends_in_mid_packet(path: Path, container: str) -> bool:
+    """For MPEG streams, which promise no size. Recorders that are stopped leave such ends too."""
+    if container not in ("mpeg", "mpegts"):
+        return False
+    with path.open("rb") as file:
+        file.seek(max(path.stat().st_size - TAIL_BYTES, 0))
+        tail = file.read()
+    if container == "mpegts":
+        return all(tail[-sync::-size][:3].strip(b"G") for size, sync in TRANSPORT_PACKETS)
+    packets = list(re.finditer(rb"\0\0\x01[\xbb-\xef](..)", tail, re.DOTALL))
+    return any(last.end() + int.from_bytes(last[1], "big") > len(tail) for last in packets[-1:])
 
 
 def _declared_size(head: bytes) -> int:

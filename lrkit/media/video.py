@@ -14,6 +14,7 @@ from lrkit.media.container import Live, Source, open_media, picture_stream, requ
 from lrkit.media.display import Display, Frame, Margins, container_margins, display_turn
 from lrkit.media.interlace import deinterlaced
 from lrkit.media.packets import decode, read_packets
+from lrkit.media.truncation import ends_in_mid_packet
 
 FRAME_RATE = 25
 MAX_SECONDS = 600
@@ -46,6 +47,8 @@ class Video:
         """The timestamp of the file's first frame, known once iteration has begun."""
         self.damaged_frames = 0
         """How many of the stored frames that were read were lost or patched up."""
+        self.broken_off = False
+        """Whether an MPEG stream, which states no length, was read to an end that is untidy."""
         self.listener: Callable[[av.Packet], None] | None = None
         """Is given the packets of sound, which a live source cannot be opened again for."""
         self._kept: list[Frame] | None = None
@@ -151,6 +154,8 @@ class Video:
                 yield frame
         self.damaged_frames = max(self.damaged_frames, damaged)
         require_whole(self.path, stream)
+        if not isinstance(self.path, Live):
+            self.broken_off = ends_in_mid_packet(self.path, container.format.name)
         if damaged > count / 2 or not (count or self.start):
             raise MediaError(f"{self.path}: its picture is too damaged to be decoded")
 

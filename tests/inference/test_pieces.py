@@ -1,6 +1,8 @@
 """Splitting at pauses, on a drawn talker whose speech is known."""
 
 import itertools
+import subprocess
+import sys
 import threading
 import tracemalloc
 from types import SimpleNamespace
@@ -67,6 +69,12 @@ def test_a_short_recording_is_whole_whatever_its_pauses():
     frames, _ = perform([0.5, 1, 2, 1])
     (piece,) = pieces_of(frames, cuts=[60])
     assert piece.whole and np.array_equal(piece.clip["video"], frames)
+
+
+def test_a_short_recording_is_split_between_speakers():
+    frames, _ = perform([0, 4])
+    moments = (Moment({"video": frame}, turn=n >= 50) for n, frame in enumerate(frames))
+    assert [piece.start for piece in split(moments, CROP)] == [0, 50]
 
 
 def test_speech_with_no_pause_is_cut_where_it_is_calmest():
@@ -142,3 +150,33 @@ def test_reading_ahead_keeps_order_and_errors_and_leaves_no_thread():
     assert next(endless) == 0
     endless.close()
     assert threading.active_count() == threads and next(counter) < 10
+
+
+def test_stopping_a_live_source_keeps_what_has_come_in():
+    stop, full = threading.Event(), threading.Event()
+
+    def endless():
+        yield from range(6)
+        full.set()
+        yield from itertools.count(6)
+
+    items = ahead(endless(), 5, stop, live_delay=3)
+    assert next(items) == 0 and full.wait(60)
+    stop.set()
+    assert list(items) == list(range(1, 1 + 5 + 3))
+
+
+def test_a_program_does_not_end_while_its_thread_is_making_an_item():
+    script = """
+import time
+from lrkit.inference.ahead import ahead
+def slow():
+    yield 0
+    time.sleep(0.3)
+    print("made")
+    yield 1
+next(unfinished := ahead(slow(), 4))
+time.sleep(0.05)
+"""
+    script = f"import atexit; atexit.register(print, 'ended'){script}"
+    assert subprocess.check_output([sys.executable, "-c", script]).split() == [b"made", b"ended"]

@@ -96,6 +96,35 @@ def test_sentences_with_no_pause_are_divided_for_a_grammar_of_one(work):
     assert error_rate(rushed.texts, result.text) < 20
 
 
+def test_a_sentence_that_a_pause_breaks_is_read_as_one(work, talk):
+    Path("grammar").write_text("\n".join(talk.texts))
+    middle = round(talk.words[len(talk.texts[0].split()) // 2][1] * 25)
+    repeats = np.where(np.arange(len(talk.frames)) == middle, 25, 1)
+    write_video(work / "halting.mp4", talk.frames.repeat(repeats, 0))
+    model = package.load_model("exp/lite", grammar="grammar")
+    assert [said.text for said in model.transcribe("halting.mp4").utterances] == talk.texts
+
+
+def test_movement_that_the_model_cannot_read_is_not_called_silence(talk, model, monkeypatch):
+    monkeypatch.setattr("lrkit.inference.piece_reader._imagined", lambda *_: True)
+    monkeypatch.setattr("lrkit.inference.reader.log.warning", lambda *a: said.append(a[0] % a[1:]))
+    said = []
+    assert not model.transcribe(talk.path).text
+    assert len(said) == 1 and "may be speech" in said[0]
+
+
+def test_a_face_can_be_chosen(work, real_clips, finder):
+    config = Path("exp/lite/config.yaml")
+    config.write_text(config.read_text().replace("mode: cropped", "mode: track"))
+    graph = "trim=0.6:1.8,split[a][b];[b]trim=end_frame=1,loop=29:1,setpts=N/25/TB[still];"
+    graph += "[a]setpts=N/25/TB[speaker];[still][speaker]hstack"
+    ffmpeg("-i", real_clips / "grid/s1/bbaf3s.mp4", "-lavfi", graph, "-an", "two.mp4")
+    speaker, left = (lrkit("transcribe", "two.mp4", *MODEL, "--face", n) for n in (0, 1))
+    assert "several faces" in speaker.err and "nothing is said" not in speaker.err
+    assert left.out == "\n" and "nothing is said" in left.err
+    assert "only 2" in lrkit("transcribe", "two.mp4", *MODEL, "--face", 3, status=1).err
+
+
 def test_a_still_face_gives_no_words_even_with_a_grammar(work, talk):
     Path("grammar").write_text(talk.texts[0])
     for frames in 3, 75, 300:

@@ -98,6 +98,16 @@ def test_a_long_file_that_is_cut_off_gives_what_it_has_and_then_fails(tmp_path):
     assert 200 < len(mouths) < 300
 
 
+@pytest.mark.parametrize("name", ["v.ts", "v.m2ts", "v.mpg"])
+def test_an_mpeg_stream_that_breaks_off_is_warned_of(tmp_path, caplog, name):
+    path = ffmpeg("-f", "lavfi", "-i", "testsrc2=s=32x32:d=2", tmp_path / name)
+    streamed(path, None, CROP.replace(mode="cropped"))
+    assert not caplog.text
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 3 // 4 - 100 | 1])
+    streamed(path, None, CROP.replace(mode="cropped"))
+    assert f"{name}: it ends in the middle of a packet" in caplog.text
+
+
 def test_a_pipe_gives_crops_and_sound_before_it_is_closed(clips, finder, tmp_path):
     path = ffmpeg("-i", clips[0], *QUICK, "-c:a", "pcm_s16le", tmp_path / "v.nut")
     os.mkfifo(tmp_path / "pipe")
