@@ -64,7 +64,7 @@ def combine(target: Path, sources: list[Path]) -> None:
 def extract(
     directories: Annotated[list[Path], Argument(help="Data directories.")],
     config: Annotated[str | None, Option(help="Crop for this system or YAML file.")] = None,
-    model: Annotated[Path | None, Option(help="Crop as this model was trained.")] = None,
+    model: Annotated[str | None, Option(help="Crop as this model was trained.")] = None,
     size: Size = "paper",
     changes: Changes = None,
     jobs: Jobs = None,
@@ -82,10 +82,13 @@ def extract(
     """Stage 2: track faces, and store mouth crops and sound."""
     if (config is None) == (model is None) or (model and changes):
         raise UsageError("give either --config, with any --set, or --model")
+    from lrkit.experiment.hub import find_model
     from lrkit.experiment.model_dir import ModelDir
     from lrkit.features import extract
 
-    system = ModelDir(model).config if model else read_config(str(config), size, changes)
+    system = (
+        ModelDir(find_model(model)).config if model else read_config(str(config), size, changes)
+    )
     for directory in directories:
         extract.extract(
             directory, system.crop, jobs=jobs, landmark_model=landmark_model, min_kept=min_kept,

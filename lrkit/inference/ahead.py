@@ -10,7 +10,8 @@ from typing import TypeVar
 
 from lrkit.core.errors import MediaError
 
-Item, Result = TypeVar("Item"), TypeVar("Result")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 POLL = 0.1
 PATIENCE = 1.0

@@ -36,7 +36,7 @@ class PieceReader:
     def read_all(self, pieces: Iterable[Piece], *, live: bool = False) -> Iterator[Reading]:
         """In order, and with every frame in one reading."""
         readings = up_to_any_fault(
-            pieces, lambda whole: mended(self._in_batches(whole, live), self._read_alone)
+            pieces, lambda whole: mended(self._in_batches(whole, live), self._read_now)
         )
         while True:
             with self._model.sparing_a_core():  # only while this runs, and not the caller
@@ -59,8 +59,8 @@ class PieceReader:
                 yield from readings
         yield from self._read(batch)
 
-    def _read_alone(self, piece: Piece) -> list[Reading]:
-        return self._read([self._encoded(piece)])
+    def _read_now(self, *pieces: Piece) -> list[Reading]:
+        return self._read([self._encoded(piece) for piece in pieces])
 
     def _encoded(self, piece: Piece) -> Encoded:
         return piece, None if piece.still else self._model.encode(piece.clip)
@@ -74,16 +74,22 @@ class PieceReader:
             words = time_words(self._model, encoding, tokens)
             seen = _tokens_seen(encoding)
             if _left_unread(piece, seen, len(tokens), len(words)):
-                frame = _best_division(piece, encoding)
-                parts += [piece.part(0, frame), piece.part(frame, piece.frames)]
-                continue
+                if not piece.whole:
+                    parts += _divided(piece, encoding)
+                    continue
+                # A clip keeps the words of `decode`, unless it plainly holds two sentences.
+                if self._searcher.language.grammar:
+                    halves = self._read_now(*_divided(piece, encoding))
+                    if all(half.sound for half in halves):
+                        readings += halves
+                        continue
             confidences = [word.confidence for word in words]
             if words and _imagined(piece, seen, words):
                 words = []
             stretch = _stretch(piece, self._searcher.text(results), words)
             readings.append(Reading(piece, stretch, len(tokens), seen, confidences))
         if parts:
-            readings += self._read([self._encoded(part) for part in parts])
+            readings += self._read_now(*parts)
         return sorted(readings, key=lambda reading: reading.piece.start)
 
 
@@ -106,11 +112,16 @@ def _tokens_seen(encoding: Encoding) -> float | None:
 
 def _left_unread(piece: Piece, seen: float | None, tokens: int, words: int) -> bool:
     """A grammar allows one sentence, and a decoder stops at the lengths that it was trained on."""
-    if piece.whole or piece.frames <= 2 * SHORTEST_PART:
+    if piece.frames <= 2 * SHORTEST_PART:
         return False
     if seen is None:
-        return piece.active_frames > SLOWEST_WORD * (words + 1)
+        return not piece.whole and piece.active_frames > SLOWEST_WORD * (words + 1)
     return too_short(tokens, seen)
+
+
+def _divided(piece: Piece, encoding: Encoding) -> list[Piece]:
+    frame = _best_division(piece, encoding)
+    return [piece.part(0, frame), piece.part(frame, piece.frames)]
 
 
 def _best_division(piece: Piece, encoding: Encoding) -> int:

@@ -96,6 +96,15 @@ def test_sentences_with_no_pause_are_divided_for_a_grammar_of_one(work):
     assert error_rate(rushed.texts, result.text) < 20
 
 
+def test_a_short_clip_may_hold_two_sentences_of_a_grammar(work):
+    utterances = package.read_data_dir("data/test")[:3:2]
+    Path("grammar").write_text("\n".join(u.text for u in utterances))
+    both = join(utterances, work / "both.mp4", 0)
+    assert len(both.frames) <= 5 * 25
+    result = package.load_model("exp/lite", grammar="grammar").transcribe(both.path)
+    assert [said.text for said in result.utterances] == both.texts
+
+
 def test_a_sentence_that_a_pause_breaks_is_read_as_one(work, talk):
     Path("grammar").write_text("\n".join(talk.texts))
     middle = round(talk.words[len(talk.texts[0].split()) // 2][1] * 25)
