@@ -10,18 +10,21 @@ from lrkit.core.errors import LrkitError
 
 if TYPE_CHECKING:
     from lrkit.data.directory import Segment, TimedWord, Utterance
+    from lrkit.inference.keywords.search import Hit, KeywordSearch
     from lrkit.inference.reader import LipReader
     from lrkit.inference.timing import SpokenWord
     from lrkit.inference.transcription import Stretch, Transcription
     from lrkit.scoring.score import Counts, Score, score
 
 __all__ = [
-    "Counts", "LipReader", "LrkitError", "Score", "Segment", "SpokenWord", "Stretch", "TimedWord",
-    "Transcription", "Utterance", "load_model", "read_data_dir", "score", "write_data_dir",
+    "Counts", "Hit", "KeywordSearch", "LipReader", "LrkitError", "Score", "Segment", "SpokenWord",
+    "Stretch", "TimedWord", "Transcription", "Utterance", "load_model", "read_data_dir", "score",
+    "write_data_dir",
 ]  # fmt: skip
 
 _HOMES = {
     "data.directory": ("Segment", "TimedWord", "Utterance"),
+    "inference.keywords.search": ("Hit", "KeywordSearch"),
     "inference.reader": ("LipReader",),
     "inference.timing": ("SpokenWord",),
     "inference.transcription": ("Stretch", "Transcription"),

@@ -7,7 +7,7 @@
 few_sentences=(kws.epochs=28 kws.batch_videos=16 kws.phases.{first.words=2,second.words=null})
 
 choose_keyword_task() {
-  [[ $task == sentences ]] || die "a keyword spotter learns from sentences, and this corpus has none"
+  [[ $task == sentences ]] || return 0 # single words can only pretrain its front end
   [[ $given != *" lm_text "* ]] || die "--lm-text: a keyword spotter has no language model"
   task=keywords keyword_settings=()
   [[ $(type -t choose_keyword_settings) ]] || return 0

@@ -1,5 +1,5 @@
-# A baseline for kws: a hybrid CTC/attention recogniser of characters, on the same frozen features.
-# `lrkit kws eval --method nbest` looks for keywords in its 40 best hypotheses.
+# A baseline for kws: a hybrid CTC/attention recogniser of characters. Give it the spotter's front
+# end with --init. `lrkit kws eval --method nbest` looks for keywords in its 40 best hypotheses.
 base: kws
 kws: null
 

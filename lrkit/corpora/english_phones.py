@@ -38,7 +38,9 @@ PLACES = {
 VOICELESS = {"P", "F", "TH", "T", "S", "SH", "CH", "K", "HH"}
 SONORANTS = {"M", "N", "NG", "L", "R", "W", "Y"}
 CONSONANTS = {
-    name: Phone(*shape, 300, formant, 0.5 * (name not in VOICELESS), 0.25 * (name not in SONORANTS))
+    name: Phone._make(
+        [*shape, 300, formant, 0.5 * (name not in VOICELESS), 0.25 * (name not in SONORANTS)]
+    )
     for names, (*shape, formant) in PLACES.items()
     for name in names.split()
 }
@@ -46,7 +48,7 @@ CONSONANT_SECONDS, UNSTRESSED_SECONDS, STRESSED_SECONDS = 0.07, 0.07, 0.11
 
 
 def say(phoneme: str) -> list[tuple[Phone, float]]:
-    """The shapes that a phoneme passes through, with their seconds. None if it is not CMUdict's."""
+    """The shapes that one of CMUdict's phonemes passes through, with their seconds."""
     name = phoneme.upper().rstrip("012")
     if name in DIPHTHONGS:
         return [(VOWELS[part], UNSTRESSED_SECONDS) for part in DIPHTHONGS[name]]

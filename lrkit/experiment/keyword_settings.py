@@ -66,7 +66,9 @@ class KeywordSettings(TrainingSettings):
             if not self.network.keywords.target:
                 raise ValueError(f"phase {name} has `g2p_passes`, and the network no decoder")
             if name not in [self.phase_at(epoch)[0] for epoch in range(1, self.epochs)]:
-                raise ValueError(f"{self.epochs} epochs leave none for phase {name} before the last")
+                raise ValueError(
+                    f"{self.epochs} epochs leave none for phase {name} before the last"
+                )
         return self
 
     def phase(self, epoch: int) -> KeywordPhase:

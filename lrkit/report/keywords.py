@@ -43,6 +43,8 @@ def _report(evaluation: Evaluation) -> str:
         f"{trained or 'None'} of them were training keywords." * (trained is not None),
         f"At the search's threshold of {search['threshold']:.4g}, {search['found']} are found, "
         f"with {search['false_alarms']} false alarms.",
+        "Position needs word times, which `lrkit align` can write, and a model that tells when."
+        * (figures["position"] is None),
     ]
     parts = [" ".join(filter(None, notes)), _table("Model", {literal(evaluation.name): figures})]
     for title, groups in ("Phonemes", figures["by_phonemes"]), ("View", figures["by_view"]):

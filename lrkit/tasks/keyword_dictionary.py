@@ -60,14 +60,11 @@ class Dictionary:
             and (shared or self.parts.get(word, "test") == part)
         )
 
-    def out_of_reach(self, words: Iterable[str]) -> list[str]:
-        """Those that are shorter than any keyword or, if the model is not zero-shot, new to it."""
-        fewest, zero_shot = self.settings.phonemes, self.settings.split
-        return [
-            word
-            for word in dict.fromkeys(words)
-            if (len(self.lexicon.get(word, word)) < fewest if zero_shot else word not in self.parts)
-        ]
+    def reaches(self, word: str) -> bool:
+        """Whether a spotter was trained on it or, if it is zero-shot, on words as short."""
+        if not self.settings.split:
+            return word in self.parts
+        return len(self.lexicon.get(word, word)) >= self.settings.phonemes
 
 
 def _draw(word: str, split: DictionarySplit | None) -> Part:

@@ -5,19 +5,20 @@ from pathlib import Path
 
 from torch import nn
 
-from lrkit.core.errors import UsageError
+from lrkit.core.errors import UsageError, some
 from lrkit.core.fingerprint import fingerprint
 from lrkit.core.log import log, stage_log
 from lrkit.data.tables import write_table
 from lrkit.experiment.config import Config
 from lrkit.experiment.keyword_settings import KeywordSettings
-from lrkit.experiment.model_dir import CHECKPOINTS, LEXICON, Card
+from lrkit.experiment.model_dir import CHECKPOINTS, LEXICON, Card, ModelDir
 from lrkit.models.keyword_spotter import KeywordSpotter
 from lrkit.tasks import fitting
 from lrkit.tasks.keyword_dictionary import Dictionary
 from lrkit.tasks.keyword_task import KeywordData, KeywordTask
 from lrkit.tasks.transcripts import Transcript, open_training_data, read_transcripts
-from lrkit.text.tokens import Tokenizer, TokenSettings
+from lrkit.text.tokens import SPECIAL_TOKENS, Tokenizer, TokenSettings
+from lrkit.training.initialise import parts_of
 from lrkit.training.run import Run
 
 
@@ -33,7 +34,7 @@ def train_spotter(config: Config, train: Sequence[Path], dev: Path, run: Run) ->
         config = fitting.with_pixel_statistics(config, training)
         spoken = _words(transcripts)
         dictionary = Dictionary.split(config, spoken)
-        settings = _fitted(dictionary, "frontend" in run.inherited_parts())
+        settings = _fitted(dictionary, _has_frontend(run.init, config))
         dictionary = Dictionary(settings, dictionary.lexicon, dictionary.parts)
         config = config.replace(kws=settings)
         keywords = dictionary.keywords("train", spoken)
@@ -45,6 +46,9 @@ def train_spotter(config: Config, train: Sequence[Path], dev: Path, run: Run) ->
             log.info("%d training and %d dev keywords; the lexicon lacks %d of the text's %d words",
                      len(keywords), len(dev_keywords), len(spoken - dictionary.lexicon.keys()),
                      len(spoken))  # fmt: skip
+            if run.init and settings.split and (met := _learned(run.init, spoken) - {*keywords}):
+                log.warning("%s has learned %s, which are no training keywords, so a test of them "
+                            "is not zero-shot", run.init, some(sorted(met)))  # fmt: skip
             unused = _without_keywords(transcripts, keywords)
             write_table(run.out / "unused", training.rejected | unused)
             data = [
@@ -75,13 +79,31 @@ def _without_keywords(transcripts: list[Transcript], keywords: list[str]) -> dic
     return {t.utterance.id: cause for t in transcripts if wanted.isdisjoint(t.words)}
 
 
+def _learned(start: Path, spoken: set[str]) -> set[str]:
+    """The words that a model may have been taught. A recogniser is taught all that are said."""
+    model = ModelDir(start)
+    if model.card.kind == "word_classifier":
+        return set(model.tokenizer.tokens[len(SPECIAL_TOKENS) :])
+    if model.card.kind == "keyword_spotter":
+        return {word for word, part in Dictionary.load(model).parts.items() if part == "train"}
+    return spoken
+
+
+def _has_frontend(start: Path | None, config: Config) -> bool:
+    """Of another front end, some layers would be frozen untrained."""
+    if not start or "frontend" not in parts_of(ModelDir(start).weights()):
+        return False
+    theirs, ours = (c.model.frontend for c in (ModelDir(start).config, config))
+    return theirs.model_dump(exclude={"pixels"}) == ours.model_dump(exclude={"pixels"})
+
+
 def _fitted(dictionary: Dictionary, pretrained: bool) -> KeywordSettings:
     """The model keeps a copy of the lexicon, so where that came from is no part of it."""
     settings = dictionary.settings
     phonemes = len({p for phonemes in dictionary.lexicon.values() for p in phonemes})
     phases = {name: phase.model_dump() for name, phase in settings.phases.items()}
     if not pretrained:
-        log.info("there is no pretrained front end to freeze, so it learns with the stack")
+        log.info("there is no such pretrained front end to freeze, so it learns with the stack")
         for phase in phases.values():
             if "stack" not in phase["freeze"]:
                 phase["freeze"] = [part for part in phase["freeze"] if part != "frontend"]

@@ -13,6 +13,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from lrkit.core.errors import LrkitError
 from lrkit.core.jobs import chunks
+from lrkit.core.log import log
 from lrkit.data.directory import Utterance
 from lrkit.experiment.config import Config
 from lrkit.experiment.device import to_device
@@ -94,8 +95,13 @@ class KeywordTask:
         if not self._dev_pairings:
             advice = "with a small vocabulary, set kws.split=null and lower kws.test_phonemes"
             raise LrkitError(f"{self._dev.features.name}: too few dev keywords are said; {advice}")
-        for name, phase in self._settings.phases.items():
-            if phase.share and not self._pairings(self._train, phase, np.random.default_rng(0)):
+        settings = self._settings
+        running = {settings.phase_at(epoch + 1)[0] for epoch in range(settings.epochs)}
+        for name, phase in settings.phases.items():
+            if name not in running:
+                if phase.share:
+                    log.warning("%d epochs leave none for phase %s", settings.epochs, name)
+            elif not self._pairings(self._train, phase, np.random.default_rng(0)):
                 raise LrkitError(
                     f"{self._train.features.name}: too few keywords are said for phase {name}; "
                     "lower its `phonemes`, or raise its `max_frames`"

@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 from conftest import built_once
-from support import ffmpeg, lrkit, tiny_options
+from support import ROOT, ffmpeg, lrkit, tiny_options
 
 from lrkit.data.directory import read_data_dir
 from lrkit.inference.keywords.by_ctc import ByCtc
-from lrkit.inference.keywords.by_spotter import _phrase
+from lrkit.inference.keywords.by_spotter import chain, lay_out
 from lrkit.inference.keywords.search import KeywordSearch
 from lrkit.media.video import FRAME_RATE, Video
 
@@ -81,10 +81,12 @@ def test_a_long_video_gives_the_occurrences_of_words_and_phrases(work, spotter, 
 def test_a_spotters_phrase_needs_its_words_close_together_and_in_order():
     first, second = np.zeros((2, 80))
     first[[10, 50]], second[[18, 44, 75]] = 0.8, 0.9
-    scores = _phrase(["ab", "cd"], [first, second])
+    scores = chain(lay_out("ab cd", bool), [first, second])
     assert np.flatnonzero(scores).tolist() == [18] and scores[18] == 0.8
+    longer = chain(lay_out("ab of the long way cd", {"ab", "cd"}.__contains__), [first, second])
+    assert np.flatnonzero(longer).tolist() == [18, 75]
     first[8:13] = 0.6, 0.7, 0.8, 0.7, 0.6
-    assert not _phrase(["ab", "ab"], [first, first]).any()
+    assert not chain(lay_out("ab ab", bool), [first, first]).any()
 
 
 @pytest.mark.parametrize("method", ["ctc", "nbest"])
@@ -117,6 +119,14 @@ def test_dropping_a_steps_unlikely_tokens_changes_no_hit(work, monkeypatch):
     assert [hit.score for hit in sparse] == pytest.approx([hit.score for hit in whole], abs=0.02)
 
 
+def test_the_manuals_example_runs(work, spotter, talk, capsys):
+    shutil.copytree(spotter, "exp/kws")
+    shutil.copy(talk[0], "talk.mp4")
+    example = (ROOT / "docs/keywords.md").read_text().split("```python")[1].split("```")[0]
+    exec(example.replace("blue", talk[1][0].word).replace("place red", talk[1][1].word), {})
+    assert talk[1][0].word in capsys.readouterr().out
+
+
 def test_the_threshold_is_chosen_on_dev_once_and_moves_with_the_model(work):
     clip = read_data_dir(Path("data/test"))[0]
     command = "kws", "search", clip.video, "--keyword", clip.words[1].word, "--model"
@@ -136,6 +146,7 @@ def test_the_threshold_is_chosen_on_dev_once_and_moves_with_the_model(work):
         (" \t", "is empty"),
         ("?!", "has no letters"),
         ("ma" * 101, "over 200 letters"),
+        ("amuse", "not zero-shot, and knows only"),
         ("maßé", "lacks the letters 'ß', 'é'"),
     ],
 )
@@ -174,7 +185,8 @@ def test_eval_compares_a_spotter_with_a_recogniser_by_view(work, spotter, monkey
     monkeypatch.setattr(ByCtc, "watch", None)
     assert "`lite (ctc)`" in lrkit(*command).out
     lines = Path("data/test/text").read_text().splitlines()
-    Path("phrases").write_text(" ".join(lines[0].split()[1:3]))
+    phrase = " ".join(lines[0].split()[1:3])
+    Path("phrases").write_text(f"{phrase}\n{phrase.upper()}\n")
     Path("data/test/words.ctm").unlink()
     (untimed,) = json.loads(
         lrkit("kws", "eval", *command[4:], "--keywords", "phrases", "--json").out

@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from support import lrkit
+from support import lrkit, recipe
 
 from lrkit.experiment.config import load_config
 from lrkit.experiment.model_dir import ModelDir, build_network
@@ -209,3 +209,17 @@ def test_data_that_cannot_teach_a_phase_is_refused_before_training(english, tmp_
         "`lrkit kws train`"
         in lrkit("train", *options("kws"), *data_of(english), "--out", tmp_path, status=2).err
     )
+
+
+def test_a_front_end_that_learned_test_words_is_named(english, tmp_path):
+    other = "kws.split={train: 0.3, dev: 0.3, test: 0.4}", "kws.epochs=1"
+    assert "is not zero-shot" in train(english, tmp_path, "kws", *other).err
+
+
+def test_the_demo_recipe_trains_and_tests_a_spotter(tmp_path):
+    work, sizes = tmp_path / "it's: #1", ["--vocabulary", 6, "--train-sentences", 12]
+    sizes += ["--dev-sentences", 6, "--test-sentences", 6, "--jobs", 1]
+    output = recipe("demo", work, *sizes, *options("kws", "kws.epochs=7"))
+    assert "| `kws` |" in output and "phase switch" in output
+    assert (work / "exp/kws/kws_test/trade_off.png").exists()
+    assert "exp/kws is up to date" in recipe("demo", work, "--config", "kws", "--stage", 4)

@@ -1,7 +1,7 @@
 """Finding keywords with a trained keyword spotter."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import pairwise
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -9,23 +9,30 @@ import torch
 from numpy.lib.stride_tricks import sliding_window_view
 from torch import Tensor
 
+from lrkit.core.errors import some
+from lrkit.core.log import log
 from lrkit.experiment.device import choose_device
-from lrkit.experiment.model_dir import ModelDir
+from lrkit.experiment.model_dir import KEYWORDS, ModelDir
 from lrkit.features.augment import pad_clips
 from lrkit.features.senses import Clip
 from lrkit.inference.keywords.method import Evidence, Method
 from lrkit.models.keyword_encoder import reversed_letters
 from lrkit.models.keyword_spotter import KeywordSpotter
 from lrkit.models.padding import length_mask
+from lrkit.tasks.keyword_dictionary import Dictionary
 
 STEP_VALUES = 400_000
 """The most pairs, times their frames and the stack's width, in one call. More miss the cache."""
-FRAMES_PER_LETTER, PAUSE_FRAMES = 1.5, 5
-"""The peaks of a phrase's neighbouring words are at most so far apart."""
+FRAMES_PER_LETTER = 1.6
+SLOWEST, SLACK = 1.3, 4
+"""The peaks of a phrase's words may be so many times as far apart as usual, and frames more."""
+
+Phrase = list[tuple[str, float]]
+"""The words that are sought, each with the frame of its middle at the usual pace."""
 
 
 class Query(NamedTuple):
-    phrases: list[list[str]]
+    phrases: list[Phrase]
     rows: dict[str, int]
     vectors: Tensor
     """One row for each different word."""
@@ -40,6 +47,14 @@ class BySpotter(Method):
         assert isinstance(network, KeywordSpotter) and files.config.kws
         self._network, self._classifier = network, files.config.kws.classifier
         self.locates = self._classifier == "locating"
+        self._dictionary = Dictionary.load(files)
+
+    def obstacle(self, keyword: str) -> str | None:
+        if (cause := super().obstacle(keyword)) or self._dictionary.settings.split:
+            return cause
+        if any(map(self._dictionary.reaches, keyword.split())):
+            return None
+        return f"it is not zero-shot, and knows only the words in {self.files.path / KEYWORDS}"
 
     @torch.inference_mode()
     def watch(self, clips: Iterable[tuple[str, Clip]]) -> Iterator[tuple[str, Evidence]]:
@@ -51,8 +66,12 @@ class BySpotter(Method):
 
     @torch.inference_mode()
     def prepare(self, keywords: Sequence[str]) -> Query:
-        phrases = [keyword.split() for keyword in keywords]
-        words = dict.fromkeys(word for phrase in phrases for word in phrase)
+        reaches = self._dictionary.reaches
+        if odd := dict.fromkeys(w for k in keywords for w in k.split() if not reaches(w)):
+            log.warning("%s learned no word like %s: in a phrase only its length counts, and alone "
+                        "it is unreliable", self.files.path, some(odd))  # fmt: skip
+        phrases = [lay_out(keyword, reaches) for keyword in keywords]
+        words = dict.fromkeys(word for phrase in phrases for word, _ in phrase)
         letters = reversed_letters(list(map(self.files.tokenizer.encode, words)))
         vectors = self._network.keywords(letters.to(self._device))
         return Query(phrases, {word: row for row, word in enumerate(words)}, vectors)
@@ -69,29 +88,42 @@ class BySpotter(Method):
         scores = torch.cat(parts).cpu().double().sigmoid().unflatten(0, (-1, words)).numpy()
         for rows, length in zip(scores, lengths.tolist(), strict=True):
             rows = rows[:, :length]
-            yield np.stack([_phrase(p, [rows[query.rows[w]] for w in p]) for p in query.phrases])
+            yield np.stack([chain(p, [rows[query.rows[w]] for w, _ in p]) for p in query.phrases])
 
 
-def _phrase(words: list[str], scores: list[np.ndarray]) -> np.ndarray:
-    """That of its weakest word, when all come closely and in order, at its middle word."""
-    if len(words) == 1:
+def lay_out(keyword: str, reaches: Callable[[str], bool]) -> Phrase:
+    """Words that the model cannot spot only part the others, if there are any.
+
+    >>> lay_out("blue at four", lambda word: word != "at")
+    [('blue', 3.2), ('four', 12.8)]
+    """
+    words = keyword.split()
+    ends = accumulate(map(len, words))
+    phrase = [
+        (w, FRAMES_PER_LETTER * (end - len(w) / 2)) for w, end in zip(words, ends, strict=True)
+    ]
+    return [(word, middle) for word, middle in phrase if reaches(word)] or phrase
+
+
+def chain(phrase: Phrase, scores: list[np.ndarray]) -> np.ndarray:
+    """The score of its weakest word, when all come closely and in order, at its middle word."""
+    if len(phrase) == 1:
         return scores[0]
-    middle, scores = len(words) // 2, list(map(_only_peaks, words, scores))
-    leading = _chain(words[: middle + 1], scores[: middle + 1])
-    trailing = _chain(words[middle:][::-1], [row[::-1] for row in scores[middle:][::-1]])
+    middle, scores = len(phrase) // 2, list(map(_only_peaks, phrase, scores))
+    leading = _follow(phrase[: middle + 1], scores[: middle + 1])
+    trailing = _follow(phrase[middle:][::-1], [row[::-1] for row in scores[middle:][::-1]])
     return np.minimum(leading, trailing[::-1])
 
 
-def _only_peaks(word: str, scores: np.ndarray) -> np.ndarray:
+def _only_peaks(sought: tuple[str, float], scores: np.ndarray) -> np.ndarray:
     """A word fires on several of its frames, and must not count as following itself."""
-    reach = round(FRAMES_PER_LETTER * len(word))
+    reach = round(FRAMES_PER_LETTER * len(sought[0]))
     return scores * (scores == sliding_window_view(np.pad(scores, reach), 2 * reach + 1).max(1))
 
 
-def _chain(words: list[str], scores: list[np.ndarray]) -> np.ndarray:
+def _follow(phrase: Phrase, scores: list[np.ndarray]) -> np.ndarray:
     best = scores[0]
-    for (before, word), row in zip(pairwise(words), scores[1:], strict=True):
-        reach = round(FRAMES_PER_LETTER * len(before + word)) + PAUSE_FRAMES
-        earlier = sliding_window_view(np.pad(best, (reach, 0))[:-1], reach).max(1)
-        best = np.minimum(row, earlier)
+    for ((_, before), (_, now)), row in zip(pairwise(phrase), scores[1:], strict=True):
+        reach = round(SLOWEST * abs(now - before)) + SLACK
+        best = np.minimum(row, sliding_window_view(np.pad(best, (reach, 0))[:-1], reach).max(1))
     return best

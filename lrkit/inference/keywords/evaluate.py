@@ -17,6 +17,7 @@ from lrkit.inference.keywords.figures import Outcome, placed_right
 from lrkit.inference.keywords.method import Method
 from lrkit.inference.keywords.threshold import find_threshold
 from lrkit.inference.keywords.trials import Trials, run_trials, spoken_words, true_pairs
+from lrkit.inference.keywords.typed import written_keywords
 from lrkit.scoring.detection import TradeOff
 from lrkit.tasks.keyword_dictionary import Dictionary
 
@@ -42,8 +43,9 @@ def evaluate(
     dictionary = Dictionary.load(leader) if leader.config.kws else None
     spoken = spoken_words(first, leader.config.text)
     if keywords:
-        said = true_pairs(first, leader.config.text, keywords).any(1)
-        if unsaid := [keyword for keyword, found in zip(keywords, said, strict=True) if not found]:
+        keywords = sorted(written_keywords(keywords, leader.config.text))
+        said = true_pairs(first, leader.config.text, keywords)
+        if unsaid := [k for k, row in zip(keywords, said, strict=True) if not row.any()]:
             log.info(
                 "%s is never said in %s, so it can only give false alarms", some(unsaid), first.name
             )
@@ -56,7 +58,7 @@ def evaluate(
             "clips, and not in all; name others with --keywords"
         )
     lexicon = dictionary.lexicon if dictionary else {}
-    phonemes = [len(lexicon.get(leader.config.text.normalize(k), ())) for k in keywords]
+    phonemes = [len(lexicon.get(keyword, ())) for keyword in keywords]
     return [_evaluate(method, first.directory, keywords, true, phonemes) for method in methods]
 
 
@@ -96,9 +98,10 @@ def _kept_trials(
         log.info("%s is up to date", path)
     else:
         log.info("%s: trying %d keywords on %s", files.path, len(keywords), features.name)
-        trials, names = run_trials(method, features, keywords), [u.id for u in features.utterances]
+        scores, frames = run_trials(method, features, keywords)
+        names = [utterance.id for utterance in features.utterances]
         with atomic(path) as temporary, temporary.open("wb") as file:
-            np.savez(file, keywords=keywords, utterances=names, **trials._asdict())
+            np.savez(file, keywords=keywords, utterances=names, scores=scores, frames=frames)
         stamp.record()
     with np.load(path) as stored:
         return Trials(stored["scores"], stored["frames"])

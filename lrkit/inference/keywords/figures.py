@@ -30,13 +30,13 @@ class Outcome(NamedTuple):
         error, threshold = curve.equal_error()
         said = [(row, truth) for row, truth in zip(scores, true, strict=True) if truth.any()]
         ahead = np.concatenate([rivals(*keyword) for keyword in said])
-        shares = {
+        shares: dict[str, Any] = {
             "eer": error,
             **{f"misses_at_{n}": curve.misses_at(n / 100) for n in RATES},
             **{f"false_alarms_at_{n}": curve.false_alarms_at(n / 100) for n in RATES},
             **{f"top_{n}": np.mean(ahead < n) for n in RANKS},
             "map": np.mean([average_precision(*keyword) for keyword in said]),
-            "position": _mean(placed[true & (scores >= threshold)]),
+            "position": _mean(placed[true & (scores >= threshold) & (scores > 0)]),
             "position_of_all": _mean(placed[true]),
         }
         counts = {"keywords": len(scores), "clips": scores.shape[1], "true_pairs": int(true.sum())}
@@ -85,15 +85,12 @@ def placed_right(
     """`Outcome.placed`: whether the frame's middle is in an occurrence, give or take the slack."""
     placed = np.full(true.shape, np.nan)
     for row, column in zip(*np.nonzero(true), strict=True):
-        phrase, timed = (
-            spaced(rule.normalize(keywords[row])).split(),
-            features.utterances[column].words,
-        )
+        phrase, timed = spaced(rule.normalize(keywords[row])).split(), features.utterances[column]
         words = [
-            (part, *span) for word, *span in timed for part in spaced(rule.normalize(word)).split()
+            w._replace(word=p) for w in timed.words for p in spaced(rule.normalize(w.word)).split()
         ]
         runs = (words[first : first + len(phrase)] for first in range(len(words)))
-        spans = [(run[0][1], run[-1][2]) for run in runs if [word[0] for word in run] == phrase]
+        spans = [(run[0].start, run[-1].end) for run in runs if [w.word for w in run] == phrase]
         if spans:
             time, slack = (frames[row, column] + 0.5) / FRAME_RATE, SLACK_FRAMES / FRAME_RATE
             placed[row, column] = any(start - slack <= time <= end + slack for start, end in spans)

@@ -7,19 +7,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lrkit.core.errors import UsageError, some
-from lrkit.core.log import log
+from lrkit.core.errors import UsageError
 from lrkit.experiment.hub import find_model
 from lrkit.features.senses import Clip
 from lrkit.inference.clip_reader import ClipReader
 from lrkit.inference.keywords.index import Index
 from lrkit.inference.keywords.method import MethodName, open_method
 from lrkit.inference.keywords.threshold import find_threshold
+from lrkit.inference.keywords.typed import written_keywords
 from lrkit.inference.pieces import Piece
 from lrkit.media.video import FRAME_RATE
-from lrkit.tasks.keyword_dictionary import Dictionary
 
-MAX_KEYWORDS, MAX_LETTERS = 100_000, 200
 APART = 8
 """Frames within which two peaks of a keyword are one occurrence."""
 OVERLAP = 2 * FRAME_RATE
@@ -58,7 +56,10 @@ class KeywordSearch:
         self._method = open_method(find_model(model), method, device)
         if not self._method.locates:
             raise UsageError(f"{model} cannot tell when a word is said, so it cannot search")
-        self._typed = self._checked([keywords] if isinstance(keywords, str) else keywords)
+        self._typed = written_keywords(keywords, self._method.files.config.text)
+        for written, typed in self._typed.items():
+            if cause := self._method.obstacle(written):
+                raise UsageError(f"{model} cannot look for {typed!r}: {cause}")
         self._queries = self._method.queries(list(self._typed))
         self._clips, self._face = ClipReader(self._method.files, landmark_model), face
         self._index = Index(Path(index), self._method, face) if index else None
@@ -67,7 +68,7 @@ class KeywordSearch:
     def find(self, video: str | PathLike[str]) -> list[Hit]:
         """In order of time. Raises `LrkitError`, naming the cause, if the video cannot be read."""
         path, typed, found = Path(video), list(self._typed.values()), list[tuple[int, int, float]]()
-        if (watched := self._index and self._index.find(path)) is None:
+        if (watched := self._index.find(path) if self._index else None) is None:
             watched = self._method.watch(_speech(self._clips.pieces(path, self._face)))
             watched = self._index.keep(path, watched) if self._index else watched
         for start, first, scores in self._method.score_all(watched, self._queries):
@@ -79,29 +80,6 @@ class KeywordSearch:
             for keyword, frame, score in _peaks(sorted(found))
         )
         return sorted(hits, key=lambda hit: hit.time)
-
-    def _checked(self, keywords: Sequence[str]) -> dict[str, str]:
-        """As the model spells them, with how each was first typed."""
-        files, typed = self._method.files, dict[str, str]()
-        if not 0 < len(keywords) <= MAX_KEYWORDS:
-            raise UsageError(f"give from 1 to {MAX_KEYWORDS:,} keywords, not {len(keywords):,}")
-        for keyword in keywords:
-            if not (written := files.config.text.normalize(keyword)):
-                cause = "has no letters" if keyword.strip() else "is empty"
-                raise UsageError(f"the keyword {keyword!r} {cause}")
-            if len(written) > MAX_LETTERS:
-                raise UsageError(
-                    f"the keyword '{keyword[:20]}…' is over {MAX_LETTERS} letters long"
-                )
-            if cause := self._method.obstacle(written):
-                raise UsageError(f"{files.path} cannot look for {keyword!r}: {cause}")
-            typed.setdefault(written, " ".join(keyword.split()))
-        if files.config.kws and (
-            odd := Dictionary.load(files).out_of_reach(" ".join(typed).split())
-        ):
-            log.warning("%s was trained on no word like %s, so its hits are unreliable",
-                        files.path, some(odd))  # fmt: skip
-        return typed
 
 
 def _speech(pieces: Iterable[Piece]) -> Iterator[tuple[str, Clip]]:
