@@ -52,7 +52,7 @@ class CtcGraph(nn.Module):
 def export_onnx(model_dir: Path, out: Path, *, overwrite: bool = False) -> None:
     """The file appears only if onnxruntime gives torch's outputs at other lengths than traced."""
     if not (find_spec("onnx") and find_spec("onnxruntime")):
-        raise LrkitError("export needs ONNX and its runtime: pip install 'lrkit[export]'")
+        raise LrkitError("export needs ONNX and its runtime: pip install onnx onnxruntime")
     require_free(out, overwrite)
     model = TrainedRecognizer(model_dir, "cpu", tta=0)
     _require_exportable(model)

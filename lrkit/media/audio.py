@@ -155,10 +155,8 @@ def stream_sound(video: Video) -> Iterator[np.ndarray]:
     if not video.live:
         return _from_file(video)
     tape = _Tape(0.0)
-    tape.played, video.listener = (
-        -(2**62),
-        tape.record,
-    )  # nothing is dropped before `origin` is known
+    tape.played = -(2**62)  # nothing is dropped before `origin` is known
+    video.listener = tape.record
     return _overheard(video, tape)
 
 

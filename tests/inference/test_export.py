@@ -94,7 +94,7 @@ def test_refusals_name_their_cause(tmp_path, monkeypatch):
     (tmp_path / "model.onnx").write_text("mine")
     assert "--overwrite" in lrkit("export", "--model", "exp", status=2).err
     monkeypatch.setattr(export, "find_spec", lambda name: None)
-    assert "pip install 'lrkit[export]'" in lrkit("export", "--model", "exp", status=1).err
+    assert "pip install onnx onnxruntime" in lrkit("export", "--model", "exp", status=1).err
     assert (tmp_path / "model.onnx").read_text() == "mine"
 
 
