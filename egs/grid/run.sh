@@ -8,7 +8,7 @@ grammar=$here/conf/grammar.txt
 # Its 51 words are too few to hold some out.
 choose_keyword_settings() {
   keyword_settings=("$(lexicon_setting "$here/conf/lexicon.txt")" kws.split=null)
-  keyword_settings+=(kws.{phonemes,test_phonemes}=3 kws.phases.{switch,second}.phonemes=3)
+  keyword_settings+=(kws.phonemes=3 kws.test_phonemes=3 kws.phases.{switch,second}.phonemes=3)
   [[ $size == paper ]] || keyword_settings+=(pretrain.epochs=12 "${few_sentences[@]}")
 }
 
