@@ -4,7 +4,10 @@
 
 # For the small size, on hundreds of sentences and not thousands.
 # shellcheck disable=SC2034 # read by the recipes
-few_sentences=(kws.epochs=28 kws.batch_videos=16 kws.phases.{first.words=2,second.words=null})
+few_sentences=(
+  kws.epochs=21 kws.batch_videos=16 kws.phases.{first.words=2,second.words=null}
+  "kws.phases.end_to_end={share: 7, rate: 0.7, negatives: 2}"
+)
 
 choose_keyword_task() {
   [[ $task == sentences ]] || return 0 # single words can only pretrain its front end
