@@ -67,15 +67,17 @@ def _training_command(task: Literal["pretrain", "train"], summary: str) -> Calla
         device: Device = "auto",
         overwrite: Overwrite = False,
     ) -> None:
-        from lrkit.tasks import recognition, suggestions, word_classification
+        from lrkit.tasks import recognition, suggestions, synchronising, word_classification
         from lrkit.training.run import Run
 
         name, start = _system_and_start(config, init)
         system = read_config(name, size, changes, seed)
-        if task == "train" and not config:
+        if task == "train" and not config and not system.sync:
             suggested = suggestions.suggest(system, train, start)
             system = read_config(name, size, [*suggested, *(changes or ())], seed)
-        learn = recognition.train if task == "train" else word_classification.pretrain
+        learn = synchronising.train_sync if system.sync else recognition.train
+        if task == "pretrain":
+            learn = word_classification.pretrain
         learn(system, train, dev, Run(out, device, start, overwrite))
 
     command.__name__, command.__doc__ = task, summary
@@ -83,7 +85,9 @@ def _training_command(task: Literal["pretrain", "train"], summary: str) -> Calla
 
 
 pretrain = _training_command("pretrain", "Stage 3: train a word classifier, for its front end.")
-train = _training_command("train", "Stage 4: train a recogniser, or adapt that of --init.")
+train = _training_command(
+    "train", "Stage 4: train a recogniser or a sync network, or adapt --init."
+)
 
 
 def suggest(

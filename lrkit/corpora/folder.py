@@ -1,11 +1,9 @@
 """A user's own folder of videos and transcripts."""
 
-import os
 import posixpath
 import shlex
-import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from lrkit.core.bulk import in_bulk
@@ -16,7 +14,9 @@ from lrkit.core.log import log, stage_log
 from lrkit.corpora import grid
 from lrkit.corpora.folder_clips import EXPECTED, Folder
 from lrkit.corpora.folder_files import folded, is_one_take, stem
+from lrkit.corpora.holding_out import split_videos
 from lrkit.corpora.layout import find_list, require_outside
+from lrkit.corpora.naming import as_key, rejection_rows
 from lrkit.corpora.splits import write_splits
 from lrkit.data.directory import Utterance
 
@@ -25,7 +25,6 @@ SPLIT_NAMES = {
     **dict.fromkeys(("dev", "val", "valid", "validation"), "dev"),
     **dict.fromkeys(("test", "testing", "eval"), "test"),
 }
-HELD_SHARE, MOST_HELD = 0.1, 2000
 ONLY_SPEAKER = "talker"
 
 
@@ -65,12 +64,12 @@ def prepare(
                 f"{source}: train, dev and test need a clip each, and {kept} can be used"
                 + _first_rejection(folder)
             )
-        utterances, splits = _utterances(folder, places), _split(folder.labels, held)
+        utterances, splits = _utterances(folder, places), split_videos(folder.labels, held)
         write_splits(
             out,
             {split: [utterances[video] for video in splits[split]] for split in splits},
             settings={"corpus": "folder", "source": str(folder.root), "read": kept + rejected},
-            rejected=_rejections(folder.rejected),
+            rejected=rejection_rows(folder.rejected),
         )
 
 
@@ -148,24 +147,14 @@ def _first_rejection(folder: Folder) -> str:
     return "".join(f" ({name}: {why})" for name, why in list(folder.rejected.items())[:1])
 
 
-def _as_key(name: str) -> str:
-    """With nothing that sorts before the hyphen after a speaker, as Kaldi needs.
-
-    >>> _as_key("Anna-Marie/take (2)"), _as_key("नमस्ते")
-    ('Anna_Marie_take__2_', 'नमस्ते')
-    """
-    letters = unicodedata.normalize("NFC", name)
-    return "".join(c if unicodedata.category(c)[0] in "LMN" else "_" for c in letters)
-
-
 def _utterances(folder: Folder, places: Mapping[str, str]) -> dict[str, Utterance]:
     names, spellings = {}, dict[str, str]()
     for video, label in sorted(folder.labels.items()):
         top, slash, rest = stem(places[video]).partition("/")
-        written = _as_key(label.speaker or (top if slash else ONLY_SPEAKER))
+        written = as_key(label.speaker or (top if slash else ONLY_SPEAKER))
         speaker = spellings.setdefault(folded(written), written)
-        in_own_folder = slash and folded(_as_key(top)) == folded(speaker)
-        name = _as_key(rest if in_own_folder else stem(places[video]))
+        in_own_folder = slash and folded(as_key(top)) == folded(speaker)
+        name = as_key(rest if in_own_folder else stem(places[video]))
         names[video] = speaker, f"{speaker}-{name}"
     uses, utterances = Counter(names.values()), {}
     for video, (speaker, name) in names.items():
@@ -173,42 +162,3 @@ def _utterances(folder: Folder, places: Mapping[str, str]) -> dict[str, Utteranc
         path = str(folder.root / video)
         utterances[video] = Utterance(key, speaker, folder.labels[video].text, path, path)
     return utterances
-
-
-def _split(videos: Iterable[str], held: Mapping[str, str]) -> dict[str, list[str]]:
-    """A set that the user did not choose is a tenth of the clips that are left."""
-    splits: dict[str, list[str]] = {"train": [], "dev": [], "test": []}
-    for video in sorted(videos):
-        splits[held.get(video, "train")].append(video)
-    rest = _shuffled(splits["train"])
-    count = min(max(round(HELD_SHARE * len(rest)), 1), MOST_HELD)
-    # From opposite ends, so that new clips move none from dev to test.
-    if not splits["test"]:
-        splits["test"], rest = rest[:count], rest[count:]
-    if not splits["dev"]:
-        splits["dev"], rest = rest[-count:], rest[:-count]
-    return splits | {"train": rest}
-
-
-def _shuffled(videos: Sequence[str]) -> list[str]:
-    """By a hash of the file's name, so that sorting files into folders keeps their split.
-
-    A repeated name is hashed with its folders: every speaker's `stop.mp4` must not be held out.
-    """
-    names = {video: folded(posixpath.basename(stem(video))) for video in videos}
-    uses = Counter(names.values())
-    return sorted(videos, key=lambda v: fingerprint(names[v] if uses[names[v]] == 1 else v))
-
-
-def _rejections(rejected: Mapping[str, str]) -> dict[str, str]:
-    """As a table's rows, whose keys have no spaces."""
-
-    def escaped(text: str, special: str) -> str:
-        plain = (c if c.isprintable() and c not in special else _percent(c) for c in text)
-        return "".join(plain)
-
-    return {escaped(name, " %"): escaped(reason, "") for name, reason in rejected.items()}
-
-
-def _percent(character: str) -> str:
-    return "".join(f"%{byte:02X}" for byte in os.fsencode(character))

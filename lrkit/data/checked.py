@@ -21,7 +21,7 @@ def check_utterances(directory: Path, utterances: Sequence[Utterance]) -> None:
         return any(field.split() != [field] for field in fields)
 
     def has_line_break(u: Utterance) -> bool:
-        return bool(set(f"{u.text}{u.video}{u.audio}{u.subset}{u.matrix}") & set("\r\n\0"))
+        return bool(set(f"{u.text}{u.video}{u.audio}{u.subset}{u.matrix}{u.track}") & set("\r\n\0"))
 
     for fault, has in {
         "an id that is repeated": lambda u: ids[u.id] > 1,

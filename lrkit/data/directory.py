@@ -14,7 +14,9 @@ from lrkit.core.files import read_lines, write_lines
 from lrkit.data.carried import carry
 from lrkit.data.tables import parse_time, read_table, write_table
 
-TABLES = ("utt2spk", "text", "video.scp", "wav.scp", "segments", "utt2subset", "feats.scp")
+TABLES = (
+    "utt2spk", "text", "video.scp", "wav.scp", "segments", "utt2subset", "feats.scp", "tracks.scp",
+)  # fmt: skip
 FACE_POSITION, FRAME_SHIFT = "face_position.json", "frame_shift"
 # Present while the tables are being replaced, when they may disagree with each other.
 UNFINISHED = ".unfinished"
@@ -46,6 +48,8 @@ class Utterance:
     subset: str | None = None
     matrix: str | None = field(default=None, repr=False)  # `prep`'s stamp hashes the repr
     """Its entry in a feats.scp from Kaldi."""
+    track: str | None = field(default=None, repr=False)
+    """Where the track of the face that speaks is stored."""
 
     @property
     def recording(self) -> str:
@@ -80,7 +84,7 @@ def read_complete_utterances(directory: Path) -> tuple[list[Utterance], dict[str
         )
     if (directory / UNFINISHED).exists():
         raise LrkitError(f"{directory}: writing it was interrupted; run that command again")
-    speakers, texts, videos, audios, segments, subsets, matrices = (
+    speakers, texts, videos, audios, segments, subsets, matrices, tracks = (
         read_table(directory / name) if (directory / name).exists() else {} for name in TABLES
     )
     words = _read_word_times(directory / "words.ctm")
@@ -100,10 +104,8 @@ def read_complete_utterances(directory: Path) -> tuple[list[Utterance], dict[str
             problems[name] = "has no recording in video.scp or wav.scp, nor a line in feats.scp"
         else:
             text = sys.intern(" ".join(texts[name].split())) if texts else None
-            times, subset = words.get(name, ()), subsets.get(name)
-            utterances.append(
-                Utterance(name, speakers[name], text, video, audio, segment, times, subset, matrix)
-            )
+            rest = words.get(name, ()), subsets.get(name), matrix, tracks.get(name) or None
+            utterances.append(Utterance(name, speakers[name], text, video, audio, segment, *rest))
     return utterances, problems
 
 
@@ -178,3 +180,4 @@ def _tables(utterances: Sequence[Utterance]) -> Iterator[tuple[str, dict[str, st
     yield "segments", {u.id: " ".join(map(str, u.segment)) for u in utterances if u.segment}
     yield "utt2subset", {u.id: u.subset for u in utterances if u.subset}
     yield "feats.scp", {u.id: u.matrix for u in utterances if u.matrix}
+    yield "tracks.scp", {u.id: u.track for u in utterances if u.track}

@@ -51,7 +51,7 @@ def validate(directory: Path) -> int:
 
 def _missing_files(utterances: list[Utterance]) -> list[str]:
     files = {entry for u in utterances for entry in (u.video, u.audio) if entry}
-    files |= {split_entry(u.matrix)[0] for u in utterances if u.matrix}
+    files |= {split_entry(e)[0] for u in utterances for e in (u.matrix, u.track) if e}
     return sorted(f for f in files if not is_command(f) and not os.path.isfile(f))  # noqa: PTH113
 
 

@@ -12,7 +12,7 @@ from lrkit.core.errors import LrkitError, UsageError
 from lrkit.core.files import read_text
 from lrkit.core.settings import Settings, explain, merge
 from lrkit.experiment.keyword_settings import KeywordSettings
-from lrkit.experiment.task_settings import LmSettings, PretrainSettings, TrainSettings
+from lrkit.experiment.task_settings import LmSettings, PretrainSettings, SyncSettings, TrainSettings
 from lrkit.features.augment import AugmentSettings, TtaSettings
 from lrkit.media.crop import CropSettings
 from lrkit.models.recognizer import RecognizerSettings
@@ -41,9 +41,16 @@ class Config(Settings):
     train: TrainSettings = TrainSettings()
     kws: KeywordSettings | None = None
     """With it, the system is a keyword spotter, which takes only the front end from `model`."""
+    sync: SyncSettings | None = None
+    """With it, the system is a sync network, which also takes only that."""
     lm: LmSettings = LmSettings()
     search: SearchSettings = SearchSettings()
     tta: TtaSettings = TtaSettings()
+
+    @property
+    def kind(self) -> Literal["recognizer", "keyword_spotter", "sync_network"]:
+        """What stage 4 trains."""
+        return "sync_network" if self.sync else "keyword_spotter" if self.kws else "recognizer"
 
     @model_validator(mode="after")
     def _changes_to_augment_are_valid(self) -> Self:

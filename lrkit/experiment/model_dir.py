@@ -18,6 +18,7 @@ from lrkit.models.frontends.winograd import convolve_directly
 from lrkit.models.keyword_spotter import KeywordSpotter
 from lrkit.models.language_model import LanguageModel
 from lrkit.models.recognizer import Ensemble
+from lrkit.models.sync import SyncEnsemble, SyncNetwork
 from lrkit.models.word_classifier import WordClassifier
 from lrkit.text.tokens import Tokenizer, Unit
 
@@ -31,7 +32,7 @@ OWN_FILES = (
     "curves.png", "report.html", CHECKPOINTS, DECODING, "tensorboard",
 )  # fmt: skip
 
-Kind = Literal["recognizer", "word_classifier", "language_model", "keyword_spotter"]
+Kind = Literal["recognizer", "word_classifier", "language_model", "keyword_spotter", "sync_network"]
 
 
 class Card(Settings):
@@ -59,6 +60,12 @@ def build_network(kind: Kind, config: Config, tokenizer: Tokenizer) -> nn.Module
         assert config.kws
         return KeywordSpotter(
             config.kws.network, model.frontend.build(config.crop, model.width), size
+        )
+    if kind == "sync_network":
+        assert config.sync
+        return SyncEnsemble(
+            SyncNetwork(config.sync.network, model.frontend.build(config.crop, model.width))
+            for _ in range(config.sync.members)
         )
     return LanguageModel(config.lm.network, size)
 
@@ -94,7 +101,9 @@ class ModelDir:
 
     @cached_property
     def tokenizer(self) -> Tokenizer:
-        fixed: dict[Kind, Unit] = {"word_classifier": "word", "keyword_spotter": "char"}
+        fixed: dict[Kind, Unit] = {
+            "word_classifier": "word", "keyword_spotter": "char", "sync_network": "char",
+        }  # fmt: skip
         return Tokenizer.load(fixed.get(self.card.kind, self.config.tokens.unit), self.path)
 
     @cached_property

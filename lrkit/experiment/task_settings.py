@@ -9,6 +9,7 @@ from lrkit.core.settings import Settings
 from lrkit.experiment.training_settings import Phase, TrainingSettings
 from lrkit.models.encoders import EncoderSettings, TemporalConvSettings
 from lrkit.models.language_model import LstmSettings
+from lrkit.models.sync import SyncNetworkSettings
 
 
 class PretrainSettings(TrainingSettings):
@@ -84,3 +85,13 @@ class TrainSettings(TrainingSettings):
 
 class LmSettings(TrainingSettings):
     network: LstmSettings = LstmSettings()
+
+
+class SyncSettings(TrainingSettings):
+    network: SyncNetworkSettings = SyncNetworkSettings()
+    members: int = Field(3, ge=2, le=10)
+    """Each leaves out its own share of the clips, so that one can judge any clip afresh."""
+    max_frames: int = Field(75, ge=20)
+    """Longer clips are cut into pieces."""
+    min_batches: PositiveInt = 8
+    """With little footage, an epoch goes over it again until each member has had so many."""

@@ -49,10 +49,12 @@ def extract(
     if face and crop.mode != "track":
         raise UsageError(f"{directory}: a face can be chosen only if crop.mode is track")
     utterances, imported = read_utterances(directory, crop), crop.mode == "imported"
+    if face and any(utterance.track for utterance in utterances):
+        raise UsageError(f"{directory}: its tracks.scp has chosen the faces, so --face cannot")
     features, tracks = feature_dir(directory, crop), directory / "feats" / "tracks"
     with locked(directory), stage_log(directory / "log" / "extract.log"):
         digest = None
-        if crop.mode == "track" and any(utterance.video for utterance in utterances):
+        if crop.mode == "track" and any(u.video and not u.track for u in utterances):
             landmark_model = find_landmark_file(landmark_model)
             digest = file_digest(landmark_model)
         convert = form is not None
@@ -129,6 +131,8 @@ def _entries_read(utterance: Utterance, record: Record) -> Iterator[str]:
         yield split_entry(utterance.video)[0] if "columns" in record.notes else utterance.video
     if utterance.audio and "no_sound" not in record.notes:
         yield utterance.audio
+    if utterance.track:
+        yield split_entry(utterance.track)[0]
 
 
 def _check_commands(directory: Path, utterances: Sequence[Utterance], modality: Modality) -> None:

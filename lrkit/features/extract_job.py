@@ -13,6 +13,7 @@ import numpy as np
 from lrkit.core.errors import MediaError
 from lrkit.data.directory import Utterance, is_command
 from lrkit.features.compact import pack_sound, pack_video
+from lrkit.features.given_tracks import read_track
 from lrkit.features.imported import read_matrix
 from lrkit.features.records import Form, source_of
 from lrkit.features.shards import Adder, Record, new_shard
@@ -112,7 +113,9 @@ class _Reader:
             notes |= {"columns": matrix.shape[1], "rows_per_frame": self.plan.rows_per_frame}
             return matrix, None
         video, track = Video(file, *(segment[1:] if segment else ())), None
-        if crop.needs_track(video):
+        if utterance.track and crop.mode != "cropped":
+            track = read_track(utterance.track, video)
+        elif crop.needs_track(video):
             track = self._track(utterance.id, video, notes)
             notes["other_faces"] = track.other_faces
         crops, notes["bridged_frames"] = crop_mouth(video, crop, track)

@@ -21,10 +21,12 @@ def source_of(utterance: Utterance) -> dict[str, list | None]:
     """What a record must have been made from, to be this utterance's."""
     video, audio = utterance.video, utterance.audio
     seen = video and file_version(split_entry(video)[0] if video == utterance.matrix else video)
+    versions = [seen, seen if audio == video else audio and file_version(audio)]
+    tracks = [utterance.track] if utterance.track else []
     return {
-        "files": [video, audio],
+        "files": [video, audio, *tracks],
         "span": list(utterance.segment[1:]) if utterance.segment else None,
-        "versions": [seen, seen if audio == video else audio and file_version(audio)],
+        "versions": versions + [file_version(split_entry(track)[0]) for track in tracks],
     }
 
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from tokenize import TokenError
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
@@ -48,6 +48,11 @@ class Record(NamedTuple):
         return LrkitError(f"{self.shard}: damaged; delete it and extract again")
 
 
+def write_arrays(file: BinaryIO, arrays: Iterable[np.ndarray]) -> None:
+    for array in arrays:
+        np.lib.format.write_array(file, np.ascontiguousarray(array), allow_pickle=False)
+
+
 @contextmanager
 def new_shard(directory: Path) -> Iterator[Adder]:
     """Yields a function that stores a key with its notes and arrays."""
@@ -56,8 +61,7 @@ def new_shard(directory: Path) -> Iterator[Adder]:
 
         def add(key: str, notes: Mapping[str, Any], arrays: Sequence[np.ndarray]) -> None:
             index[key] = {"offset": file.tell(), **notes}
-            for array in arrays:
-                np.lib.format.write_array(file, np.ascontiguousarray(array), allow_pickle=False)
+            write_arrays(file, arrays)
 
         yield add
     write_json(shard.with_suffix(".index"), {"bytes": shard.stat().st_size, "records": index})

@@ -19,7 +19,7 @@ MAGNITUDES = LONG_WINDOW // 2 + 1
 
 def log_mel(sound: np.ndarray) -> np.ndarray:
     """The dense target: (frames, `SPECTRUM_SIZE`) for int16 sound, standardised over the clip."""
-    bands = _log_bands(torch.from_numpy(sound.astype(np.float32) / 32768), "reflect")
+    bands = log_bands(torch.from_numpy(sound.astype(np.float32) / 32768), "reflect")
     bands = (bands - bands.mean(0)) / bands.std().clamp(min=1e-3)
     frames = len(sound) // SAMPLES_PER_FRAME
     return bands.reshape(frames, SPECTRA_PER_FRAME, -1, BANDS).mean(2).flatten(1).numpy()
@@ -35,7 +35,7 @@ def mfcc(waveform: Tensor) -> Tensor:
     cosines = torch.cos(
         torch.outer(torch.arange(BANDS) + 0.5, torch.arange(CEPSTRA) * np.pi / BANDS)
     )
-    return _log_bands(waveform, "constant") @ cosines.to(waveform)
+    return log_bands(waveform, "constant") @ cosines.to(waveform)
 
 
 def _magnitudes(waveform: Tensor, size: int, window: int, ends: str) -> Tensor:
@@ -57,7 +57,7 @@ def _windowed_waves(size: int, window: int) -> np.ndarray:
     return np.concatenate([waves.real, waves.imag]).astype(np.float32)
 
 
-def _log_bands(waveform: Tensor, ends: str) -> Tensor:
+def log_bands(waveform: Tensor, ends: str) -> Tensor:
     power = _magnitudes(waveform, FFT, WINDOW, ends).square()
     return torch.log(power.new_tensor(_mel_filters()) @ power + 1e-4).transpose(-1, -2)
 

@@ -23,8 +23,7 @@ def describe(name: str, size: Size = "paper", changes: Sequence[str] = ()) -> di
         network: nn.Module = model.load(kind)
     else:
         config = load_config(name, size, changes)
-        kind = "keyword_spotter" if config.kws else "recognizer"
-        tokens = config.tokens.published or config.tokens.size
+        kind, tokens = config.kind, config.tokens.published or config.tokens.size
         with torch.device("meta"):
             network = build_network(kind, config, Tokenizer(config.tokens.unit, [""] * tokens))
     parameters = count_parameters(network)

@@ -137,9 +137,9 @@ def read_sound_alone(
     return read_sound(path, math.ceil(round((end - start) * FRAME_RATE, 3)), start, whole=False)
 
 
-def stream_sound_alone(source: Source) -> Iterator[np.ndarray]:
-    """Sound of any length, a video frame's worth of samples at a time."""
-    with _open_tape(source) as tape:
+def stream_sound_alone(source: Source, origin: float | None = None) -> Iterator[np.ndarray]:
+    """Sound of any length, a video frame's worth of samples at a time, from `origin` on."""
+    with _open_tape(source, origin=origin) as tape:
         while tape.reaches(tape.played / SAMPLE_RATE):
             yield tape.play(1)
     if not tape.played:

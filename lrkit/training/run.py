@@ -28,6 +28,7 @@ SECTIONS: dict[Kind, set[str]] = {
     "word_classifier": {"seed", "crop", "text", "model", "augment", "pretrain"},
     "language_model": {"seed", "text", "tokens", "lm"},
     "keyword_spotter": {"seed", "crop", "text", "model", "augment", "kws"},
+    "sync_network": {"seed", "crop", "model", "augment", "sync"},
 }
 
 

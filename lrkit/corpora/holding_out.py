@@ -1,0 +1,35 @@
+"""Choosing dev and test videos among a user's own."""
+
+import posixpath
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+
+from lrkit.core.fingerprint import fingerprint
+from lrkit.corpora.folder_files import folded, stem
+
+HELD_SHARE, MOST_HELD = 0.1, 2000
+
+
+def split_videos(videos: Iterable[str], held: Mapping[str, str]) -> dict[str, list[str]]:
+    """A set that the user did not choose is a tenth of the videos that are left."""
+    splits: dict[str, list[str]] = {"train": [], "dev": [], "test": []}
+    for video in sorted(videos):
+        splits[held.get(video, "train")].append(video)
+    rest = _shuffled(splits["train"])
+    count = min(max(round(HELD_SHARE * len(rest)), 1), MOST_HELD)
+    # From opposite ends, so that new videos move none from dev to test.
+    if not splits["test"]:
+        splits["test"], rest = rest[:count], rest[count:]
+    if not splits["dev"]:
+        splits["dev"], rest = rest[-count:], rest[:-count]
+    return splits | {"train": rest}
+
+
+def _shuffled(videos: Sequence[str]) -> list[str]:
+    """By a hash of the file's name, so that sorting files into folders keeps their split.
+
+    A repeated name is hashed with its folders: every speaker's `stop.mp4` must not be held out.
+    """
+    names = {video: folded(posixpath.basename(stem(video))) for video in videos}
+    uses = Counter(names.values())
+    return sorted(videos, key=lambda v: fingerprint(names[v] if uses[names[v]] == 1 else v))
