@@ -25,7 +25,7 @@ from lrkit.text.tokens import END
 
 ROOT = Path(__file__).parents[1]
 INSTALLED = Path(sys.executable).parent
-SYSTEMS = sorted(path.stem for path in RECIPES.glob("*.yaml") if not path.stem.startswith("kws"))
+SYSTEMS = sorted(p.stem for p in RECIPES.glob("*.yaml") if not p.stem.startswith(("kws", "sync")))
 PUBLISHED = [name for name in SYSTEMS if name != "lite"]
 TINY = [
     "crop={width: 24, height: 16}",

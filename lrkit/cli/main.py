@@ -13,6 +13,7 @@ from lrkit.cli import (
     decoding,
     exchange,
     keywords,
+    mining,
     reports,
     scoring,
     training,
@@ -26,6 +27,8 @@ app = command_group("Lip reading, from raw video to a scored transcript.")
 app.add_typer(corpora.download, name="download", rich_help_panel="Data")
 app.command(rich_help_panel="Data")(corpora.unpack)
 app.add_typer(corpora.prep, name="prep", rich_help_panel="Data")
+app.command(rich_help_panel="Data")(mining.mine)
+app.command(rich_help_panel="Data")(mining.sync)
 app.add_typer(data.app, name="data", rich_help_panel="Data")
 app.command(rich_help_panel="Data")(data.extract)
 app.command(rich_help_panel="Training")(training.pretrain)

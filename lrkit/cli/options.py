@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 Option = typer.Option
 
 
-def _model(name: str) -> Path:
+def model_directory(name: str) -> Path:
     from lrkit.experiment.hub import find_model
 
     return find_model(name)
@@ -33,7 +33,11 @@ Overwrite = Annotated[
 ]
 Model = Annotated[
     Path,
-    Option(parser=_model, metavar="MODEL", help="A model directory, or a Hugging Face repository."),
+    Option(
+        parser=model_directory,
+        metavar="MODEL",
+        help="A model directory, or a Hugging Face repository.",
+    ),
 ]
 OwnModel = Annotated[Path, Option(help="A model directory.")]
 LandmarkModel = Annotated[Path | None, Option(help="dlib's 68-point landmark file.")]

@@ -8,13 +8,12 @@ from pathlib import Path
 
 from lrkit.core.bulk import in_bulk
 from lrkit.core.errors import LrkitError, some
-from lrkit.core.files import read_lines
 from lrkit.core.fingerprint import fingerprint
 from lrkit.core.log import log, stage_log
 from lrkit.corpora import grid
 from lrkit.corpora.folder_clips import EXPECTED, Folder
-from lrkit.corpora.folder_files import folded, is_one_take, stem
-from lrkit.corpora.holding_out import split_videos
+from lrkit.corpora.folder_files import folded, stem
+from lrkit.corpora.holding_out import read_held_list, split_videos
 from lrkit.corpora.layout import find_list, require_outside
 from lrkit.corpora.naming import as_key, rejection_rows
 from lrkit.corpora.splits import write_splits
@@ -103,19 +102,7 @@ def _splits_of_column(folder: Folder) -> dict[str, str]:
 
 def _with_list(assigned: dict[str, str], split: str, path: Path, folder: Folder) -> dict[str, str]:
     """The listed clips, and no others, are in `split`."""
-    listed = {}
-    for number, line in read_lines(path):
-        if not (videos := folder.names.find(line) or folder.names.find(line.strip("\"',;"))):
-            if line.startswith("#"):
-                continue
-            raise LrkitError(f"{path}:{number}: {folder.root} has no video '{line}'")
-        if not is_one_take(videos):
-            raise LrkitError(f"{path}:{number}: '{line}' could be {some(videos)}; add its folder")
-        if split == "test" and assigned.get(videos[0]) == "dev":
-            raise LrkitError(f"{path}:{number}: {videos[0]} is in the dev set too")
-        listed[min(videos)] = split
-    if not listed:
-        raise LrkitError(f"{path}: expected one clip on each line, found an empty list")
+    listed = read_held_list(path, split, assigned, folder.names, folder.root)
     log.info("%s names the %d %s clips", path, len(listed), split)
     for video in (v for v in assigned if assigned[v] == split and v not in listed):
         folder.reject(video, f"it is set aside for {split}, and {path.name} does not name it")

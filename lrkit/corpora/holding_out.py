@@ -3,11 +3,34 @@
 import posixpath
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 
+from lrkit.core.errors import LrkitError, some
+from lrkit.core.files import read_lines
 from lrkit.core.fingerprint import fingerprint
-from lrkit.corpora.folder_files import folded, stem
+from lrkit.corpora.folder_files import VideoNames, folded, is_one_take, stem
 
 HELD_SHARE, MOST_HELD = 0.1, 2000
+
+
+def read_held_list(
+    path: Path, split: str, assigned: Mapping[str, str], names: VideoNames, place: object
+) -> dict[str, str]:
+    """The videos of `place` that a list names, each with `split`."""
+    listed = {}
+    for number, line in read_lines(path):
+        if not (videos := names.find(line) or names.find(line.strip("\"',;"))):
+            if line.startswith("#"):
+                continue
+            raise LrkitError(f"{path}:{number}: {place} has no video '{line}'")
+        if not is_one_take(videos):
+            raise LrkitError(f"{path}:{number}: '{line}' could be {some(videos)}; add its folder")
+        if split == "test" and assigned.get(videos[0]) == "dev":
+            raise LrkitError(f"{path}:{number}: {videos[0]} is in the dev set too")
+        listed[min(videos)] = split
+    if not listed:
+        raise LrkitError(f"{path}: expected one clip on each line, found an empty list")
+    return listed
 
 
 def split_videos(videos: Iterable[str], held: Mapping[str, str]) -> dict[str, list[str]]:

@@ -1,6 +1,6 @@
 """One picture of many clips' crops, so that a wrong crop is seen before training on it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import cv2
@@ -19,7 +19,12 @@ def write_contact_sheet(path: Path, records: Mapping[str, Record]) -> None:
     gaps = {key: gap for key in keys if (gap := records[key].notes.get("bridged_frames"))}
     hardest = sorted(gaps, key=lambda key: -gaps[key])[: ROWS // 4]
     spread = [keys[n] for n in np.linspace(0, len(keys) - 1, ROWS - len(hardest), dtype=int)]
-    rows = [_row(key, read_video(records[key])) for key in dict.fromkeys(hardest + spread)]
+    write_sheet(path, ((key, read_video(records[key])) for key in dict.fromkeys(hardest + spread)))
+
+
+def write_sheet(path: Path, clips: Iterable[tuple[str, np.ndarray]]) -> None:
+    """Each is a label, and (time, height, width, channels) crops."""
+    rows = [_row(key, clip) for key, clip in clips]
     write_bytes(path, cv2.imencode(".png", np.vstack(rows))[1].tobytes())
 
 

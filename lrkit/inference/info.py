@@ -27,4 +27,5 @@ def describe(name: str, size: Size = "paper", changes: Sequence[str] = ()) -> di
         with torch.device("meta"):
             network = build_network(kind, config, Tokenizer(config.tokens.unit, [""] * tokens))
     parameters = count_parameters(network)
-    return {"kind": kind, "parameters": parameters, "tokens": tokens, "config": config.plain()}
+    vocabulary = {} if kind == "sync_network" else {"tokens": tokens}
+    return {"kind": kind, "parameters": parameters, **vocabulary, "config": config.plain()}

@@ -174,7 +174,7 @@ def _overhang(source: Source) -> float:
     with open_media(source) as container:
         for packet in read_packets(container):
             stamp = packet.dts if packet.pts is None else packet.pts
-            if stamp is not None and packet.time_base and not packet.is_discard:
+            if stamp is not None and packet.time_base and packet.stream and not packet.is_discard:
                 end = (stamp + (packet.duration or 0)) * float(packet.time_base)
                 ends[packet.stream.type] = max(ends[packet.stream.type], end)
     return ends["audio"] - ends["video"]

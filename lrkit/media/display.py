@@ -23,7 +23,7 @@ def container_margins(container: InputContainer, stream: av.VideoStream) -> Marg
         level = av.logging.get_level()
         av.logging.set_level(av.logging.INFO)
         try:
-            description = container.dumps_format()  # type: ignore[attr-defined]
+            description = container.dumps_format()  # type: ignore[attr-defined, unused-ignore]
         finally:
             av.logging.set_level(level)
     own = re.search(rf"^  Stream #\d+:{stream.index}\D.*\n(   .*\n)*", description, re.MULTILINE)

@@ -22,7 +22,7 @@ def read_packets(container: InputContainer) -> Iterator[av.Packet]:
     shifts, newest_shift = {stream.index: 0.0 for stream in streams}, 0.0
     ticks = {stream.index: float(stream.time_base or 1) for stream in streams}
     starts, ends = dict[int, float](), dict[int, float]()
-    for packet in container.demux(streams):
+    for packet in container.demux(*streams):
         if (stamp := packet.pts if packet.dts is None else packet.dts) is not None:
             tick = ticks[index := packet.stream_index]
             time = stamp * tick

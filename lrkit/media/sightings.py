@@ -16,7 +16,7 @@ from lrkit.media.video import FRAME_RATE, Video
 
 PIECE, CONTEXT = 30 * FRAME_RATE, 4 * FRAME_RATE
 """A long shot is settled so many frames at a time, with enough on either side for smoothing."""
-STILL = 1 + 0j, 0j
+STILL = np.array([1, 0], np.complex64)
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,7 @@ def _piece(face: Face, shot: Shot, done: int, until: int) -> Sighting | None:
     course = Course([Shot(start, end, [face])], start)
     track, hidden = course.track, np.zeros(end - start, bool)
     hidden[track.hidden] = True
-    motion = track.motion if len(track.motion) else np.tile(np.complex64(STILL), (end - start, 1))
+    motion = track.motion if len(track.motion) else np.tile(STILL, (end - start, 1))
     whole = Sighting(start, track.fitted + start, track.landmarks, hidden, course.missed, motion)
     return whole.excerpt(max(start, done), min(end, until))
 

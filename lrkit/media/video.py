@@ -170,10 +170,11 @@ class Video:
         if earlier:
             aspect = stream.codec_context.sample_aspect_ratio or aspect
             turn = earlier.turn if turn is None else turn
-        if not aspect or not 1 / MAX_PIXEL_ASPECT <= aspect <= MAX_PIXEL_ASPECT:
-            aspect = Fraction(1)
+        ratio = float(aspect or 1)
+        if not 1 / MAX_PIXEL_ASPECT <= ratio <= MAX_PIXEL_ASPECT:
+            ratio = 1.0
         self._check_size(stored.width, stored.height)
-        return Display(stored, float(aspect), margins, turn, earlier.size if earlier else None)
+        return Display(stored, ratio, margins, turn, earlier.size if earlier else None)
 
     def _check_size(self, width: int, height: int) -> None:
         if width * height > MAX_PIXELS:

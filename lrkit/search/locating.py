@@ -88,7 +88,7 @@ def _location(graph: _Graph, path: np.ndarray, start: int, costs: np.ndarray) ->
 def _viterbi(
     costs: np.ndarray, tokens: np.ndarray, sources: np.ndarray, firsts: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For each step and state: the least cost, the step at which that path began, its last state."""
+    """For each step and state: the least cost, when that path began, and the state before."""
     shape = len(costs), len(tokens)
     totals = np.empty(shape, np.float32)
     starts, came_from = np.zeros(shape, np.int32), np.zeros(shape, np.int32)

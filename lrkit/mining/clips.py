@@ -1,0 +1,94 @@
+"""From verdicts to what one video gives: clips, their face tracks, and sound that is in step."""
+
+import io
+import math
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from lrkit.data.directory import TimedWord
+from lrkit.features.given_tracks import write_track
+from lrkit.media.audio import SAMPLES_PER_FRAME
+from lrkit.media.video import FRAME_RATE
+from lrkit.mining.footage import Footage, write_wav
+from lrkit.mining.harvest import Clip
+from lrkit.mining.judging import SLACK, Verdict, word_frames
+from lrkit.mining.script import Dropped, Line
+
+SHORT_FRAMES = 15
+
+
+def cut_clips(
+    footage: Footage, verdicts: Sequence[Verdict], max_seconds: float
+) -> tuple[list[Clip], list[Clip], list[Dropped]]:
+    """Those with a face, those without, and the rest."""
+    clips, faceless, dropped = list[Clip](), list[Clip](), list[Dropped]()
+    most = math.floor(max_seconds * FRAME_RATE)
+    for verdict in verdicts:
+        line, offset = verdict.line, verdict.offset
+        (low, high), words = (round(time * FRAME_RATE) for time in line.room), word_frames(line)
+        first, last = int(words.min()), int(words.max())
+        if verdict.faceless:
+            faceless.append(_clip(line, *_padded(first, last, low, high, most), 0))
+            continue
+        if verdict.sighting is None:
+            dropped.append(
+                line.dropped("too_short" if last - first < SHORT_FRAMES else "voice_over")
+            )
+            continue
+        appears, leaves = _in_view(footage, verdict.sighting, first - offset, last - offset)
+        # Where the offset changes, two lines of sound can lay claim to the same frames.
+        low = max(appears, low - offset, clips[-1].end if clips else 0)
+        high = min(leaves, high - offset)
+        clip = _clip(line, *_padded(first - offset, last - offset, low, high, most), offset)
+        fitted = footage.faces.sightings[verdict.sighting].fitted
+        if low > first - offset + SLACK or not ((low <= fitted) & (fitted < high)).any():
+            dropped.append(line.dropped("voice_over"))
+            continue
+        clips.append(clip._replace(score=round(verdict.score, 1), sighting=verdict.sighting))
+    return clips, faceless, dropped
+
+
+def _in_view(footage: Footage, sighting: int, start: int, end: int) -> tuple[int, int]:
+    """How far the face stays in view round these frames."""
+    face = footage.faces.sightings[sighting]
+    hidden = face.start + np.flatnonzero(face.hidden)
+    before, after = hidden[hidden < start], hidden[hidden >= end]
+    return int(before.max(initial=face.start - 1)) + 1, int(after.min(initial=face.end))
+
+
+def _padded(start: int, end: int, low: int, high: int, most: int) -> tuple[int, int]:
+    spare = max(most - (end - start), 0) // 2
+    start = max(start - spare, low)
+    return start, max(min(end + spare, high), start + 1)
+
+
+def _clip(line: Line, start: int, end: int, offset: int) -> Clip:
+    times = np.array([timed[1:] for timed in line.words]) - (start + offset) / FRAME_RATE
+    times = times.clip(0, (end - start) / FRAME_RATE).round(3).tolist()
+    words = (TimedWord(timed.word, *span) for timed, span in zip(line.words, times, strict=True))
+    return Clip(start, end, tuple(words), offset)
+
+
+def pack_tracks(footage: Footage, clips: Sequence[Clip]) -> tuple[bytes, list[int]]:
+    """The content of a file of tracks, and each clip's place in it."""
+    faces, file, places = footage.faces, io.BytesIO(), []
+    for clip in clips:
+        track = faces.sightings[clip.sighting].excerpt(clip.start, clip.end).track()
+        places.append(write_track(file, track, clip.start, faces.size))
+    return file.getvalue(), places
+
+
+def write_sound_in_step(path: Path, footage: Footage, shifts: Sequence[tuple[int, int]]) -> None:
+    """`shifts` has the frame until which each offset holds. The last holds to the end."""
+    sound, silence = footage.sound, np.zeros(SAMPLES_PER_FRAME, np.int16)
+
+    def shifted() -> Iterator[np.ndarray]:
+        start = 0
+        for end, offset in [*shifts, (footage.faces.shot_ends[-1], shifts[-1][1])]:
+            for frame in range(start + offset, end + offset):
+                yield sound[frame] if 0 <= frame < len(sound) else silence
+            start = end
+
+    write_wav(path, shifted())

@@ -1,0 +1,92 @@
+"""Writing what was mined as data directories: all of it, and splits by source."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from lrkit.core.files import remove, write_lines
+from lrkit.core.fingerprint import fingerprint
+from lrkit.core.log import log
+from lrkit.corpora.folder_files import VideoNames
+from lrkit.corpora.holding_out import read_held_list, split_videos
+from lrkit.corpora.naming import rejection_rows
+from lrkit.corpora.splits import write_splits
+from lrkit.data.directory import write_data_dir
+from lrkit.data.tables import write_table
+from lrkit.media.video import FRAME_RATE
+from lrkit.mining.harvest import Mined
+from lrkit.mining.script import REASONS
+from lrkit.mining.sources import Source
+
+SPLITS = "train", "dev", "test"
+
+
+def held_videos(sources: Sequence[Source], lists: Mapping[str, Path | None]) -> dict[str, str]:
+    held = dict[str, str]()
+    for split, path in lists.items():
+        if path and sources:
+            names = VideoNames([str(source.video) for source in sources])
+            held |= read_held_list(path, split, held, names, "the footage")
+    return held
+
+
+def write_corpus(
+    out: Path, mined: Sequence[Mined], refused: Mapping[Path, str], held: Mapping[str, str]
+) -> None:
+    rejected = rejection_rows({str(video): why for video, why in refused.items()})
+    for video in mined:
+        for start, end, text, reason in video.harvest.dropped:
+            key = video.key(start, end)
+            while key in rejected:
+                key += "+"
+            rejected[key] = f"{REASONS[reason]}: {text}"
+    write_data_dir(out, [u for video in mined for u in video.utterances()])
+    _write_extras(out, mined)
+    write_table(out / "rejected", rejected)
+    write_table(out / "cuts", {m.source.name: _times(m.harvest.cuts) for m in mined})
+    offsets = {
+        utterance.id: f"{_times([clip.offset])} {clip.score}"
+        for video in mined
+        for utterance, clip in zip(video.utterances(), video.harvest.clips, strict=True)
+    }
+    write_table(out / "utt2sync", offsets)
+    _write_splits(out, mined, held, rejected)
+
+
+def _times(frames: Sequence[int]) -> str:
+    return " ".join(f"{frame / FRAME_RATE:.2f}" for frame in frames)
+
+
+def _write_extras(directory: Path, mined: Sequence[Mined]) -> None:
+    faceless = [utterance for video in mined for utterance in video.audio_only()]
+    if faceless or (directory / "audio_only").exists():
+        write_data_dir(directory / "audio_only", faceless)
+    write_lines(directory / "lm_text", (s for video in mined for s in video.harvest.sentences))
+
+
+def _write_splits(
+    out: Path, mined: Sequence[Mined], held: Mapping[str, str], rejected: Mapping[str, str]
+) -> None:
+    """A video with no face in it adds its sound and its text to train, unless it is held out."""
+    videos = {str(video.source.video): video for video in mined}
+    seen = [name for name, video in videos.items() if video.harvest.clips]
+    splits = split_videos(seen, held)
+    if not all(splits.values()):
+        log.warning(
+            "%s has no train, dev and test, as each needs a video with a speaking face", out
+        )
+        if (out / "prep.json").exists():
+            for split in SPLITS:  # they name clips that may be gone
+                write_data_dir(out / split, [])
+            remove(out / "prep.json")
+        return
+    for name in videos.keys() - seen:
+        splits[held.get(name, "train")].append(name)
+    parts = {split: [videos[name] for name in sorted(splits[split])] for split in SPLITS}
+    for split, own in parts.items():
+        _write_extras(out / split, own)
+    write_splits(
+        out,
+        {split: [u for video in own for u in video.utterances()] for split, own in parts.items()},
+        settings={"corpus": "footage", "tracks": fingerprint([video.tracks for video in mined])},
+        rejected=rejected,
+    )

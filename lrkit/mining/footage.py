@@ -1,0 +1,120 @@
+"""One video's sound, shots, faces and mouths, each worked out once and kept on disk."""
+
+import wave
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
+from pathlib import Path
+
+import numpy as np
+
+from lrkit.core.errors import MediaError
+from lrkit.core.files import atomic
+from lrkit.core.fingerprint import Stamp, file_digest, file_version, fingerprint
+from lrkit.features.shards import write_arrays
+from lrkit.media.audio import SAMPLE_RATE, SAMPLES_PER_FRAME, stream_sound_alone
+from lrkit.media.crop import CropSettings
+from lrkit.media.faces import load_face_finder
+from lrkit.media.sightings import Sighting, crop_sightings, find_sightings
+from lrkit.media.video import FRAME_RATE, Video
+
+MAX_HOURS = 12
+WAV_HEADER = 44
+
+
+@dataclass(frozen=True)
+class Faces:
+    size: tuple[int, int]
+    shot_ends: list[int]
+    sightings: list[Sighting]
+
+
+@dataclass(frozen=True)
+class Footage:
+    """Frames count from the video's first, and the sound is laid out as the file has it."""
+
+    video: Path
+    work: Path
+    sound_file: Path
+    crop: CropSettings
+
+    @property
+    def version(self) -> str:
+        return fingerprint(self.video, file_version(self.video))
+
+    def keep(self, path: Path, inputs: object, write: Callable[[Path], object]) -> None:
+        """Write the file, unless it was made from this video and these inputs."""
+        stamp = Stamp(self.work / f".{path.name}.stamp", fingerprint(self.version, inputs), [path])
+        if not stamp.is_current():
+            with atomic(path) as temporary:
+                write(temporary)
+            stamp.record()
+
+    def store_sound(self) -> None:
+        def frames() -> Iterable[np.ndarray]:
+            next((video := self._open()).frames())
+            for number, samples in enumerate(stream_sound_alone(self.video, video.origin)):
+                if number > MAX_HOURS * 3600 * FRAME_RATE:
+                    raise MediaError(f"{self.video}: longer than {MAX_HOURS} hours; cut it")
+                yield samples
+
+        self.keep(self.sound_file, None, lambda path: write_wav(path, frames()))
+
+    def store_faces(self, landmark_model: Path) -> None:
+        def write(path: Path) -> None:
+            ends, sightings = find_sightings(
+                video := self._open(), load_face_finder(landmark_model)
+            )
+            header = [video.size, ends, [sighting.start for sighting in sightings]]
+            with path.open("wb") as file:
+                write_arrays(file, (np.array(values, int) for values in header))
+                write_arrays(file, (array for s in sightings for array in s.arrays()))
+
+        self.keep(self.work / "faces", digest := file_digest(landmark_model), write)
+        self.keep(self.work / "crops", [digest, self.crop.plain()], self._write_crops)
+
+    @property
+    def sound(self) -> np.ndarray:
+        """(frames, samples)."""
+        samples = np.memmap(self.sound_file, "<i2", "r", WAV_HEADER)
+        return np.asarray(samples).reshape(-1, SAMPLES_PER_FRAME)
+
+    @cached_property
+    def faces(self) -> Faces:
+        with (self.work / "faces").open("rb") as file:
+            (width, height), ends, starts = (np.load(file).tolist() for _ in range(3))
+            sightings = [Sighting(start, *(np.load(file) for _ in range(5))) for start in starts]
+        return Faces((width, height), ends, sightings)
+
+    def crops(self, sighting: int, frames: slice) -> np.ndarray:
+        """(time, height, width, channels), for frames of the video that the sighting has."""
+        shape, count = (
+            (self.crop.height, self.crop.width, self.crop.channels),
+            frames.stop - frames.start,
+        )
+        size = int(np.prod(shape))
+        row = self._first_rows[sighting] + frames.start - self.faces.sightings[sighting].start
+        pixels = np.fromfile(self.work / "crops", np.uint8, count * size, offset=row * size)
+        return pixels.reshape(count, *shape)
+
+    @cached_property
+    def _first_rows(self) -> list[int]:
+        return list(accumulate((s.end - s.start for s in self.faces.sightings), initial=0))
+
+    def _write_crops(self, path: Path) -> None:
+        sightings = self.faces.sightings
+        with path.open("wb") as file:
+            for number, frame, crop in crop_sightings(self._open(), sightings, self.crop):
+                file.seek((self._first_rows[number] + frame - sightings[number].start) * crop.size)
+                file.write(crop.tobytes())
+
+    def _open(self) -> Video:
+        return Video(self.video, max_seconds=MAX_HOURS * 3600)
+
+
+def write_wav(path: Path, pieces: Iterable[np.ndarray]) -> None:
+    with path.open("wb") as file, wave.open(file, "wb") as wav:
+        wav.setparams((1, 2, SAMPLE_RATE, 0, "NONE", ""))
+        for samples in pieces:
+            wav.writeframesraw(samples.tobytes())

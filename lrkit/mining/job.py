@@ -1,0 +1,121 @@
+"""The two passes over one video, which run side by side with those over others."""
+
+from dataclasses import dataclass
+from hashlib import sha256
+from pathlib import Path
+
+import cv2
+import torch
+
+from lrkit.core.errors import LrkitError, MediaError
+from lrkit.core.fingerprint import file_digest
+from lrkit.inference.subtitles import Cue
+from lrkit.mining.aligning import align
+from lrkit.mining.clips import cut_clips, pack_tracks, write_sound_in_step
+from lrkit.mining.footage import Footage
+from lrkit.mining.harvest import Harvest, Mined
+from lrkit.mining.judging import judge, weigh
+from lrkit.mining.listener import Listener
+from lrkit.mining.pretrained import model_version
+from lrkit.mining.script import Script
+from lrkit.mining.self_training import Syncing
+from lrkit.mining.sentences import cut_sentences
+from lrkit.mining.settings import MiningSettings
+from lrkit.mining.sources import Source
+from lrkit.mining.subtitle_files import read_cues
+from lrkit.mining.transcriber import transcribe
+
+SCRIPT, HARVEST = "script.json", "harvest.json"
+
+
+@dataclass(frozen=True)
+class Mining:
+    """What the videos of one corpus have in common."""
+
+    out: Path
+    settings: MiningSettings
+    syncing: Syncing
+    landmark_model: Path
+    threads: int
+
+    def footage(self, source: Source) -> Footage:
+        work, sound = self.out / "work" / source.name, self.out / "sound" / f"{source.name}.wav"
+        return Footage(source.video, work, sound, self.syncing.crop)
+
+    def script(self, source: Source) -> Script:
+        return Script.read(self.footage(source).work / SCRIPT)
+
+    def study(self, source: Source) -> tuple[Source, str | None]:
+        """Find its words and its faces. Also gives what is wrong with it, if anything."""
+        cv2.setNumThreads(1)
+        torch.set_num_threads(self.threads)
+        footage, settings = self.footage(source), self.settings
+        try:
+            cues = _cues(source.subtitles) if source.subtitles else None
+            footage.store_sound()
+            text = model_version(settings.transcriber) if cues is None else cues
+            footage.keep(
+                footage.work / SCRIPT,
+                [text, settings.plain(), model_version(settings.aligner)],
+                lambda path: _write(path, self._align(footage, cues)),
+            )
+            footage.store_faces(self.landmark_model)
+        except MediaError as error:
+            return source, str(error)
+        return source, None
+
+    def _align(self, footage: Footage, cues: list[Cue] | None) -> Script:
+        samples, device = footage.sound.ravel(), self.syncing.device
+        store = footage.work / "heard" / footage.version
+        listener = Listener(self.settings.aligner, device, samples, store)
+        if cues is not None:
+            return align(cut_sentences(cues), listener, self.settings)
+        cues = transcribe(samples, listener, self.settings, device, store)
+        script = align(cut_sentences(cues), listener, self.settings)
+        # What only Whisper heard may be made up.
+        return script.replace(sentences=[line.text for line in script.lines])
+
+    def harvest(self, source: Source) -> Mined:
+        """Decide on each of its lines, and write the files that its clips need."""
+        torch.set_num_threads(self.threads)
+        footage, syncing = self.footage(source), self.syncing
+        studied = [file_digest(footage.work / name) for name in (SCRIPT, "faces")]
+        inputs = [studied, syncing.version, syncing.learned_here, syncing.crop.plain()]
+        footage.keep(footage.work / HARVEST, inputs, lambda p: _write(p, self._decide(source)))
+        harvest = Harvest.read(footage.work / HARVEST)
+        clips, sound = harvest.clips, footage.sound_file
+        # Features are made again when their files change, so these are not written in vain.
+        packed, places = pack_tracks(footage, clips)
+        tracks = self.out / "tracks" / f"{source.name}.tracks"
+        footage.keep(tracks, sha256(packed).hexdigest(), lambda path: path.write_bytes(packed))
+        if any(clip.offset for clip in clips):
+            sound = sound.with_suffix(".in_step.wav")
+            shifts = [(clip.end, clip.offset) for clip in clips]
+            footage.keep(sound, shifts, lambda path: write_sound_in_step(path, footage, shifts))
+        entries = [f"{tracks}:{place}" for place in places]
+        return Mined(source, harvest, entries, sound, footage.sound_file)
+
+    def _decide(self, source: Source) -> Harvest:
+        footage, script = self.footage(source), self.script(source)
+        verdicts = judge(script.lines, weigh(footage, script.lines, self.syncing.judges()))
+        clips, faceless, dropped = cut_clips(footage, verdicts, self.settings.max_seconds)
+        *cuts, frames = footage.faces.shot_ends
+        return Harvest(
+            frames=frames,
+            cuts=cuts,
+            clips=clips,
+            faceless=faceless,
+            dropped=sorted(script.dropped + dropped),
+            sentences=script.sentences,
+        )
+
+
+def _cues(path: Path) -> list[Cue]:
+    try:
+        return read_cues(path)
+    except LrkitError as error:
+        raise MediaError(str(error)) from None
+
+
+def _write(path: Path, value: Script | Harvest) -> None:
+    path.write_text(value.model_dump_json(), encoding="utf-8")

@@ -1,0 +1,126 @@
+"""From raw footage to a corpus."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from lrkit.core.errors import LrkitError, some
+from lrkit.core.files import locked, read_json, write_json, write_lines
+from lrkit.core.fingerprint import Stamp, long_fingerprint
+from lrkit.core.jobs import available_cores, run_jobs
+from lrkit.core.log import log, progress, stage_log
+from lrkit.corpora.layout import names_in
+from lrkit.media.landmark_file import find_landmark_file
+from lrkit.mining.corpus import held_videos, write_corpus
+from lrkit.mining.harvest import Mined
+from lrkit.mining.job import Mining
+from lrkit.mining.pretrained import require_extra
+from lrkit.mining.self_training import Syncing
+from lrkit.mining.settings import MiningSettings
+from lrkit.mining.sources import Source, find_sources
+from lrkit.mining.summary import Summary, summarise, summary_lines, write_contact_sheet
+
+RECORD, CLAIM = "mine.json", ".mined"
+
+
+def mine(
+    videos: Sequence[Path],
+    out: Path,
+    settings: MiningSettings,
+    syncing: Syncing,
+    *,
+    subtitles: Sequence[Path] = (),
+    lists: Mapping[str, Path | None],
+    min_kept: float = 0.5,
+    jobs: int | None = None,
+    landmark_model: Path | None = None,
+    overwrite: bool = False,
+) -> Summary:
+    """`lists` may name the videos for dev and for test."""
+    require_extra()
+    sources, refused = find_sources(videos, subtitles, settings.language, out)
+    held, landmark_model = held_videos(sources, lists), find_landmark_file(landmark_model)
+    if not overwrite:
+        _require_nothing_lost(out, {*refused, *(source.video for source in sources)})
+    jobs = max(min(jobs or available_cores(), len(sources)), 1)
+    plan = Mining(
+        out.resolve(), settings, syncing, landmark_model, max(available_cores() // jobs, 1)
+    )
+    with locked(out), stage_log(out / "log" / "mine.log"):
+        (out / CLAIM).touch()
+        total = len(sources) + len(refused)
+        sources = _study(plan, sources, refused, jobs)
+        if len(sources) < max(min_kept * total, 1):
+            advice = ". To go on with those, lower --min-kept" * bool(sources)
+            raise LrkitError(f"{len(sources)} of {total} videos can be used{advice}")
+        spoken = {plan.footage(source): plan.script(source).lines for source in sources}
+        plan = replace(plan, syncing=syncing.trained_on(spoken, plan.out / "sync"))
+        # Judging an hour takes less time than starting a process.
+        hours = sum(len(lines) for lines in spoken.values()) // 1000
+        mined = sorted(run_jobs(plan.harvest, sources, min(jobs, hours + 1)))
+        return _write(plan, out, mined, refused, held)
+
+
+def _require_nothing_lost(out: Path, videos: set[Path]) -> None:
+    if not (out / CLAIM).exists():
+        if out.is_dir() and (others := [name for name in names_in(out) if name != "log"]):
+            raise LrkitError(
+                f"{out} has other files ({some(others)}); choose another --out, or replace its "
+                "tables with --overwrite"
+            )
+    elif (out / RECORD).exists():
+        earlier = read_json(out / RECORD)["videos"].values()
+        if missing := [video for video in earlier if Path(video) not in videos]:
+            raise LrkitError(
+                f"{out} also holds {some(missing)}. Name all of its videos to add to it, or leave "
+                "those out with --overwrite"
+            )
+
+
+def _study(
+    plan: Mining, sources: Sequence[Source], refused: dict[Path, str], jobs: int
+) -> list[Source]:
+    """Those that can be used. The others are added to `refused`."""
+    for fault in refused.values():
+        log.warning("%s", fault)
+    if unsubtitled := [source.video.name for source in sources if not source.subtitles]:
+        log.info("no subtitles for %s, so %s writes the text, which is marked model-labelled",
+                 some(unsubtitled), plan.settings.transcriber)  # fmt: skip
+    largest_first = sorted(sources, key=lambda source: -source.video.stat().st_size)
+    with progress("mining", len(sources)) as advance:
+        for done, (source, failure) in enumerate(run_jobs(plan.study, largest_first, jobs), 1):
+            advance(1)
+            if failure:
+                refused[source.video] = failure
+                log.warning("%s", failure)
+                continue
+            script, place = plan.script(source), f"[{done}/{len(sources)}] {source.video.name}"
+            log.info("%s: %d sentences found in the sound", place, len(script.lines))
+            if len(script.dropped) > 3 * len(script.lines) and source.subtitles:
+                log.warning("%s: little of it is heard; check that it is this video's, its "
+                            "--language, and --max-lag", source.subtitles)  # fmt: skip
+    return [source for source in sources if source.video not in refused]
+
+
+def _write(
+    plan: Mining,
+    out: Path,
+    mined: Sequence[Mined],
+    refused: Mapping[Path, str],
+    held: Mapping[str, str],
+) -> Summary:
+    summary, faults = summarise(mined), {str(video): refused[video] for video in sorted(refused)}
+    # Only the record is watched, so that a rerun does not undo corrections made to the tables.
+    stamp = Stamp(out / CLAIM, long_fingerprint(mined, faults, held), [out / RECORD])
+    if stamp.is_current() and (out / "utt2spk").exists():
+        log.info("%s is up to date", out)
+    else:
+        stamp.path.write_bytes(b"")
+        write_corpus(out, mined, refused, held)
+        write_contact_sheet(out / "contact_sheet.png", mined)
+        write_lines(out / "summary.txt", summary_lines(summary))
+        videos = {video.source.name: str(video.source.video) for video in mined}
+        record = {"settings": plan.settings.plain(), "videos": videos, "refused": faults}
+        write_json(out / RECORD, record | {"summary": summary})
+        stamp.record()
+    return summary

@@ -1,0 +1,30 @@
+"""What a user can change about mining."""
+
+from typing import Self
+
+from pydantic import Field, model_validator
+
+from lrkit.core.settings import Settings
+
+ENGLISH_ALIGNER = "facebook/wav2vec2-base-960h"
+
+
+class MiningSettings(Settings):
+    language: str = Field("en", pattern="^[a-z]{2,3}$")
+    aligner: str = ENGLISH_ALIGNER
+    """A CTC recogniser of that language: a Hugging Face repository, or a folder."""
+    transcriber: str = "openai/whisper-small"
+    """For videos without subtitles."""
+    max_lag: float = Field(20, ge=1, le=120)
+    """How many seconds a subtitle may be from its speech."""
+    max_characters: int = Field(100, ge=10, le=300)
+    max_seconds: float = Field(10, ge=2, le=60)
+
+    @model_validator(mode="after")
+    def _aligner_knows_the_language(self) -> Self:
+        if self.language != "en" and self.aligner == ENGLISH_ALIGNER:
+            raise ValueError(
+                f"the default aligner knows only English; name a CTC recogniser of "
+                f"'{self.language}' with --aligner"
+            )
+        return self
