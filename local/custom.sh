@@ -2,11 +2,21 @@
 # The options and stage 1 of a user's own folder, and the choice of settings for it.
 
 corpus="" table="" test_list="" dev_list="" min_kept=0.5
-data_options=(corpus table test_list dev_list min_kept)
+footage="" language="" aligner="" transcriber="" sync_model=""
+mining_options=(language aligner transcriber sync_model)
+data_options=(corpus table test_list dev_list min_kept footage "${mining_options[@]}")
 
 prepare_data() {
-  lrkit prep folder "$corpus" "$1" --min-kept "$min_kept" ${table:+--table "$table"} \
-    ${test_list:+--test-list "$test_list"} ${dev_list:+--dev-list "$dev_list"}
+  local name options=(--min-kept "$min_kept")
+  for name in table test_list dev_list "${mining_options[@]}"; do
+    if [[ -n ${!name} ]]; then options+=("--${name//_/-}" "${!name}"); fi
+  done
+  if [[ -z $footage ]]; then
+    lrkit prep folder "$corpus" "$1" "${options[@]}"
+    return
+  fi
+  lrkit mine "$footage" --out "$1" "${options[@]}" ${jobs:+--jobs "$jobs"} ${overwrite:+--overwrite}
+  [[ -e $1/prep.json ]] || die "train, dev and test each need a video of their own in $footage" 1
 }
 
 # Without --config, the model of --init names the experiment, and later calls find it by its tag.
@@ -21,8 +31,15 @@ name_experiment() {
 }
 
 choose_settings() {
-  [[ -n $corpus ]] || die "name your folder of videos and transcripts with --corpus"
-  ! is_inside "$work" "$corpus" || die "$work is inside the corpus; choose a --work outside it"
+  local name
+  [[ -n $corpus$footage ]] ||
+    die "name your folder of videos and transcripts with --corpus, or of long videos with --footage"
+  [[ -z $footage || -z $corpus$table ]] || die "--footage takes the place of --corpus and --table"
+  for name in "${mining_options[@]}"; do
+    [[ -n $footage || -z ${!name} ]] || die "--${name//_/-} is for --footage"
+    if [[ $name != language && -d ${!name} ]]; then make_absolute "$name"; fi
+  done
+  ! is_inside "$work" "$corpus$footage" || die "$work is inside the corpus; choose a --work outside it"
   if [[ -n $init ]]; then
     [[ -e $init/model.safetensors ]] || die "--init $init: not a trained model's directory"
     [[ ! $init -ef $exp ]] || die "$exp cannot start from itself; give a --tag, or another --work"

@@ -20,6 +20,8 @@ source "$root/utils/options.sh"
 source "$root/recipes/stages.sh"
 # shellcheck source=recipes/keyword_stages.sh
 source "$root/recipes/keyword_stages.sh"
+# shellcheck source=recipes/sync_stages.sh
+source "$root/recipes/sync_stages.sh"
 
 usage() {
   cat <<END
@@ -56,7 +58,7 @@ read_options() {
   [[ $task == sentences || -z $lm_text ]] || die "--lm-text: single words need no language model"
   [[ -z $init || -e $init ]] || die "--init $init: no such folder. For a model on the Hugging Face \
 Hub, name the FOLDER of: hf download OWNER/NAME --local-dir FOLDER"
-  make_absolute corpus table test_list dev_list lm_text init
+  make_absolute corpus footage table test_list dev_list lm_text init
 
   data=$work/data
   experiment=$(basename "${config%.y*ml}")
@@ -140,6 +142,7 @@ run_stages() {
     local described
     described=$(lrkit info "${system[@]:1}")
     if [[ $described == "kind: keyword_spotter"* ]]; then choose_keyword_task; fi
+    if [[ $described == "kind: sync_network"* ]]; then task=sync; fi
   fi
   require_earlier_stages
   has_output 1 || remember "$work/.options" "${data_options[@]}"
@@ -157,6 +160,9 @@ run_stages() {
 
   train_sets=("$data/train")
   if grep -qs '"splits": ".*pretrain' "$data/prep.json"; then train_sets+=("$data/pretrain"); fi
+  if [[ $modality == a* && -s $data/train/audio_only/utt2spk ]]; then
+    train_sets+=("$data/train/audio_only")
+  fi
 
   if begin_stage 2 features; then
     lrkit extract "${train_sets[@]}" "$data"/{dev,test} "${system[@]}" ${jobs:+--jobs "$jobs"} \

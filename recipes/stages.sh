@@ -95,7 +95,10 @@ sentences_stages() {
   fi
 
   if begin_stage 5 "language models"; then
-    local texts=("${train_sets[@]}" ${lm_text:+"$lm_text"})
+    local texts=("${train_sets[@]}")
+    # Mined footage has more text than clips.
+    if grep -qs '"corpus": "footage"' "$data/prep.json"; then texts=("$data/train/lm_text"); fi
+    texts+=(${lm_text:+"$lm_text"})
     select_changes '^text[.=]' ${overrides[@]+"${overrides[@]}"}
     lrkit lm ngram "${texts[@]}" --order "${lm_order:-3}" --out "$work/lm.arpa" \
       ${selected[@]+--config "$config" "${selected[@]}"}

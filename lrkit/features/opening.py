@@ -5,8 +5,8 @@ import torch
 
 from lrkit.features.spectra import log_bands
 
-FORMANTS = slice(8, 28)
-"""The mel bands from about 450 to 3,400 Hz."""
+FORMANTS = slice(4, 30)
+"""The mel bands from about 250 to 3,700 Hz."""
 QUIET = 0.02
 """Changes below this share of the mean power count for little."""
 

@@ -87,7 +87,11 @@ def picture_stream(container: InputContainer) -> av.VideoStream | None:
     stills = Disposition.attached_pic | Disposition.timed_thumbnails
     return max(
         (s for s in container.streams.video if s.codec_context and not s.disposition & stills),
-        key=lambda s: (s.frames != 1, _is_default(s), s.width * s.height),
+        key=lambda s: (
+            s.frames != 1,
+            _is_default(s),
+            s.codec_context.width * s.codec_context.height,
+        ),
         default=None,
     )
 

@@ -18,7 +18,7 @@ class VideoWriter:
         options = {"preset": "ultrafast", "crf": "22", "threads": "1"}
         picture = container.add_stream("libx264", FRAME_RATE, options)
         assert isinstance(picture, av.VideoStream)
-        picture.width, picture.height = size
+        picture.codec_context.width, picture.codec_context.height = size
         self._container, self._picture, self._voice, self._samples = container, picture, None, 0
         if has_sound:
             options = {"aac_coder": "fast"}

@@ -109,7 +109,7 @@ class Video:
         with open_media(self.path) as container:
             if (stream := picture_stream(container)) is None:
                 raise MediaError(f"{self.path}: no video stream that can be decoded")
-            self._check_size(stream.width, stream.height)
+            self._check_size(stream.codec_context.width, stream.codec_context.height)
             stream.codec_context.thread_type, stream.codec_context.thread_count = "AUTO", threads
             margins = container_margins(container, stream)
             frames = deinterlaced(self._decoded(container, stream))

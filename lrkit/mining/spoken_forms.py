@@ -48,9 +48,11 @@ LETTER_NAMES = dict(
     )
 )
 SIGNS = {"%": "percent", "&": "and", "+": "plus", "$": "dollars", "£": "pounds", "€": "euros"}
-SHORT_FORMS = {
+OTHER_SPELLINGS = {
     "mr": "mister", "mrs": "missus", "ms": "miz", "dr": "doctor", "st": "saint,street",
     "prof": "professor", "vs": "versus", "etc": "etcetera", "ok": "okay",
+    # Weak forms, as they are in quick speech.
+    "and": "an", "at": "a", "in": "an", "of": "a", "to": "ta", "with": "wi,if,iv",
 }  # fmt: skip
 normalize = TextSettings().normalize
 
@@ -85,7 +87,7 @@ def word_forms(word: str, language: str, capitals: bool = False) -> list[Form]:
     bare = "".join(c for c in unicodedata.normalize("NFD", word) if not unicodedata.combining(c))
     spellings = [word, bare]
     if language == "en":
-        spellings += (LETTER_NAMES.get(word) or SHORT_FORMS.get(word, word)).split(",")
+        spellings += (LETTER_NAMES.get(word) or OTHER_SPELLINGS.get(word, word)).split(",")
         if capitals and len(word) <= 5:
             spellings.append("".join(LETTER_NAMES.get(c, c).split(",")[0] for c in word))
     return [Form((word,), spelling) for spelling in dict.fromkeys(spellings)]

@@ -1,7 +1,7 @@
 """`lrkit mine` on programmes whose truth is known.
 
-    python benchmarks/mining.py programmes CLIPS WORK [--dev] [-- OPTIONS OF lrkit mine]
-    python benchmarks/mining.py join CLIPS WORK
+    python benchmarks/mine.py programmes CLIPS WORK [--dev] [-- OPTIONS OF lrkit mine]
+    python benchmarks/mine.py join CLIPS WORK
 
 CLIPS is the folder of real clips that docs/development.md describes. `programmes` assembles its
 test clips, or with --dev some training clips, mines them and scores that. `join` writes all of

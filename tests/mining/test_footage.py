@@ -1,0 +1,158 @@
+"""Mining real clips, with the default aligner and the smallest Whisper."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+from conftest import built_once
+from mine import clips_of, score
+from programmes import FRAMES, Scene, sentence, write_programme
+from support import assert_kaldi_would_accept, ffmpeg, lrkit, recipe, require
+
+from lrkit.core.errors import LrkitError
+from lrkit.data.directory import read_data_dir
+from lrkit.data.tables import read_table
+from lrkit.experiment.config import load_config
+from lrkit.features.store import FeatureSet
+from lrkit.media.audio import read_sound
+from lrkit.mining.pretrained import load_tokenizer
+from lrkit.mining.settings import ENGLISH_ALIGNER
+
+
+@pytest.fixture(scope="module")
+def programmes(real_clips, finder):
+    try:
+        load_tokenizer(ENGLISH_ALIGNER)
+    except LrkitError as error:
+        require(False, f"needs the Hugging Face Hub: {error}")
+    clips, others = clips_of(real_clips, held=False)
+    a, b = clips[3::60], others[::5]
+    return {
+        "news": [
+            Scene("alone", a[0], 9), Scene("beside_talking", b[0], 9, a[1]),
+            Scene("voice_over", a[2], 9, a[3]), Scene("beside_silent", a[4], 9, b[1]),
+            Scene("wrong_line", a[5], 9, said=sentence(a[11])), Scene("faceless", a[6], 9),
+        ],
+        "talk": [Scene("alone", clip, -12) for clip in (b[2], a[7], a[8])],
+        "chat": [Scene("alone", clip) for clip in (a[9], a[10])],
+    }  # fmt: skip
+
+
+@pytest.fixture(scope="module")
+def mined(programmes, tmp_path_factory):
+    """A work directory with footage/ and data/. Tests leave it as it is."""
+
+    def build(work):
+        (footage := work / "my footage").mkdir(parents=True)
+        for name, scenes in programmes.items():
+            write_programme(footage / f"{name}.mp4", scenes)
+        (footage / "broken.mp4").write_text("not a video")
+        (footage / "broken.srt").write_text((footage / "chat.srt").read_text())
+        (work / "test.list").write_text("talk\n")
+        (work / "dev.list").write_text("Chat.mp4\n")
+        lrkit("mine", *arguments(work))
+
+    return built_once("mined", tmp_path_factory, build)
+
+
+def arguments(work):
+    lists = "--test-list", work / "test.list", "--dev-list", work / "dev.list"
+    return work / "my footage", "--out", work / "data", *lists, "--jobs", 1
+
+
+def test_programmes_give_their_good_sentences_and_no_others(mined, programmes):
+    figures = score(mined / "data", programmes)
+    assert figures.pop("error") <= 0.06
+    assert {row: found for row, found in figures.items() if found[0] != found[1]} == {}
+    summary = json.loads((mined / "data/mine.json").read_text())["summary"]
+    counts = [summary[row]["count"] for row in ("kept", "audio_only", "voice_over", "disagreement")]
+    assert counts == [8, 1, 1, 1] and summary["in"]["hours"] * 3600 == pytest.approx(33)
+    assert "not a media file" in (mined / "data/rejected").read_text()
+    assert (mined / "data/contact_sheet.png").exists()
+
+
+def test_splits_are_by_video_and_kaldi_accepts_them(mined, programmes):
+    for split, name in ("train", "news"), ("dev", "chat"), ("test", "talk"):
+        assert_kaldi_would_accept(directory := mined / "data" / split)
+        lrkit("data", "validate", directory)
+        assert set(read_table(directory / "utt2spk").values()) == {name}
+        subtitles = [scene.said or sentence(scene.clip) for scene in programmes[name]]
+        assert (directory / "lm_text").read_text().splitlines() == subtitles
+    assert_kaldi_would_accept(mined / "data/train/audio_only")
+
+
+def test_extraction_gets_the_sound_in_step_and_refuses_a_track_for_other_times(
+    mined, programmes, tmp_path
+):
+    data = shutil.copytree(mined / "data/test", tmp_path / "test")
+    lrkit("extract", data, "--config", "syncnet", "--jobs", 1)
+    features = FeatureSet(data, load_config("syncnet").crop, "video")
+    utterance = features.utterances[1]
+    loudness = np.std(features.sound_by_frame(utterance), 1)
+    original = np.std(read_sound(programmes["talk"][1].clip, FRAMES).reshape(FRAMES, -1), 1)
+    start = np.correlate(np.pad(original, 10), loudness).argmax() - 10
+    assert abs(FRAMES + start - 25 * utterance.segment.start) <= 1
+    segments = (data / "segments").read_text()
+    (data / "segments").write_text(segments.replace(f" {utterance.segment.start} ", " 2.0 "))
+    lrkit("extract", data, "--config", "syncnet", "--jobs", 1)
+    assert "for other times" in next(data.glob("feats/*/rejected")).read_text()
+
+
+def test_a_rerun_repeats_nothing_and_loses_nothing(mined, monkeypatch, tmp_path):
+    for costly in "listener.load_network", "footage.find_sightings", "self_training.learn":
+        monkeypatch.setattr(f"lrkit.mining.{costly}", None)
+    files = [path for path in (mined / "data").rglob("*") if path.suffix in (".wav", ".tracks")]
+    before = [path.stat().st_mtime_ns for path in files]
+    assert "is up to date" in lrkit("mine", *arguments(mined)).err
+    assert before == [path.stat().st_mtime_ns for path in files]
+    one = mined / "my footage/talk.mp4"
+    assert "also holds" in lrkit("mine", one, "--out", mined / "data", status=1).err
+    (tmp_path / "text").write_text("mine")
+    assert "has other files" in lrkit("mine", one, "--out", tmp_path, status=1).err
+    assert "--aligner" in lrkit("mine", one, "--out", tmp_path, "--language", "de", status=2).err
+
+
+def test_without_subtitles_the_text_is_whispers_and_says_so(mined, programmes, tmp_path):
+    video = shutil.copy(mined / "my footage/chat.mp4", tmp_path)
+    options = "--transcriber", "openai/whisper-tiny", "--sync-model", mined / "data/sync"
+    lrkit("mine", video, "--out", tmp_path / "out", *options)
+    kept, said = read_data_dir(tmp_path / "out"), [sentence(s.clip) for s in programmes["chat"]]
+    assert {utterance.subset for utterance in kept} == {"model-labelled"}
+    words = " ".join(utterance.text for utterance in kept).split()
+    assert sum(word in " ".join(said).split() for word in words) >= 0.6 * len(words)
+
+
+def test_sync_finds_the_offset_with_a_network_and_without(mined, real_clips, tmp_path):
+    clip, late = real_clips / "faces/lbax4n.mpg", tmp_path / "late.mp4"
+    ffmpeg("-i", clip, "-af", "adelay=400:all=1", "-preset", "ultrafast", late)
+    for options in (), ("--model", mined / "data/sync"):
+        found = json.loads(lrkit("sync", late, "--json", *options).out)
+        assert found["offset"] == pytest.approx(0.4, abs=0.045) and found["confidence"] > 0.9
+    ffmpeg("-i", clip, "-af", "volume=0", "-preset", "ultrafast", late)
+    assert "silent" in lrkit("sync", late, status=1).err
+
+
+def test_the_recipe_goes_from_footage_to_a_score(mined, tmp_path):
+    (footage := tmp_path / "footage").mkdir()
+    for name in "chat", "talk":
+        for ending in ".mp4", ".srt":
+            shutil.copy(mined / "my footage" / f"{name}{ending}", footage)
+    parts = "-t", "6", "-c", "copy"
+    ffmpeg("-i", mined / "my footage/news.mp4", *parts, footage / "news.mp4")
+    shutil.copy(mined / "my footage/news.srt", footage)
+    options = "--footage", footage, "--sync-model", mined / "data/sync", "--jobs", 1
+    options += "--test-list", mined / "test.list", "--dev-list", mined / "dev.list"
+    tiny = "pretrain.epochs=0", "train.epochs=1", "lm.epochs=1", "model.members=1"
+    sets = [part for change in tiny for part in ("--set", change)]
+    assert "%WER" in recipe("custom", tmp_path / "work", *options, "--size", "small", *sets)
+    subtitled = (footage / "news.srt").read_text().split()[-1].rstrip(".")
+    assert subtitled in (tmp_path / "work/lm.arpa").read_text()
+
+
+def test_a_sync_network_learns_from_a_data_directory(work):
+    options = "--config", "syncnet", "--size", "small", "--set", "crop={width: 24, height: 16}"
+    lrkit("extract", "data/train", "data/dev", *options, "--jobs", 1)
+    lrkit("train", *options, "--train", "data/train", "--dev", "data/dev", "--out", "sync")
+    assert json.loads((work / "sync/model.json").read_text())["chosen"]["dev_error"] <= 25
+    assert "a recognizer is needed" in lrkit("decode", "--model", "sync", status=1).err
