@@ -1,6 +1,7 @@
 """Reading text, and writing files so that a reader sees the old one or the new one, whole."""
 
 import json
+import math
 import os
 import shutil
 from collections.abc import Iterable, Iterator
@@ -12,36 +13,63 @@ from filelock import FileLock, Timeout
 
 from lrkit.core.errors import LrkitError
 
+MAX_LINE = 50_000_000
+"""In characters. One line of a spk2utt may name a million utterances."""
+MAX_WHOLE_BYTES = 500_000_000
+BLOCK = 1 << 16
 
-def _lines(path: Path) -> Iterator[str]:
+
+def require_size(path: Path, most_bytes: float) -> None:
+    if path.stat().st_size > most_bytes:
+        most = f"{most_bytes / 1e6:g} MB" if most_bytes >= 1e6 else f"{most_bytes / 1e3:g} kB"
+        raise LrkitError(f"{path}: too large; such a file can have at most {most}")
+
+
+def _blocks(path: Path, most_bytes: float) -> Iterator[str]:
+    """Many whole lines at a time, so that the checks cost nothing for each."""
     try:
+        require_size(path, most_bytes)
         with path.open(encoding="utf-8-sig") as file:
-            for line in file:
-                if "\0" in line:
+            while block := file.read(BLOCK):
+                if "\0" in block:
                     raise UnicodeError
-                yield line
+                room = MAX_LINE - len(block.rpartition("\n")[2])
+                if len(rest := file.readline(room + 1)) > room and not rest.endswith("\n"):
+                    raise LrkitError(f"{path}: a line has more than {MAX_LINE:,} characters")
+                if "\0" in rest:
+                    raise UnicodeError
+                yield block + rest
     except UnicodeError:
         raise LrkitError(f"{path}: not UTF-8 text; save it as UTF-8") from None
     except OSError as error:
         raise LrkitError(f"{path}: {error.strerror}") from None
 
 
-def read_text(path: Path) -> str:
-    return "".join(_lines(path))
+def read_text(path: Path, most_bytes: float = MAX_WHOLE_BYTES) -> str:
+    return "".join(_blocks(path, most_bytes))
 
 
-def read_lines(path: Path) -> Iterator[tuple[int, str]]:
+def read_lines(path: Path, most_bytes: float = math.inf) -> Iterator[tuple[int, str]]:
     """Yield each line that is not blank, stripped, with its number."""
-    for number, line in enumerate(_lines(path), 1):
-        if stripped := line.strip():
-            yield number, stripped
+    number = 0
+    for block in _blocks(path, most_bytes):
+        # Files that were joined with `cat` each bring their byte order mark.
+        unmarked = block.removeprefix("\ufeff").replace("\n\ufeff", "\n")
+        for line in unmarked.removesuffix("\n").split("\n"):
+            number += 1
+            if stripped := line.strip():
+                yield number, stripped
 
 
-def read_json(path: Path) -> Any:
+def read_json(path: Path, most_bytes: float = MAX_WHOLE_BYTES) -> Any:
     try:
-        return json.loads(read_text(path))
+        return json.loads(read_text(path, most_bytes))
     except json.JSONDecodeError as error:
         raise LrkitError(f"{path}:{error.lineno}: damaged JSON ({error.msg})") from None
+    except ValueError:
+        raise LrkitError(f"{path}: damaged JSON (a number has too many digits)") from None
+    except RecursionError:
+        raise LrkitError(f"{path}: damaged JSON (nested too deeply)") from None
 
 
 @contextmanager
@@ -56,6 +84,8 @@ def atomic(path: Path) -> Iterator[Path]:
         temporary.replace(path)
     except OSError as error:
         raise LrkitError(f"{path}: cannot write it: {error.strerror or error}") from None
+    except UnicodeEncodeError as error:
+        raise LrkitError(f"{path}: cannot write it: {error.object[:200]!a} is not UTF-8") from None
     finally:
         temporary.unlink(missing_ok=True)
 

@@ -11,6 +11,8 @@ from pydantic_core import core_schema
 from lrkit.core.errors import LrkitError, UsageError
 from lrkit.core.files import read_json
 
+MAX_JSON_BYTES = 10_000_000
+
 
 class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
@@ -38,7 +40,7 @@ class Settings(BaseModel):
     def read(cls, path: Path) -> Self:
         """From a JSON file, where a fault is a failure and not a wrong call."""
         try:
-            return cls.parse(read_json(path), path)
+            return cls.parse(read_json(path, MAX_JSON_BYTES), path)
         except UsageError as error:
             raise LrkitError(str(error)) from None
 

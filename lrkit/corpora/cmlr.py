@@ -9,13 +9,20 @@ from lrkit.core.files import locked, read_text
 from lrkit.core.log import progress, stage_log
 from lrkit.corpora.archives import Shipment, list_folders
 from lrkit.corpora.gathering import Gathering
-from lrkit.corpora.layout import contents, find_list, find_root, read_list, require_outside
+from lrkit.corpora.layout import (
+    MAX_ANNOTATION_BYTES,
+    contents,
+    find_list,
+    find_root,
+    read_list,
+    require_outside,
+)
 from lrkit.data.directory import Utterance
 
 PUBLISHED = {"train": 71_448, "dev": 10_206, "test": 20_418}
 LISTS = {"train": "train.csv", "dev": "val.csv", "test": "test.csv"}
 EXAMPLE = "s5/20140312_section_2_010.40_012.96"
-LINE = re.compile(r'"?s(\d{1,2})/(\d+)[_/](section_[\w.-]+?)(?:\.mp4)?"?,*', re.IGNORECASE)
+LINE = re.compile(r"s(\d{1,2})/(\d+)[_/](section_[\w.-]+?)(?:\.mp4)?", re.IGNORECASE)
 WORD_TIMES = re.compile(r"\d\.\d+\s+\d+\.\d")
 
 SHIPMENT = Shipment(
@@ -81,8 +88,8 @@ def _add(gathering: Gathering, split: str, reader: str, date: str, stem: str) ->
 
 def _read_sentence(path: Path) -> str:
     """The first line. The form of the word times after it is not published."""
-    line = read_text(path).strip().partition("\n")[0]
-    if WORD_TIMES.search(line):
+    line = read_text(path, MAX_ANNOTATION_BYTES).strip().partition("\n")[0]
+    if not line or WORD_TIMES.search(line):
         raise LrkitError(f"{path}: expected a sentence on the first line, found '{line}'")
     return "".join(line.split())
 

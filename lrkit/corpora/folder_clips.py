@@ -102,9 +102,7 @@ class Folder:
                 continue
             for video in [v for v in videos if name in (v, stem(v))] or videos:
                 try:
-                    if path.is_file() and path.stat().st_size > MOST_TEXT_BYTES:
-                        raise LrkitError(f"{path}: over {MOST_TEXT_BYTES:,} bytes of text")
-                    self._add(video, Label(read_text(path)), file)
+                    self._add(video, Label(read_text(path, MOST_TEXT_BYTES)), file)
                 except LrkitError as error:
                     self.rejected[video] = str(error)
 

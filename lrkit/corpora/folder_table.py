@@ -24,7 +24,7 @@ HEADINGS = {
 """What a column can be called, the likeliest first."""
 ADVICE = "give it a first row that names the columns, such as file, text and speaker"
 NUMBER = re.compile(r"[-+]?\d[\d.,:/-]*")
-SAMPLED_ROWS, MOST_BYTES = 1000, 500_000_000
+SAMPLED_ROWS = 1000
 
 Line = tuple[int, list[str]]
 
@@ -39,8 +39,6 @@ class Row(NamedTuple):
 
 class Table:
     def __init__(self, path: Path, videos: VideoNames):
-        if path.stat().st_size > MOST_BYTES:
-            raise LrkitError(f"{path}: a table can have at most {MOST_BYTES // 10**6} MB")
         self.path, self._videos, self._content = path, videos, read_text(path)
         # Tools that write TSV often do not quote, so that a lone " would swallow the next rows.
         dialects = product(SEPARATORS, (csv.QUOTE_MINIMAL, csv.QUOTE_NONE))

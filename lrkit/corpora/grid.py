@@ -178,6 +178,8 @@ def _read_alignment(path: Path, sentence: list[str]) -> tuple[TimedWord, ...]:
             if len(fields := line.lower().split()) != 3:
                 raise LrkitError(f"{path}:{number}: expected a start, an end and a word")
             start, end = (parse_time(field, f"{path}:{number}") for field in fields[:2])
+            if start % 1 or end % 1:
+                raise LrkitError(f"{path}:{number}: expected whole numbers of 1/25,000 s")
             if fields[2] not in ("sil", "sp"):
                 seconds = start / ALIGN_UNITS_PER_SECOND, max(start, end) / ALIGN_UNITS_PER_SECOND
                 words.append(TimedWord(fields[2], *seconds))
@@ -227,6 +229,8 @@ def _read_test_list(path: Path, utterances: list[Utterance]) -> set[str]:
         raise LrkitError(
             f"{path}: no video for {some(missing)}; the test set would be smaller than the list"
         )
+    if not (tested or of_others):
+        raise LrkitError(f"{path}: expected clips such as s1/bbaf2n, found an empty list")
     if of_others:
         log.warning("%s: %d clips are of talkers that are not being prepared", path, of_others)
     return tested

@@ -11,6 +11,8 @@ from lrkit.core.log import log
 UNPACKED_FROM = ".unpacked_from"
 """In a folder that `lrkit unpack` wrote: where the archives were. Empty until it has finished."""
 SEARCHED_FOLDERS = 100
+MAX_ANNOTATION_BYTES = 10_000_000
+"""Of the file that a corpus has beside a clip, which may have a row for each frame."""
 
 
 def names_in(folder: Path) -> list[str]:
@@ -76,14 +78,18 @@ def read_list(
 ) -> dict[str, str]:
     """Each clip that is listed, with what else `parse` finds on its line."""
     clips: dict[str, str] = {}
-    lines = list(read_lines(path))
-    for number, line in lines:
-        if not (parsed := parse(line.replace("\\", "/"))):
+    count = 0
+    for number, line in read_lines(path):
+        # Spreadsheets quote cells, and fill rows with empty ones.
+        if not (cells := line.replace('"', "").strip(",; \t")):
+            continue
+        count += 1
+        if not (parsed := parse(cells.replace("\\", "/"))):
             raise LrkitError(f"{path}:{number}: expected a clip such as {example}, found '{line}'")
         if clips.setdefault(*parsed) != parsed[1]:
             raise LrkitError(f"{path}:{number}: {parsed[0]} is listed twice, in different ways")
     if not clips:
         raise LrkitError(f"{path}: expected clips such as {example}, found an empty list")
-    if len(clips) < len(lines):
-        log.warning("%s: %d lines repeat earlier ones", path, len(lines) - len(clips))
+    if len(clips) < count:
+        log.warning("%s: %d lines repeat earlier ones", path, count - len(clips))
     return clips

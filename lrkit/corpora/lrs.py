@@ -11,6 +11,7 @@ from typing import NamedTuple
 from lrkit.core.errors import LrkitError
 from lrkit.core.files import read_text
 from lrkit.corpora.gathering import Gathering
+from lrkit.corpora.layout import MAX_ANNOTATION_BYTES
 from lrkit.data.directory import Segment, TimedWord, Utterance
 from lrkit.data.tables import parse_time
 from lrkit.media.video import FRAME_RATE, Video
@@ -21,9 +22,9 @@ MARGIN = 0.16
 """The most seconds of a pause that a segment keeps on either side."""
 CLIP = re.compile(r"(?:\S*/)?([\w-]+/\w+)(?:\.mp4)?(?:[\s,;]+([a-z]+))?", re.IGNORECASE)
 NOISE = re.compile(r"\{[^{}\s]*\}")
-TEXT_LINE = re.compile(r"^\s*text\s*:(.*)", re.IGNORECASE | re.MULTILINE)
+TEXT_LINE = re.compile(r"^[^\S\n]*text\s*:(.*)", re.IGNORECASE | re.MULTILINE)
 TABLE_HEADER = re.compile(
-    r"^\s*word\s+start\s+end\s+asdscore[^\S\n]*$", re.IGNORECASE | re.MULTILINE
+    r"^[^\S\n]*word\s+start\s+end\s+asdscore[^\S\n]*$", re.IGNORECASE | re.MULTILINE
 )
 
 
@@ -98,7 +99,7 @@ def _whole_seconds(clip: Clip, max_seconds: float) -> float:
 
 def read_transcript(path: Path, remarks: Counter[str]) -> tuple[list[str], list[TimedWord]]:
     """The words, and their times if the file has a table that agrees with them."""
-    content = read_text(path)
+    content = read_text(path, MAX_ANNOTATION_BYTES)
     if not (line := TEXT_LINE.search(content)):
         first = content.strip().partition("\n")[0][:40]
         raise LrkitError(f"{path}: expected a line such as 'Text:  HELLO', found '{first}'")

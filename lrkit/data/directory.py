@@ -11,6 +11,7 @@ from typing import NamedTuple
 from lrkit.core.bulk import in_bulk
 from lrkit.core.errors import LrkitError, some
 from lrkit.core.files import read_lines, write_lines
+from lrkit.core.log import log
 from lrkit.data.carried import carry
 from lrkit.data.tables import parse_time, read_table, write_table
 
@@ -85,7 +86,7 @@ def read_complete_utterances(directory: Path) -> tuple[list[Utterance], dict[str
     if (directory / UNFINISHED).exists():
         raise LrkitError(f"{directory}: writing it was interrupted; run that command again")
     speakers, texts, videos, audios, segments, subsets, matrices, tracks = (
-        read_table(directory / name) if (directory / name).exists() else {} for name in TABLES
+        _read_if_present(directory / name) for name in TABLES
     )
     words = _read_word_times(directory / "words.ctm")
     utterances, problems = [], {}
@@ -107,6 +108,14 @@ def read_complete_utterances(directory: Path) -> tuple[list[Utterance], dict[str
             rest = words.get(name, ()), subsets.get(name), matrix, tracks.get(name) or None
             utterances.append(Utterance(name, speakers[name], text, video, audio, segment, *rest))
     return utterances, problems
+
+
+def _read_if_present(path: Path) -> dict[str, str]:
+    if not path.exists():
+        return {}
+    if not (table := read_table(path)):
+        log.warning("%s is empty", path)
+    return table
 
 
 def _parse_segment(directory: Path, name: str, value: str) -> Segment:

@@ -1,15 +1,14 @@
 """A system's config: one YAML file that names parts, composed of each part's own settings."""
 
+import os
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal, Self
 
-import yaml
 from pydantic import Field, ValidationError, model_validator
 
 from lrkit.core.errors import LrkitError, UsageError
-from lrkit.core.files import read_text
 from lrkit.core.settings import Settings, explain, merge
 from lrkit.experiment.keyword_settings import KeywordSettings
 from lrkit.experiment.task_settings import LmSettings, PretrainSettings, SyncSettings, TrainSettings
@@ -18,6 +17,7 @@ from lrkit.media.crop import CropSettings
 from lrkit.models.recognizer import RecognizerSettings
 from lrkit.search.settings import SearchSettings
 from lrkit.text.normalize import TextSettings
+from lrkit.text.plain_yaml import parse_yaml, read_yaml
 from lrkit.text.tokens import TokenSettings
 
 Size = Literal["paper", "small"]
@@ -83,7 +83,7 @@ def load_config(name: str | Path, size: Size = "paper", changes: Sequence[str] =
         key, equals, text = change.partition("=")
         if not equals:
             raise UsageError(f"--set {change}: expected key=value, such as train.epochs=10")
-        value = _parse_yaml(text, f"--set {change}")
+        value = parse_yaml(text, f"--set {change}")
         for part in reversed(key.strip().split(".")):
             value = {part: value}
         values = _merge(values, value)
@@ -105,7 +105,7 @@ def _read_sections(path: Path, heirs: Sequence[Path]) -> tuple[dict[str, Any], d
     """A file's settings and its `small` section, each over that of the file's `base`."""
     if path.resolve() in heirs:
         raise LrkitError(f"{path}: it is its own `base`")
-    values = _parse_yaml(read_text(path), path)
+    values = read_yaml(path)
     small = (values.pop("small", None) or {}) if isinstance(values, dict) else None
     if not isinstance(small, dict):
         raise LrkitError(f"{path}: a config is a mapping of keys to settings")
@@ -113,34 +113,17 @@ def _read_sections(path: Path, heirs: Sequence[Path]) -> tuple[dict[str, Any], d
         return values, small
     if not (base := values.pop("base")):
         raise LrkitError(f"{path}: `base` is empty; name a system or a file")
-    inherited = _read_sections(_find(str(base), path.parent), [*heirs, path.resolve()])
+    inherited = _read_sections(_find(str(base), path), [*heirs, path.resolve()])
     return _merge(inherited[0], values), _merge(inherited[1], small)
 
 
-def _find(name: str, folder: Path = Path()) -> Path:
+def _find(name: str, heir: Path | None = None) -> Path:
     shipped = {path.stem: path for path in sorted(RECIPES.glob("*.yaml"))}
     if name.lower() in shipped:
         return shipped[name.lower()]
-    if not (folder / name).is_file():
-        raise UsageError(f"{name}: neither a config file nor a system ({', '.join(shipped)})")
-    return folder / name
-
-
-class _UniqueKeyLoader(yaml.SafeLoader):
-    """PyYAML would let a repeated key drop the earlier one in silence."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict:
-        names = [key.value for key, _ in node.value]
-        for number, (key, _) in enumerate(node.value):
-            if key.value in names[:number]:
-                raise yaml.MarkedYAMLError(None, None, f"'{key.value}' is repeated", key.start_mark)
-        return super().construct_mapping(node, deep)
-
-
-def _parse_yaml(text: str, source: object) -> Any:
-    try:
-        return yaml.load(text, _UniqueKeyLoader)
-    except yaml.YAMLError as error:
-        mark = getattr(error, "problem_mark", None)
-        where = f"{source}:{mark.line + 1}" if mark else source
-        raise UsageError(f"{where}: not valid YAML: {getattr(error, 'problem', error)}") from None
+    path, where = (heir.parent / name, f"{heir}: base ") if heir else (Path(name), "")
+    if not os.path.isfile(path):  # noqa: PTH113 - Path's raises on a name that is too long
+        raise UsageError(
+            f"{where}{name}: neither a config file nor a system ({', '.join(shipped)})"
+        )
+    return path

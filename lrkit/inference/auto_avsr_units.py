@@ -3,13 +3,13 @@
 from pathlib import Path
 
 from lrkit.core.errors import LrkitError
-from lrkit.core.files import read_lines
+from lrkit.core.files import read_lines, require_size
 from lrkit.core.log import log
 from lrkit.text.normalize import TextSettings
 from lrkit.text.tokens import SPECIAL_TOKENS, UNKNOWN, UNUSED, Tokenizer
 
 EXPECTED = "Auto-AVSR's units file is spm/unigram/unigram5000_units.txt in its repository"
-MAX_BYTES = 32 << 20
+MAX_BYTES = 50_000_000
 LEAST_SHARED = 0.9
 """Of the units, how many a SentencePiece model has if it is theirs. Runs of digits differ."""
 
@@ -73,5 +73,4 @@ def _read_scores(path: Path) -> dict[str, float]:
 def _require_small(path: Path) -> None:
     if not path.is_file():
         raise LrkitError(f"{path}: no such file")
-    if path.stat().st_size > MAX_BYTES:
-        raise LrkitError(f"{path}: at over {MAX_BYTES >> 20} MB, it is too large to hold units")
+    require_size(path, MAX_BYTES)

@@ -10,13 +10,15 @@ from lrkit.core.files import read_lines
 from lrkit.core.log import log
 from lrkit.lm.spelling import ROOT, WordTree
 from lrkit.models.scorer import Scorer, State
+from lrkit.text.pronunciations import split_variant
 from lrkit.text.tokens import BLANK, Tokenizer
 from lrkit.text.words import spaced
 
 
 def read_lexicon(path: Path, normalize: Callable[[str], str], tokenizer: Tokenizer) -> set[str]:
     """The first field of each line. A spelling or pronunciation may follow it."""
-    words = set(normalize(" ".join(line.split()[0] for _, line in read_lines(path))).split())
+    entries = (split_variant(line.split(maxsplit=1)[0])[0] for _, line in read_lines(path))
+    words = set(normalize(" ".join(entries)).split())
     unwritten = sorted(word for word in words if not tokenizer.can_write(word))
     if len(unwritten) == len(words):
         raise LrkitError(f"{path}: expected words that the model can write, one on each line")

@@ -1,6 +1,7 @@
 """An n-gram of words or of tokens, read by KenLM."""
 
 import math
+import os
 import re
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
@@ -11,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from lrkit.core.errors import LrkitError, some
+from lrkit.lm.arpa_input import fit_for_kenlm
 from lrkit.lm.vocabulary import read_vocabulary
 from lrkit.text.tokens import WORD_START
 from lrkit.text.words import spaced
@@ -34,12 +36,15 @@ class Ngram:
             raise LrkitError(f"{path}: no such LM; `lrkit lm ngram` (stage 5) makes one")
         config = kenlm.Config()
         config.show_progress, config.arpa_complain = False, kenlm.ARPALoadComplain.NONE
-        try:
-            self._model = kenlm.Model(str(path), config)
-        except (OSError, UnicodeDecodeError) as error:
-            said = str(error).rpartition("Exception")[2]
-            cause = re.sub(r"^ because `.*?'\.", "", said).strip(" .)")[:300]
-            raise LrkitError(f"{path}: KenLM cannot read it as an LM: {cause}") from None
+        with fit_for_kenlm(path) as file:
+            try:
+                self._model = kenlm.Model(os.fsencode(file), config)
+            except (OSError, UnicodeDecodeError) as error:
+                said = str(error).rpartition("Exception")[2]
+                cause = re.sub(r"^ because `.*?'\.", "", said).strip(" .)")[:300]
+                raise LrkitError(f"{path}: KenLM cannot read it as an LM: {cause}") from None
+            if file != path:
+                self.vocabulary = read_vocabulary(file)
         self.path, self._new_context = path, kenlm.State
 
     def __contains__(self, word: str) -> bool:

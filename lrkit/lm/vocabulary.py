@@ -1,33 +1,22 @@
 """The words of an n-gram's file, which KenLM's Python module cannot list."""
 
-import bz2
-import gzip
-import lzma
 import mmap
-from collections.abc import Callable
 from itertools import dropwhile, islice, takewhile
 from pathlib import Path
-from typing import Any
 
-OPENERS: dict[bytes, Callable[..., Any]] = {
-    b"\x1f\x8b": gzip.open,
-    b"BZ": bz2.open,
-    b"\xfd7": lzma.open,
-}
-BINARY_MARK = b"mmap lm "
+from lrkit.lm.arpa_input import BINARY_MARK, open_unpacked, read_head
+
 MARKERS = {b"<s>", b"</s>", b"<unk>", b"<UNK>"}
 
 
 def read_vocabulary(path: Path) -> list[str]:
     """Of a file that KenLM has read without complaint. `build_binary -v` leaves them out."""
-    with path.open("rb") as file:
-        head = file.read(len(BINARY_MARK))
-    words = _of_binary(path) if head == BINARY_MARK else _of_arpa(path, OPENERS.get(head[:2], open))
+    words = _of_binary(path) if read_head(path).startswith(BINARY_MARK) else _of_arpa(path)
     return sorted({word.decode(errors="replace") for word in words if word not in MARKERS})
 
 
-def _of_arpa(path: Path, opener: Callable[..., Any]) -> list[bytes]:
-    with opener(path, "rb") as file:
+def _of_arpa(path: Path) -> list[bytes]:
+    with open_unpacked(path) as file:
         rest = islice(dropwhile(lambda line: line.strip() != b"\\1-grams:", file), 1, None)
         rows = map(bytes.split, takewhile(lambda line: not line.startswith(b"\\"), rest))
         return [fields[1] for fields in rows if len(fields) > 1]

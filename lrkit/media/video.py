@@ -73,16 +73,15 @@ class Video:
 
     def frames(self, threads: int = 1) -> Iterator[Frame]:
         """For each tick of the output rate, the frame whose timestamp is nearest. None is kept."""
+        if self.end is not None and self.end - self.start > self.max_seconds + 1 / FRAME_RATE:
+            raise self._too_long()
         wanted = math.inf if self.end is None else round((self.end - self.start) * FRAME_RATE)
         count = 0
         for frame, nearest_until in self._spans(threads):
             while count < wanted and self.start + count / FRAME_RATE < nearest_until - 1e-6:
                 count += 1
                 if count > self.max_seconds * FRAME_RATE:
-                    raise MediaError(
-                        f"{self.path}: longer than {self.max_seconds:g} seconds; "
-                        "cut it into utterances"
-                    )
+                    raise self._too_long()
                 yield frame
             if count >= wanted:
                 break
@@ -117,6 +116,7 @@ class Video:
                 return
             display = self._display(first, stream, margins, None)
             self.origin, self.size = first.time or 0.0, display.size
+            self._check_length(container)
             if self.start > SEEK_LEAD_SECONDS:
                 # MPEG files can land after the time that is asked for.
                 container.seek(int((self.origin + self.start - SEEK_LEAD_SECONDS) * av.time_base))
@@ -174,7 +174,27 @@ class Video:
         if not 1 / MAX_PIXEL_ASPECT <= ratio <= MAX_PIXEL_ASPECT:
             ratio = 1.0
         self._check_size(stored.width, stored.height)
-        return Display(stored, ratio, margins, turn, earlier.size if earlier else None)
+        display = Display(stored, ratio, margins, turn, earlier.size if earlier else None)
+        self._check_size(*display.size)
+        return display
+
+    def _check_length(self, container: InputContainer) -> None:
+        """Spares decoding up to the limit. What the header claims, the packets must confirm."""
+        latest = self.start + self.max_seconds + 1
+        if self.live or self.end is not None or (container.duration or 0) < latest * av.time_base:
+            return
+        with open_media(self.path) as again:
+            stream = picture_stream(again)
+            for packet in read_packets(again):
+                if packet.stream is stream and packet.time_base and not packet.is_discard:
+                    stamp = packet.pts if packet.dts is None else packet.dts
+                    if stamp is not None and stamp * packet.time_base > self.origin + latest:
+                        raise self._too_long()
+
+    def _too_long(self) -> MediaError:
+        return MediaError(
+            f"{self.path}: longer than {self.max_seconds:g} seconds; cut it into utterances"
+        )
 
     def _check_size(self, width: int, height: int) -> None:
         if width * height > MAX_PIXELS:

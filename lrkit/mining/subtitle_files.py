@@ -12,7 +12,7 @@ from lrkit.inference.subtitles import Cue
 MOST_BYTES = 50_000_000
 TIME = r"(?:(\d{1,3}):)?(\d{1,3}):(\d\d?)(?:[.,](\d{1,6}))?"
 TIMING = re.compile(rf"{TIME}\s*-->\s*{TIME}(?:\s.*)?")
-BROKEN_TIMING = re.compile(r"[-\d:.,]+\s*-+ ?>|\d+:\d+:\d+[.,:]\d+\s")
+BROKEN_TIMING = re.compile(r"[-\d:.,]+(?:\s+-+|-) ?>|\d+:\d+:\d+[.,:]\d+\s")
 REMARK = re.compile(r"(NOTE|STYLE|REGION)\b", re.IGNORECASE)
 MARKUP = re.compile(r"<rt>[^<]*|<[/\w][^<>]*>|\{[^{}]*\}")
 INVISIBLE = re.compile("[\xad\u200b\u200e\u200f\u202a-\u202e\u2060\ufeff]")
@@ -24,8 +24,6 @@ NEW_SPEAKER = "—"
 
 def read_cues(path: Path) -> list[Cue]:
     """In the order of time, without those that have nothing to say."""
-    if path.is_file() and path.stat().st_size > MOST_BYTES:
-        raise LrkitError(f"{path}: subtitles may have up to {MOST_BYTES // 10**6} MB")
     if not (written := sorted(_written_cues(path), key=lambda cue: cue.start)):
         raise LrkitError(f"{path}: no subtitles in it; expected SRT or WebVTT")
     cues, before = [], Cue(0, 0, [])
@@ -38,7 +36,7 @@ def read_cues(path: Path) -> list[Cue]:
 
 
 def _written_cues(path: Path) -> Iterator[Cue]:
-    lines = dict(read_lines(path))
+    lines = dict(read_lines(path, MOST_BYTES))
     is_vtt = next(iter(lines.values()), "").upper().startswith("WEBVTT")
     cue, numbers, in_remark = None, list[int](), False
     for number, line in lines.items():

@@ -8,11 +8,12 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from lrkit.core.settings import Settings
 
 Method = Literal["greedy", "ctc", "joint"]
+MAX_BEAM = 2000
 
 
 class SearchSettings(Settings):
     method: Method = "joint"
-    beam: int = Field(10, ge=1, le=2000)
+    beam: int = Field(10, ge=1, le=MAX_BEAM)
     token_beam: PositiveInt = 64
     """In the CTC search, how many of a frame's likeliest tokens can extend a prefix."""
     threshold: PositiveFloat | None = None

@@ -16,6 +16,7 @@ Position = frozenset[int]
 """All the nodes that the words so far can lead to."""
 
 START, FINAL = 0, 1
+MAX_BYTES = 20_000_000
 SLOT = re.compile(r"\(([^][()]*)\)|\[([^][()]*)\]|([^][()\s]+)|(\S)")
 
 
@@ -65,7 +66,7 @@ class Grammar:
 def read_grammar(path: Path, normalize: Callable[[str], str]) -> Grammar:
     grammar = Grammar(
         list(_parse_slots(line, f"{path}:{number}", normalize))
-        for number, line in read_lines(path)
+        for number, line in read_lines(path, MAX_BYTES)
         if not line.startswith("#")
     )
     if not grammar.words:
@@ -76,10 +77,10 @@ def read_grammar(path: Path, normalize: Callable[[str], str]) -> Grammar:
 def _parse_slots(
     line: str, where: str, normalize: Callable[[str], str]
 ) -> Iterator[list[list[str]]]:
-    if listed := re.search(r"[^\W\d]+[,;][^\W\d]+", line):
+    if listed := re.search(r"(?<![^\W\d])[^\W\d]+[,;][^\W\d]+", line):
         raise LrkitError(f"{where}: '{listed[0]}' is ambiguous; put | between choices")
     joined = "|".join(part.strip() for part in line.split("|"))
-    for group, optional, bare, stray in SLOT.findall(joined):
+    for group, optional, bare, stray in (slot.groups("") for slot in SLOT.finditer(joined)):
         if stray:
             raise LrkitError(f"{where}: unmatched or nested '{stray}'")
         choices = (group or optional or bare).split("|")

@@ -4,6 +4,7 @@ import io
 import struct
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from itertools import groupby
 from pathlib import Path
 from typing import Literal, Self
@@ -11,7 +12,7 @@ from typing import Literal, Self
 from pydantic import Field, PositiveInt
 
 from lrkit.core.errors import LrkitError
-from lrkit.core.files import read_lines, write_bytes, write_lines
+from lrkit.core.files import read_text, write_bytes, write_lines
 from lrkit.core.settings import Settings
 
 # CTC never needs an end of sentence and a decoder never needs a blank, so they share an id.
@@ -99,9 +100,16 @@ class Tokenizer:
 
     @classmethod
     def load(cls, unit: Unit, directory: Path) -> Self:
-        tokens = [token for _, token in read_lines(directory / "tokens.txt")]
-        pieces = (directory / "tokens.model").read_bytes() if unit == "sentencepiece" else None
-        return cls(unit, tokens, pieces)
+        # Not `read_lines`, which would drop a byte order mark that became a token.
+        lines = read_text(path := directory / "tokens.txt").split("\n")
+        if not (tokens := list(filter(None, map(str.strip, lines)))):
+            raise LrkitError(f"{path}: it has no tokens")
+        if unit != "sentencepiece":
+            return cls(unit, tokens)
+        if pieces := (path := directory / "tokens.model").read_bytes():
+            with suppress(RuntimeError):
+                return cls(unit, tokens, pieces)
+        raise LrkitError(f"{path}: not a SentencePiece model")
 
 
 def _split(text: str, unit: Unit) -> list[str]:
