@@ -42,8 +42,8 @@ keywords_stages() {
   if begin_stage 4 training; then
     local start=$init
     [[ -n $start || -e $exp/pretrain/skipped ]] || start=$exp/pretrain
-    lrkit kws train "${system[@]}" "${train_sets[@]/#/--train=}" --dev "$data/dev" --out "$exp" \
-      ${start:+--init "$start"} ${overwrite:+--overwrite}
+    "${trainer[@]}" kws train "${system[@]}" "${train_sets[@]/#/--train=}" --dev "$data/dev" \
+      --out "$exp" ${start:+--init "$start"} ${overwrite:+--overwrite}
     remember_training
   fi
 

@@ -36,7 +36,9 @@ usage: $0 [--option value]...
   --init EXP                  --set KEY=VALUE (repeatable)
   --store lossless|compact    how features are kept; compact is lossy and far smaller
   --lm-text FILE              more sentences for the language models, one on each line
-  --jobs N                    --overwrite: replace a model that has other data or settings
+  --jobs N|slurm:N[,...]      shards of mining, features and decoding: here, or as Slurm jobs
+  --ranks N                   train in so many processes, each with its own GPU if there are any
+  --overwrite                 replace a model that has other data or settings
 
 Options of this corpus: $(printf -- '--%s ' "${data_options[@]//_/-}")
 END
@@ -44,13 +46,17 @@ END
 
 read_options() {
   stage=0 stop_stage=7 work=$(dirname "$0") config=${default_config:?} tag="" jobs="" overwrite=""
-  size=${size:-paper} modality="" init="" store="" lm_text="" changes=() overrides=()
+  size=${size:-paper} modality="" init="" store="" lm_text="" ranks=1 changes=() overrides=()
   task=${task:-sentences} adapting="" names=""
   experiment_options=(size modality init)
-  local common="stage stop_stage work config tag jobs store lm_text"
+  local common="stage stop_stage work config tag jobs ranks store lm_text"
   parse_options "$common ${experiment_options[*]} ${data_options[*]:?}" "$@"
   [[ $stage$stop_stage == [0-7][0-7] ]] || die "--stage and --stop-stage are numbers from 0 to 7"
   ((stage <= stop_stage)) || die "--stage $stage is after --stop-stage $stop_stage"
+  [[ $jobs =~ ^((slurm:)?[1-9][0-9]*|slurm:[1-9][0-9]*,.*|)$ ]] || die "--jobs is a number, or slurm:N"
+  [[ $ranks =~ ^[1-9][0-9]*$ ]] || die "--ranks is a number, from 1"
+  trainer=(lrkit)
+  ((ranks == 1)) || trainer=(torchrun --standalone --nproc-per-node "$ranks" --no-python lrkit)
   [[ $tag != */* ]] || die "--tag cannot have a / in it"
   [[ $size == paper || $size == small ]] || die "--size is paper or small"
   [[ $modality =~ ^(video|audio|av|)$ ]] || die "--modality is video, audio or av"

@@ -9,9 +9,11 @@ lm_text_is_new() { [[ $lm_text != "$(cat "$exp/.options/lm_text" 2>/dev/null)" ]
 train_network() {
   local command=$1
   shift
-  lrkit "$command" "${system[@]}" "${train_sets[@]/#/--train=}" --dev "$data/dev" \
+  "${trainer[@]}" "$command" "${system[@]}" "${train_sets[@]/#/--train=}" --dev "$data/dev" \
     ${overwrite:+--overwrite} "$@"
 }
+
+decode() { lrkit decode "$@" ${jobs:+--jobs "$jobs"}; }
 
 remember_training() {
   # Unless it was given, the modality is the config's.
@@ -122,17 +124,17 @@ sentences_stages() {
     if [[ -n ${grammar:-} ]]; then "${tune[@]}" --grammar "$grammar"; fi
     remember_experiment
     if [[ -n $adapting ]]; then
-      lrkit decode --model "$init" --data "$data/test" --out "$exp/decode_test_before" ||
+      decode --model "$init" --data "$data/test" --out "$exp/decode_test_before" ||
         echo "Going on without a figure for $init." >&2
     else
-      lrkit decode --model "$exp" --lm none --out "$exp/decode_test_nolm"
-      lrkit decode --model "$exp" --lm "$work/lm.arpa" --out "$exp/decode_test_ngram"
-      lrkit decode --model "$exp" --lm "$exp/lm_lstm" --out "$exp/decode_test_lstm"
+      decode --model "$exp" --lm none --out "$exp/decode_test_nolm"
+      decode --model "$exp" --lm "$work/lm.arpa" --out "$exp/decode_test_ngram"
+      decode --model "$exp" --lm "$exp/lm_lstm" --out "$exp/decode_test_lstm"
       if [[ -n $token_lm ]]; then
-        lrkit decode --model "$exp" --lm "$token_lm" --out "$exp/decode_test_tokens"
+        decode --model "$exp" --lm "$token_lm" --out "$exp/decode_test_tokens"
       fi
     fi
-    lrkit decode --model "$exp"
+    decode --model "$exp"
   fi
 
   if begin_stage 7 scoring; then
@@ -169,10 +171,10 @@ words_stages() {
   if begin_stage 5 "language models"; then echo "Nothing to do for single words." >&2; fi
 
   if begin_stage 6 decoding; then
-    lrkit decode --model "$exp"
+    decode --model "$exp"
     # A model that had word boundaries now and then can be tested both ways.
     if grep -qs 'boundaries: 0\.0*[1-9]' "$exp/config.yaml"; then
-      lrkit decode --model "$exp" --boundaries
+      decode --model "$exp" --boundaries
     fi
   fi
 

@@ -7,9 +7,10 @@ vocabulary=30 lexicon="" talkers=6 train_sentences=400 dev_sentences=40 test_sen
 data_options=(vocabulary lexicon talkers train_sentences dev_sentences test_sentences)
 
 prepare_data() {
+  local processes=${jobs##slurm*}
   lrkit prep demo "$1" --vocabulary "$vocabulary" --talkers "$talkers" \
     --train "$train_sentences" --dev "$dev_sentences" --test "$test_sentences" \
-    ${lexicon:+--lexicon "$lexicon"} ${jobs:+--jobs "$jobs"}
+    ${lexicon:+--lexicon "$lexicon"} ${processes:+--jobs "$processes"}
 }
 
 choose_keyword_settings() {

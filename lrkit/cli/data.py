@@ -5,7 +5,15 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
-from lrkit.cli.options import Changes, Jobs, LandmarkModel, Size, command_group, read_config
+from lrkit.cli.options import (
+    Changes,
+    LandmarkModel,
+    Shards,
+    Size,
+    command_group,
+    read_config,
+    read_jobs,
+)
 from lrkit.core.errors import UsageError
 
 app = command_group("Check, repair, cut and join data directories.")
@@ -67,7 +75,7 @@ def extract(
     model: Annotated[str | None, Option(help="Crop as this model was trained.")] = None,
     size: Size = "paper",
     changes: Changes = None,
-    jobs: Jobs = None,
+    jobs: Shards = None,
     landmark_model: LandmarkModel = None,
     face: Face = None,
     min_kept: Annotated[float, Option(min=0, max=1, help="Fail if less is usable.")] = 0.5,
@@ -91,6 +99,7 @@ def extract(
     )
     for directory in directories:
         extract.extract(
-            directory, system.crop, jobs=jobs, landmark_model=landmark_model, min_kept=min_kept,
-            modality=system.model.modality, form=store, allow_pipes=allow_pipes, face=face,
+            directory, system.crop, jobs=read_jobs(jobs), landmark_model=landmark_model,
+            min_kept=min_kept, modality=system.model.modality, form=store,
+            allow_pipes=allow_pipes, face=face,
         )  # fmt: skip

@@ -15,7 +15,9 @@ from lrkit.cli.options import (
     Model,
     OwnModel,
     SecondLm,
+    Shards,
     TestData,
+    read_jobs,
 )
 from lrkit.core.errors import UsageError
 
@@ -90,6 +92,7 @@ def decode(
     boundaries: Annotated[
         bool | None, Option(help="Tell a word classifier which frames show the word.")
     ] = None,
+    jobs: Shards = None,
     device: Device = "auto",
 ) -> None:
     """Stage 6: transcribe a data directory. --lm or --grammar replaces the model's stored pair."""
@@ -115,12 +118,14 @@ def decode(
         searching = (lm, grammar, tta, modality, noise, snr, av_shift or None, *changes.values())
         if second_lm or lexicon or hot_words or nbest or any(x is not None for x in searching):
             raise UsageError(f"{model} is a word classifier, which has no search, LM or sound")
-        classify.classify(model, data=data, out=out, device=device, boundaries=boundaries)
+        classify.classify(
+            model, data=data, out=out, device=device, boundaries=boundaries, jobs=read_jobs(jobs)
+        )
         return
     if boundaries is not None:
         raise UsageError(f"--boundaries is for a word classifier, and {model} is not one")
     decode.decode(
         model, data=data, out=out, lm=lm, grammar=grammar, device=device, changes=changes,
         conditions=Conditions.parse(given, "options"), tta=tta, second_lm=second_lm,
-        lexicon=lexicon, hot_words=hot_words or (), n_best=nbest,
+        lexicon=lexicon, hot_words=hot_words or (), n_best=nbest, jobs=read_jobs(jobs),
     )  # fmt: skip

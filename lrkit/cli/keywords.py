@@ -28,6 +28,8 @@ from lrkit.core.log import log
 
 app = command_group("Keyword spotting: find a typed word in silent video.")
 
+MOST_BYTES = 50_000_000
+
 Method = Annotated[
     Literal["ctc", "nbest"] | None,
     Option(help="For a recogniser: its CTC posteriors, or its 40 best hypotheses."),
@@ -56,12 +58,14 @@ def train(
 ) -> None:
     """Stage 4: train a keyword spotter on the front end of --init, and choose its threshold."""
     from lrkit.tasks.keyword_spotting import train_spotter
+    from lrkit.training import ranks
     from lrkit.training.run import Run
 
     system = read_config(config, size, changes, seed)
     system = system.replace(kws=system.kws and system.kws.replace(lexicon=lexicon))
     train_spotter(system, train, dev, Run(out, device, init, overwrite))
-    tune(out, device=device)
+    if ranks.leads():
+        tune(out, device=device)
 
 
 @app.command()
@@ -154,7 +158,7 @@ def search(
 
 
 def _read(path: Path | None) -> list[str]:
-    keywords = [line for _, line in read_lines(path)] if path else []
+    keywords = [line for _, line in read_lines(path, MOST_BYTES)] if path else []
     if path and not keywords:
         raise UsageError(f"{path}: it has no keywords")
     return keywords

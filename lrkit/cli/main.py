@@ -1,6 +1,8 @@
 """The `lrkit` command."""
 
 import logging
+import os
+import re
 import sys
 from typing import Annotated
 
@@ -64,13 +66,21 @@ def _options(
     pass
 
 
+def _shortened(message: str) -> str:
+    """It may quote a line of any length."""
+    return re.sub(r"(?m)^(.{1000}).{200,}(.{300})$", r"\1 ... \2", message)
+
+
 def main(arguments: list[str] | None = None) -> None:
+    if arguments is None and sys.getfilesystemencoding() == "ascii":
+        # Tables are UTF-8, and so are the file names in them.
+        os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
     log.setLevel(logging.DEBUG)
     log.handlers, log.propagate = [ConsoleHandler()], False
     try:
         app(arguments, prog_name="lrkit")
     except LrkitError as error:
-        log.error("%s", error)
+        log.error("%s", _shortened(str(error)))
         sys.exit(2 if isinstance(error, UsageError) else 1)
     except OSError as error:
         log.error("%s", f"{error.filename}: {error.strerror}" if error.filename else error)

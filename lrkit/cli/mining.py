@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from lrkit.cli.options import Device, Jobs, Json, LandmarkModel, model_directory
+from lrkit.cli.options import Device, Json, LandmarkModel, Shards, model_directory, read_jobs
 from lrkit.core.errors import LrkitError
 
 SyncModel = Annotated[
@@ -50,7 +50,7 @@ def mine(
     min_kept: Annotated[
         float, Option(min=0, max=1, help="Fail if less than this share of the videos can be used.")
     ] = 0.5,
-    jobs: Jobs = None,
+    jobs: Shards = None,
     overwrite: Annotated[
         bool, Option("--overwrite", help="Replace tables that were made from other videos.")
     ] = False,
@@ -75,7 +75,7 @@ def mine(
         subtitles=subtitles or (),
         lists={"dev": dev_list, "test": test_list},
         min_kept=min_kept,
-        jobs=jobs,
+        jobs=read_jobs(jobs),
         landmark_model=landmark_model,
         overwrite=overwrite,
     )

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 if TYPE_CHECKING:
+    from lrkit.core.cluster import Cluster
     from lrkit.experiment.config import Config
 
 Option = typer.Option
@@ -28,6 +29,14 @@ Changes = Annotated[
 Seed = Annotated[int | None, Option(min=0, help="Replaces the config's seed.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
 Jobs = Annotated[int | None, Option(min=1, help="Parallel processes.", show_default="all cores")]
+Shards = Annotated[
+    str | None,
+    Option(
+        "--jobs",
+        metavar="N|slurm:N[,OPTION=VALUE]...",
+        help="So many processes here, or Slurm tasks at a time.",
+    ),
+]
 Overwrite = Annotated[
     bool, Option("--overwrite", help="Replace a model that has other data or settings.")
 ]
@@ -67,6 +76,14 @@ def command_group(summary: str) -> typer.Typer:
     return typer.Typer(
         help=summary, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
     )
+
+
+def read_jobs(text: Shards) -> "int | Cluster | None":
+    from lrkit.core.cluster import Cluster
+
+    if text is None or (text.isdecimal() and int(text)):
+        return int(text) if text else None
+    return Cluster.parse(text)
 
 
 def read_config(

@@ -6,6 +6,7 @@ import os
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ MAX_LINE = 50_000_000
 """In characters. One line of a spk2utt may name a million utterances."""
 MAX_WHOLE_BYTES = 500_000_000
 BLOCK = 1 << 16
+SEARCHED_FOR_LEFTOVERS = 500
 
 
 def require_size(path: Path, most_bytes: float) -> None:
@@ -82,12 +84,32 @@ def atomic(path: Path) -> Iterator[Path]:
         with temporary.open("rb+") as written:
             os.fsync(written.fileno())
         temporary.replace(path)
+        _remove_leftovers(path)
     except OSError as error:
         raise LrkitError(f"{path}: cannot write it: {error.strerror or error}") from None
     except UnicodeEncodeError as error:
         raise LrkitError(f"{path}: cannot write it: {error.object[:200]!a} is not UTF-8") from None
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def _remove_leftovers(path: Path) -> None:
+    """Of processes that were killed while writing it. A huge folder is not searched to its end."""
+    with os.scandir(path.parent) as entries:
+        names = [entry.name for entry in islice(entries, SEARCHED_FOR_LEFTOVERS)]
+    for name in (name for name in names if name.endswith(".tmp")):
+        process = name.removeprefix(f".{path.name}.").removesuffix(".tmp")
+        if name.startswith(".") and process.isdecimal() and _has_ended(int(process)):
+            path.with_name(name).unlink(missing_ok=True)
+
+
+def _has_ended(process: int) -> bool:
+    try:
+        if os.name == "posix":  # elsewhere this would not only ask
+            os.kill(process, 0)
+    except (OSError, OverflowError) as error:
+        return isinstance(error, ProcessLookupError)
+    return False
 
 
 def write_bytes(path: Path, content: bytes) -> None:

@@ -1,4 +1,4 @@
-"""Running one function over shards of work on several cores."""
+"""Running one function over shards of work on several cores, or on a cluster."""
 
 import os
 import signal
@@ -7,12 +7,18 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
 from multiprocessing import get_context, parent_process
+from pathlib import Path
 from typing import TypeVar
 
+from lrkit.core.cluster import Cluster
 from lrkit.core.errors import LrkitError
+from lrkit.core.log import console
 
+SHARDS, LARGEST_SHARD = 32, 1000
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+Jobs = int | Cluster | None
+"""So many processes here, Slurm's, or one for each core."""
 
 
 def available_cores() -> int:
@@ -23,15 +29,28 @@ def chunks(items: Sequence[Item], size: int) -> list[Sequence[Item]]:
     return [items[start : start + size] for start in range(0, len(items), size)]
 
 
+def shards_of(items: Sequence[Item], least: int) -> list[Sequence[Item]]:
+    """The same for any number of jobs, so that the results are too."""
+    return chunks(items, min(max(len(items) // SHARDS, least), LARGEST_SHARD))
+
+
 def run_jobs(
-    work: Callable[[Item], Result], shards: Sequence[Item], jobs: int | None = None
+    work: Callable[[Item], Result], shards: Sequence[Item], jobs: Jobs = None, logs: Path = Path()
 ) -> Iterator[Result]:
-    """Yield `work(shard)` for every shard, in the order in which they finish."""
+    """Yield `work(shard)` for every shard, in the order in which they finish.
+
+    A cluster needs a folder for `logs` that its machines share.
+    """
+    if isinstance(jobs, Cluster):
+        yield from jobs.run(work, shards, logs) if shards else ()
+        return
     jobs = min(jobs or available_cores(), len(shards))
     if jobs <= 1:
         yield from map(work, shards)
         return
-    pool = ProcessPoolExecutor(jobs, get_context("spawn"), initializer=_follow_parent)
+    pool = ProcessPoolExecutor(
+        jobs, get_context("spawn"), initializer=_become_worker, initargs=(jobs,)
+    )
     try:
         for future in as_completed([pool.submit(work, shard) for shard in shards]):
             yield future.result()
@@ -41,13 +60,16 @@ def run_jobs(
         pool.shutdown(cancel_futures=True)
 
 
-def _follow_parent() -> None:
-    """Make a worker stop at once on Ctrl-C, and when its parent is killed."""
+def _become_worker(jobs: int) -> None:
+    """It keeps to its share of the cores, and stops at once on Ctrl-C or with its parent."""
 
     def exit_with_parent() -> None:
         if parent := parent_process():
             parent.join()
             os._exit(1)
 
+    # Torch reads this when it is first imported, which is with the first shard.
+    os.environ.setdefault("OMP_NUM_THREADS", str(max(available_cores() // jobs, 1)))
+    console.quiet = True
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     threading.Thread(target=exit_with_parent, daemon=True).start()

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from lrkit.core.bulk import in_bulk
 from lrkit.core.errors import LrkitError, some
+from lrkit.core.files import locked
 from lrkit.core.fingerprint import fingerprint
 from lrkit.core.log import log, stage_log
 from lrkit.corpora import grid
@@ -40,7 +41,7 @@ def prepare(
     if not source.is_dir():
         raise LrkitError(f"{source}: no such folder; expected {EXPECTED}")
     require_outside(out, source)
-    with stage_log(out / "log" / "prep.log"):
+    with locked(out), stage_log(out / "log" / "prep.log"):
         folder = Folder(source.resolve(), table)
         places, assigned = _places_and_splits(folder.videos)
         assigned |= _splits_of_column(folder)

@@ -59,6 +59,10 @@ class TrainingSettings(Settings):
     epochs: PositiveInt = 20
     batch_frames: PositiveInt = 1600
     """A batch's padded size, in video frames or, for an LM, in tokens."""
+    batches_per_step: int = Field(1, ge=1, le=4096)
+    """Whose gradients are averaged, over all processes. It is raised to a multiple of those."""
+    compile: bool = False
+    """Run the ResNets and the encoders' blocks through `torch.compile`."""
     optimizer: OptimizerSettings = OptimizerSettings()
     phases: Mapping[str, Phase] | None = None
     """By name, in order. The weights are chosen from the last."""

@@ -60,11 +60,11 @@ def pad_clips(clips: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
     return padded.permute(0, 1, 4, 2, 3) if padded.ndim == 5 else padded, lengths
 
 
-def jitter(video: Tensor, settings: AugmentSettings, rng: np.random.Generator) -> Tensor:
-    """Mirror, shift, roll and zoom each clip of a padded batch, all its frames alike."""
+def draw_moves(video: Tensor, settings: AugmentSettings, rng: np.random.Generator) -> Tensor | None:
+    """(batch, 2, 3): a mirroring, shift, roll and zoom for each clip of a padded batch."""
     changes = settings.mirror or settings.shift or settings.rotate or settings.zoom
     if not changes or video.ndim == 3:  # stored or imported features are no pictures
-        return video
+        return None
     batch, _, _, height, width = video.shape
     zoom = np.exp(rng.uniform(-settings.zoom, settings.zoom, batch))
     angle = np.radians(rng.uniform(-settings.rotate, settings.rotate, batch))
@@ -73,12 +73,20 @@ def jitter(video: Tensor, settings: AugmentSettings, rng: np.random.Generator) -
     across, down = 2 * rng.uniform(-settings.shift, settings.shift, (2, batch))
     aspect = width / height  # the sampling grid runs from -1 to 1 on both axes
     rows = [[side * cos, -sin / aspect, across], [side * sin * aspect, cos, down * aspect]]
-    matrices = torch.tensor(
-        np.array(rows).transpose(2, 0, 1), dtype=torch.float32, device=video.device
-    )
-    grid = F.affine_grid(matrices, [batch, 1, height, width], align_corners=False)
-    moved = F.grid_sample(video.flatten(1, 2), grid, padding_mode="border", align_corners=False)
-    return moved.reshape(video.shape)
+    return torch.tensor(np.array(rows).transpose(2, 0, 1), dtype=torch.float32)
+
+
+def moved(video: Tensor, moves: Tensor | None) -> Tensor:
+    """All frames of a clip alike, on the video's device."""
+    if moves is None:
+        return video
+    with torch.autocast(video.device.type, enabled=False):  # half precision misplaces the pixels
+        size = [len(video), 1, *video.shape[3:]]
+        grid = F.affine_grid(moves.to(video.device), size, align_corners=False)
+        frames = F.grid_sample(
+            video.flatten(1, 2), grid, padding_mode="border", align_corners=False
+        )
+    return frames.reshape(video.shape)
 
 
 def swap_words(

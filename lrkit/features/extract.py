@@ -7,7 +7,7 @@ from pathlib import Path
 from lrkit.core.errors import LrkitError, UsageError, some
 from lrkit.core.files import locked, read_json, write_json
 from lrkit.core.fingerprint import file_digest, file_version
-from lrkit.core.jobs import chunks, run_jobs
+from lrkit.core.jobs import Jobs, run_jobs, shards_of
 from lrkit.core.log import log, progress, stage_log
 from lrkit.data.directory import Utterance, is_command
 from lrkit.data.tables import split_entry
@@ -22,9 +22,7 @@ from lrkit.media.crop import CropSettings
 from lrkit.media.landmark_file import find_landmark_file
 from lrkit.media.video import FRAME_RATE
 
-SHARDS = 32
-SHARD_SIZES = (16, 1000)
-"""Shards hold about 1/`SHARDS` of the work, within these numbers of utterances."""
+LEAST_SHARD = 16
 
 
 def extract(
@@ -34,7 +32,7 @@ def extract(
     modality: Modality = "video",
     form: Form | None = None,
     allow_pipes: bool = False,
-    jobs: int | None = None,
+    jobs: Jobs = None,
     landmark_model: Path | None = None,
     min_kept: float = 0.5,
     face: int | None = None,
@@ -149,10 +147,10 @@ def _check_commands(directory: Path, utterances: Sequence[Utterance], modality: 
                     directory / "wav.scp", len(heard))  # fmt: skip
 
 
-def _run(plan: Extraction, wanted: Sequence[Utterance], total: int, jobs: int | None) -> None:
-    done = written = 0
+def _run(plan: Extraction, wanted: Sequence[Utterance], total: int, jobs: Jobs) -> None:
+    done, written, logs = 0, 0, plan.features.parents[1] / "log"
     with progress("extracting", total, total - len(wanted)) as advance:
-        for count, size in run_jobs(plan.run, _jobs(plan, wanted), jobs):
+        for count, size in run_jobs(plan.run, _jobs(plan, wanted), jobs, logs):
             advance(count)
             done, written = done + count, written + size
             needed = written / done * (len(wanted) - done)
@@ -166,8 +164,7 @@ def _run(plan: Extraction, wanted: Sequence[Utterance], total: int, jobs: int | 
 
 def _jobs(plan: Extraction, wanted: Sequence[Utterance]) -> list[Job]:
     known = _usable(plan.tracks, wanted, plan.landmark_digest)
-    size = min(max(len(wanted) // SHARDS, SHARD_SIZES[0]), SHARD_SIZES[1])
     return [
         (shard, {u.id: known[u.id] for u in shard if u.id in known})
-        for shard in chunks(wanted, size)
+        for shard in shards_of(wanted, LEAST_SHARD)
     ]

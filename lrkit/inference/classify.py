@@ -1,12 +1,16 @@
 """Stage 6 for a word classifier: the likeliest words for each clip of a data directory."""
 
+from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
+from torch import nn
 from torch.nn.utils.rnn import pad_sequence
 
 from lrkit.core.errors import LrkitError, UsageError, some
+from lrkit.core.jobs import Jobs
 from lrkit.core.log import log, progress
 from lrkit.data.directory import Utterance
 from lrkit.experiment.device import choose_device
@@ -14,7 +18,8 @@ from lrkit.experiment.model_dir import ModelDir
 from lrkit.features.augment import pad_clips
 from lrkit.features.batching import budget_batches
 from lrkit.features.store import FeatureSet
-from lrkit.inference.decoding_dir import Decoding, Tables
+from lrkit.inference.decoding_dir import Decoding
+from lrkit.inference.decoding_shards import Shard, Tables
 from lrkit.inference.held_out import held_out_data
 from lrkit.media.video import FRAME_RATE
 from lrkit.scoring.files import CANDIDATES, HYPOTHESES
@@ -30,6 +35,7 @@ def classify(
     out: Path | None = None,
     device: str = "auto",
     boundaries: bool | None = None,
+    jobs: Jobs = None,
 ) -> Path:
     """By default without word boundaries, unless the model always had them."""
     model = ModelDir(model_dir)
@@ -51,17 +57,24 @@ def classify(
                  features.directory, "with" if boundaries else "without")  # fmt: skip
         if boundaries and (untimed := [u.id for u in features.kept if not u.words]):
             log.warning("words.ctm has no boundaries for %s", some(untimed))
-        decoding.update(
-            lambda: _rank(model, features, choose_device(device), boundaries),
-            {"boundaries": boundaries},
-            [HYPOTHESES, CANDIDATES],
-        )
+        rank = partial(_rank_shards, model, features, device, boundaries)
+        decoding.update(rank, jobs, {"boundaries": boundaries}, [HYPOTHESES, CANDIDATES])
     return decoding.path
 
 
+def _rank_shards(
+    model: ModelDir, features: FeatureSet, device: str, boundaries: bool, shards: Sequence[Shard]
+) -> Iterator[Tables]:
+    network = model.load("word_classifier").to(choose_device(device))
+    for shard in shards:
+        yield _rank(model, network, features, shard, boundaries)
+
+
 @torch.inference_mode()
-def _rank(model: ModelDir, features: FeatureSet, device: torch.device, boundaries: bool) -> Tables:
-    network, utterances = model.load("word_classifier").to(device), features.kept
+def _rank(
+    model: ModelDir, network: nn.Module, features: FeatureSet, utterances: Shard, boundaries: bool
+) -> Tables:
+    device = next(network.parameters()).device
     words, ranked = model.tokenizer.tokens[len(SPECIAL_TOKENS) :], dict[str, list[str]]()
 
     def marks(utterance: Utterance) -> torch.Tensor:

@@ -2,13 +2,17 @@
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
 from lrkit.core.errors import UsageError, some
+from lrkit.core.jobs import Jobs
 from lrkit.core.log import log
+from lrkit.features.store import FeatureSet
 from lrkit.inference.conditions import AS_RECORDED, Conditions
-from lrkit.inference.decoding_dir import N_BEST, WORD_TIMES, Decoding, Tables
+from lrkit.inference.decoding_dir import N_BEST, WORD_TIMES, Decoding
+from lrkit.inference.decoding_shards import Shard, Tables
 from lrkit.inference.network import TrainedRecognizer
 from lrkit.inference.searcher import Searcher
 from lrkit.inference.setups import Choice, Language, StoredSetups
@@ -17,6 +21,8 @@ from lrkit.scoring.files import HYPOTHESES
 from lrkit.search.hypothesis import Result
 from lrkit.search.settings import SearchSettings
 from lrkit.text.tokens import Tokenizer
+
+UNFIT = "unfit"
 
 
 def decode(
@@ -34,6 +40,7 @@ def decode(
     changes: Mapping[str, object] = {},
     conditions: Conditions = AS_RECORDED,
     tta: int | None = None,
+    jobs: Jobs = None,
 ) -> Path:
     """Write the hypotheses with their word times and the references. Returns their directory."""
     model = TrainedRecognizer(model_dir, device, tta)
@@ -46,28 +53,40 @@ def decode(
     settings = settings.replace(**changes)
     _refuse_idle_options(changes, settings, language, n_best)
 
-    def read() -> Tables:
-        searcher = Searcher(model, language)
-        searcher.check(settings)
+    read = partial(_read, model, features, language, settings, conditions, n_best)
+    with Decoding.open(model.files, features, out, conditions.suffix) as decoding:
+        log.info("decoding %s with %s, %s", features.directory, language, settings)
+        how = settings.plain() | conditions.plain() | {"tta": model.tta.plain(), "nbest": n_best}
+        used = {name: getattr(language, name) for name in ("lm", "second_lm", "grammar", "lexicon")}
+        outputs = [HYPOTHESES, WORD_TIMES, *[N_BEST] * bool(n_best)]
+        how |= {"hot_words": language.hot_words}
+        if unfit := decoding.update(read, jobs, how, outputs, language.key, used).get(UNFIT):
+            log.warning("the grammar and lexicon allow nothing that fits %s", some(unfit))
+    return decoding.path
+
+
+def _read(
+    model: TrainedRecognizer,
+    features: FeatureSet,
+    language: Language,
+    settings: SearchSettings,
+    conditions: Conditions,
+    n_best: int,
+    shards: Sequence[Shard],
+) -> Iterator[Tables]:
+    searcher = Searcher(model, language)
+    searcher.check(settings)
+    for number, shard in enumerate(shards, 1):
         texts, timed, listed, unfit = {}, list[str](), list[str](), list[str]()
-        encodings, most = model.encode_all(features, "decoding", conditions), None if n_best else 1
+        activity, most = f"decoding {number}/{len(shards)}", None if n_best else 1
+        encodings = model.encode_all(features, activity, conditions, {u.id for u in shard})
         for name, encoding, results in searcher.search_all(encodings, settings, most):
             texts[name] = searcher.text(results)
             unfit += [] if results else [name]
             words = time_words(model, encoding, results[0].tokens) if results else []
             timed += [word.ctm_line(name) for word in words]
             listed += islice(_entries(name, results, model.tokenizer, settings), n_best)
-        if unfit:
-            log.warning("the grammar and lexicon allow nothing that fits %s", some(unfit))
-        return {HYPOTHESES: texts, WORD_TIMES: timed, **({N_BEST: listed} if n_best else {})}
-
-    with Decoding.open(model.files, features, out, conditions.suffix) as decoding:
-        log.info("decoding %s with %s, %s", features.directory, language, settings)
-        how = settings.plain() | conditions.plain() | {"tta": model.tta.plain(), "nbest": n_best}
-        used = {name: getattr(language, name) for name in ("lm", "second_lm", "grammar", "lexicon")}
-        outputs = [HYPOTHESES, WORD_TIMES, *[N_BEST] * bool(n_best)]
-        decoding.update(read, how | {"hot_words": language.hot_words}, outputs, language.key, used)
-    return decoding.path
+        yield {HYPOTHESES: texts, WORD_TIMES: timed, N_BEST: listed, UNFIT: unfit}
 
 
 def _refuse_idle_options(

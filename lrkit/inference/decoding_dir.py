@@ -1,6 +1,7 @@
 """A decoding's directory: the hypotheses, with all that `score` needs beside them."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,14 +9,15 @@ from pathlib import Path
 from lrkit.core.errors import UsageError
 from lrkit.core.files import locked, write_json, write_lines
 from lrkit.core.fingerprint import Stamp, fingerprint
+from lrkit.core.jobs import Jobs
 from lrkit.core.log import log, stage_log
 from lrkit.data.tables import write_table
 from lrkit.experiment.model_dir import ModelDir
 from lrkit.features.store import FeatureSet
+from lrkit.inference.decoding_shards import Reader, Tables, read_in_shards
 from lrkit.scoring.files import CANDIDATES, HYPOTHESES, REFERENCE, REPORTS, SPEAKERS, SUBSETS
 
-Tables = dict[str, dict[str, str] | list[str]]
-"""By file name, a Kaldi table or plain lines."""
+SHARDS = ".shards"
 WORD_TIMES, N_BEST = "ctm", "nbest.jsonl"
 
 
@@ -38,13 +40,14 @@ class Decoding:
 
     def update(
         self,
-        read: Callable[[], Tables],
+        read: Reader,
+        jobs: Jobs,
         how: Mapping[str, object],
         outputs: Sequence[str],
         language_key: str = "",
         used: Mapping[str, Path | None] = {},
-    ) -> None:
-        """Write the `outputs` that `read` gives, unless those there were made in the same way."""
+    ) -> Tables:
+        """Write the `outputs` of `read`, and give all its tables, unless they are current."""
         out, features, utterances = self.path, self.features, self.features.utterances
         speakers = {utterance.id: utterance.speaker for utterance in utterances}
         subsets = {u.id: u.subset for u in utterances if u.subset}
@@ -55,8 +58,9 @@ class Decoding:
         if stamp.is_current():
             (out / HYPOTHESES).touch()  # `lrkit score` takes the newest
             log.info("%s is up to date", out / HYPOTHESES)
-            return
-        tables: Tables = {**known, **read()}
+            return {}
+        found = read_in_shards(read, features.kept, out / SHARDS / inputs, jobs, out / "log")
+        tables: Tables = {**known, **{name: found.get(name, []) for name in outputs}}
         stale = (
             out / name for name in (HYPOTHESES, REFERENCE, SUBSETS, CANDIDATES, WORD_TIMES, N_BEST)
         )
@@ -70,6 +74,8 @@ class Decoding:
             else:
                 write_table(out / name, content)
         stamp.record()
+        shutil.rmtree(out / SHARDS, ignore_errors=True)
         if features.rejected:
             log.warning("%d unusable clips have no hypothesis", len(features.rejected))
         log.info("wrote %s", out / HYPOTHESES)
+        return found

@@ -13,7 +13,7 @@ from lrkit.core.log import progress
 from lrkit.experiment.device import choose_device
 from lrkit.experiment.model_dir import ModelDir
 from lrkit.experiment.weights import count_parameters
-from lrkit.features.augment import AugmentSettings, jitter, pad_clips
+from lrkit.features.augment import AugmentSettings, draw_moves, moved, pad_clips
 from lrkit.features.senses import Clip, Sense
 from lrkit.features.store import FeatureSet
 from lrkit.inference.conditions import AS_RECORDED, Conditions
@@ -50,6 +50,11 @@ class TrainedRecognizer:
         self.parameters = count_parameters(network)
         self.config, self.tokenizer = self.files.config, self.files.tokenizer
         self.tta = self.config.tta.replace(copies=tta)
+        self._arguments = directory, device, tta
+
+    def __reduce__(self) -> tuple:
+        """Another process loads it for itself, on a device of its own."""
+        return TrainedRecognizer, self._arguments
 
     @contextmanager
     def sparing_a_core(self) -> Iterator[None]:
@@ -91,7 +96,7 @@ class TrainedRecognizer:
         """The same changes for every clip, so that a result does not depend on its company."""
         changes = AugmentSettings(mirror=self.tta.mirror, shift=self.tta.shift)
         rng = np.random.default_rng(self.config.seed)
-        return [jitter(video, changes, rng) for _ in range(self.tta.copies)]
+        return [moved(video, draw_moves(video, changes, rng)) for _ in range(self.tta.copies)]
 
     def held_out_data(
         self, given: Path | None, split: str, conditions: Conditions = AS_RECORDED

@@ -5,10 +5,9 @@ from hashlib import sha256
 from pathlib import Path
 
 import cv2
-import torch
 
 from lrkit.core.errors import LrkitError, MediaError
-from lrkit.core.fingerprint import file_digest
+from lrkit.core.fingerprint import Stamp, file_digest, file_version, fingerprint
 from lrkit.inference.subtitles import Cue
 from lrkit.mining.aligning import align
 from lrkit.mining.clips import cut_clips, pack_tracks, write_sound_in_step
@@ -36,7 +35,6 @@ class Mining:
     settings: MiningSettings
     syncing: Syncing
     landmark_model: Path
-    threads: int
 
     def footage(self, source: Source) -> Footage:
         work, sound = self.out / "work" / source.name, self.out / "sound" / f"{source.name}.wav"
@@ -45,10 +43,25 @@ class Mining:
     def script(self, source: Source) -> Script:
         return Script.read(self.footage(source).work / SCRIPT)
 
+    def has_studied(self, source: Source) -> bool:
+        return self._studied(source).is_current()
+
+    def _studied(self, source: Source) -> Stamp:
+        """A quick one, by the files' sizes and times, which spares a job the thorough ones."""
+        footage, settings = self.footage(source), self.settings
+        files = [source.subtitles, self.landmark_model, footage.sound_file]
+        files += [footage.work / name for name in (SCRIPT, "faces", "crops")]
+        inputs = fingerprint(
+            footage.version,
+            [(file, file and file_version(file)) for file in files],
+            [settings.plain(), footage.crop.plain()],
+            [model_version(name) for name in (settings.aligner, settings.transcriber)],
+        )
+        return Stamp(footage.work / ".studied", inputs, [])
+
     def study(self, source: Source) -> tuple[Source, str | None]:
         """Find its words and its faces. Also gives what is wrong with it, if anything."""
         cv2.setNumThreads(1)
-        torch.set_num_threads(self.threads)
         footage, settings = self.footage(source), self.settings
         try:
             cues = _cues(source.subtitles) if source.subtitles else None
@@ -60,6 +73,7 @@ class Mining:
                 lambda path: _write(path, self._align(footage, cues)),
             )
             footage.store_faces(self.landmark_model)
+            self._studied(source).record()
         except MediaError as error:
             return source, str(error)
         return source, None
@@ -77,7 +91,6 @@ class Mining:
 
     def harvest(self, source: Source) -> Mined:
         """Decide on each of its lines, and write the files that its clips need."""
-        torch.set_num_threads(self.threads)
         footage, syncing = self.footage(source), self.syncing
         studied = [file_digest(footage.work / name) for name in (SCRIPT, "faces")]
         inputs = [studied, syncing.version, syncing.learned_here, syncing.crop.plain()]

@@ -7,7 +7,7 @@ from pathlib import Path
 from lrkit.core.errors import LrkitError, some
 from lrkit.core.files import locked, read_json, write_json, write_lines
 from lrkit.core.fingerprint import Stamp, long_fingerprint
-from lrkit.core.jobs import available_cores, run_jobs
+from lrkit.core.jobs import Jobs, run_jobs
 from lrkit.core.log import log, progress, stage_log
 from lrkit.corpora.layout import names_in
 from lrkit.media.landmark_file import find_landmark_file
@@ -21,6 +21,7 @@ from lrkit.mining.sources import Source, find_sources
 from lrkit.mining.summary import Summary, summarise, summary_lines, write_contact_sheet
 
 RECORD, CLAIM = "mine.json", ".mined"
+FEW_LINES = 1000
 
 
 def mine(
@@ -32,7 +33,7 @@ def mine(
     subtitles: Sequence[Path] = (),
     lists: Mapping[str, Path | None],
     min_kept: float = 0.5,
-    jobs: int | None = None,
+    jobs: Jobs = None,
     landmark_model: Path | None = None,
     overwrite: bool = False,
 ) -> Summary:
@@ -42,10 +43,7 @@ def mine(
     held, landmark_model = held_videos(sources, lists), find_landmark_file(landmark_model)
     if not overwrite:
         _require_nothing_lost(out, {*refused, *(source.video for source in sources)})
-    jobs = max(min(jobs or available_cores(), len(sources)), 1)
-    plan = Mining(
-        out.resolve(), settings, syncing, landmark_model, max(available_cores() // jobs, 1)
-    )
+    plan = Mining(out.resolve(), settings, syncing, landmark_model)
     with locked(out), stage_log(out / "log" / "mine.log"):
         (out / CLAIM).touch()
         total = len(sources) + len(refused)
@@ -55,9 +53,9 @@ def mine(
             raise LrkitError(f"{len(sources)} of {total} videos can be used{advice}")
         spoken = {plan.footage(source): plan.script(source).lines for source in sources}
         plan = replace(plan, syncing=syncing.trained_on(spoken, plan.out / "sync"))
-        # Judging an hour takes less time than starting a process.
-        hours = sum(len(lines) for lines in spoken.values()) // 1000
-        mined = sorted(run_jobs(plan.harvest, sources, min(jobs, hours + 1)))
+        # Judging these takes less time than starting a process.
+        jobs = jobs if sum(map(len, spoken.values())) > FEW_LINES else 1
+        mined = sorted(run_jobs(plan.harvest, sources, jobs, out / "log"))
         return _write(plan, out, mined, refused, held)
 
 
@@ -78,7 +76,7 @@ def _require_nothing_lost(out: Path, videos: set[Path]) -> None:
 
 
 def _study(
-    plan: Mining, sources: Sequence[Source], refused: dict[Path, str], jobs: int
+    plan: Mining, sources: Sequence[Source], refused: dict[Path, str], jobs: Jobs
 ) -> list[Source]:
     """Those that can be used. The others are added to `refused`."""
     for fault in refused.values():
@@ -86,15 +84,17 @@ def _study(
     if unsubtitled := [source.video.name for source in sources if not source.subtitles]:
         log.info("no subtitles for %s, so %s writes the text, which is marked model-labelled",
                  some(unsubtitled), plan.settings.transcriber)  # fmt: skip
-    largest_first = sorted(sources, key=lambda source: -source.video.stat().st_size)
-    with progress("mining", len(sources)) as advance:
-        for done, (source, failure) in enumerate(run_jobs(plan.study, largest_first, jobs), 1):
+    new = [source for source in sources if not plan.has_studied(source)]
+    largest_first = sorted(new, key=lambda source: -source.video.stat().st_size)
+    with progress("mining", len(new)) as advance:
+        studied = run_jobs(plan.study, largest_first, jobs, plan.out / "log")
+        for done, (source, failure) in enumerate(studied, 1):
             advance(1)
             if failure:
                 refused[source.video] = failure
                 log.warning("%s", failure)
                 continue
-            script, place = plan.script(source), f"[{done}/{len(sources)}] {source.video.name}"
+            script, place = plan.script(source), f"[{done}/{len(new)}] {source.video.name}"
             log.info("%s: %d sentences found in the sound", place, len(script.lines))
             if len(script.dropped) > 3 * len(script.lines) and source.subtitles:
                 log.warning("%s: little of it is heard; check that it is this video's, its "

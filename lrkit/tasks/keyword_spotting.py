@@ -7,8 +7,7 @@ from torch import nn
 
 from lrkit.core.errors import UsageError, some
 from lrkit.core.fingerprint import fingerprint
-from lrkit.core.log import log, stage_log
-from lrkit.data.tables import write_table
+from lrkit.core.log import log
 from lrkit.experiment.config import Config
 from lrkit.experiment.keyword_settings import KeywordSettings
 from lrkit.experiment.model_dir import CHECKPOINTS, LEXICON, Card, ModelDir
@@ -27,7 +26,7 @@ def train_spotter(config: Config, train: Sequence[Path], dev: Path, run: Run) ->
         raise UsageError("this config has no `kws` section; use --config kws, or `lrkit train`")
     if config.model.modality != "video":
         raise UsageError("a keyword spotter only sees; to search the sound, use a recogniser")
-    with stage_log(run.out / "log" / "train.log"):
+    with run.stage("train"):
         config, training, held = open_training_data(train, dev, config, "video")
         transcripts, dev_transcripts = (read_transcripts(f, config.text) for f in (training, held))
         config = fitting.with_imported_features(config, training)
@@ -50,7 +49,7 @@ def train_spotter(config: Config, train: Sequence[Path], dev: Path, run: Run) ->
                 log.warning("%s has learned %s, which are no training keywords, so a test of them "
                             "is not zero-shot", run.init, some(sorted(met)))  # fmt: skip
             unused = _without_keywords(transcripts, keywords)
-            write_table(run.out / "unused", training.rejected | unused)
+            run.list_unused(training.rejected | unused)
             data = [
                 KeywordData(training, transcripts, keywords),
                 KeywordData(held, dev_transcripts, dev_keywords),

@@ -18,7 +18,7 @@ from lrkit.data.directory import Utterance
 from lrkit.experiment.config import Config
 from lrkit.experiment.device import to_device
 from lrkit.experiment.keyword_settings import KeywordPhase
-from lrkit.features.augment import jitter, pad_clips
+from lrkit.features.augment import draw_moves, moved, pad_clips
 from lrkit.features.excerpts import Excerpt, drop_and_double, mask_time, sample, sample_video
 from lrkit.features.shards import Record
 from lrkit.features.store import FeatureSet
@@ -32,6 +32,7 @@ from lrkit.tasks.stored_features import store_features
 from lrkit.tasks.teacher_forcing import shifted_pairs
 from lrkit.tasks.transcripts import Transcript
 from lrkit.text.tokens import Tokenizer
+from lrkit.training import ranks
 from lrkit.training.task import DevFigures
 
 DEV_NEGATIVES = 8
@@ -58,6 +59,7 @@ class KeywordBatch(NamedTuple):
     """(3, pairs): the video, the keyword, and whether it is said there."""
     distances: Tensor | None = None
     """(pairs, time): of each frame from the keyword. NaN where that is not known."""
+    moves: Tensor | None = None
 
 
 class KeywordTask:
@@ -139,7 +141,7 @@ class KeywordTask:
         if clips and self._settings.word_times and self._phase.classifier == "locating":
             rows = [plan.videos[n].distances(word, shown[n]) for n, word, _ in plan.pairs]
             batch = batch._replace(distances=pad_sequence([*map(torch.tensor, rows)], True, np.nan))
-        return batch._replace(video=jitter(batch.video, augment, rng)) if clips else batch
+        return batch._replace(moves=draw_moves(batch.video, augment, rng)) if clips else batch
 
     def _read(self, number: int, utterance: Utterance, times: np.ndarray) -> Tensor:
         if stored := self._stored[number]:
@@ -177,20 +179,21 @@ class KeywordTask:
     def _logits(self, batch: KeywordBatch, vectors: Tensor) -> Tensor:
         network, (videos, keywords, _) = self.network, batch.pairs
         mask = length_mask(batch.lengths, batch.video.shape[1])
-        features = batch.video if self._stored[0] else network.frontend(batch.video, mask)
+        video = moved(batch.video, batch.moves)
+        features = video if self._stored[0] else network.frontend(video, mask)
         seen = network.stack.watch(features, mask)
         logits = network(seen[videos], mask[videos], vectors[keywords], self._phase.classifier)
         return logits.float()
 
     def evaluate(self) -> DevFigures:
         """The loss with true and false pairs weighted alike, and the equal error rate."""
-        device, found, truth = next(self.network.parameters()).device, [], []
-        for videos, pairs in self._dev_pairings:
+        device, found = next(self.network.parameters()).device, []
+        for videos, pairs in ranks.share(self._dev_pairings):
             clips = [self._read(1, v.utterance, Excerpt.whole(v.frames).times) for v in videos]
             batch = to_device(self._batch(clips, pairs), device)
             found.append(self._logits(batch, self.network.keywords(batch.letters)).amax(1).cpu())
-            truth += [pair.said for pair in pairs]
-        logits, said = torch.cat(found), torch.tensor(truth)
+        logits = torch.cat(ranks.joined(found))
+        said = torch.tensor([pair.said for _, pairs in self._dev_pairings for pair in pairs])
         loss = (F.softplus(-logits[said]).mean() + F.softplus(logits[~said]).mean()) / 2
         error, _ = TradeOff.of(logits.numpy(), said.numpy()).equal_error()
         return DevFigures(loss.item(), 100 * error)

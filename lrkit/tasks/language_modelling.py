@@ -9,7 +9,6 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from lrkit.core.fingerprint import fingerprint
-from lrkit.core.log import stage_log
 from lrkit.experiment.config import Config
 from lrkit.experiment.device import to_device
 from lrkit.experiment.model_dir import Card
@@ -17,6 +16,7 @@ from lrkit.features.batching import budget_batches
 from lrkit.lm.corpus import read_sentences
 from lrkit.tasks.teacher_forcing import NO_TARGET, shifted_pairs
 from lrkit.text.tokens import Tokenizer
+from lrkit.training import ranks
 from lrkit.training.run import Run
 from lrkit.training.task import DevFigures
 
@@ -36,7 +36,7 @@ def train_lstm(
     run: Run,
     ids: bool | None = None,
 ) -> None:
-    with stage_log(run.out / "log" / "train.log"):
+    with run.stage("train"):
         training, held = (
             [tokenizer.encode(s) for path in paths for s in read_sentences(path, config.text, ids)]
             for paths in (texts, [dev])
@@ -68,10 +68,11 @@ class LanguageTask:
         """The loss is the log of the perplexity; the error is that of guessing the next token."""
         device = next(self.network.parameters()).device
         loss = errors = 0.0
-        for plan in self._batches(self._dev, None):
+        for plan in ranks.share(self._batches(self._dev, None)):
             inputs, targets = to_device(TextBatch(*shifted_pairs(plan)), device)
             logits = self.network(inputs)[0]
             loss += F.cross_entropy(logits.mT, targets, reduction="sum").item()
             errors += ((logits.argmax(-1) != targets) & (targets != NO_TARGET)).sum().item()
+        loss, errors = ranks.totals(loss, errors)
         tokens = sum(len(sentence) + 1 for sentence in self._dev)
         return DevFigures(loss / tokens, 100 * errors / tokens)

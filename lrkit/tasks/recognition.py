@@ -6,8 +6,7 @@ from pathlib import Path
 from torch import nn
 
 from lrkit.core.errors import LrkitError
-from lrkit.core.log import log, stage_log
-from lrkit.data.tables import write_table
+from lrkit.core.log import log
 from lrkit.experiment.config import Config
 from lrkit.experiment.model_dir import CHECKPOINTS, Card
 from lrkit.features.store import FeatureSet
@@ -30,7 +29,7 @@ AUXILIARY_WORDS = TokenSettings(unit="word", size=1000)
 
 
 def train(config: Config, train: Sequence[Path], dev: Path, run: Run) -> None:
-    with stage_log(run.out / "log" / "train.log"):
+    with run.stage("train"):
         config, training, held = open_training_data(train, dev, config, config.model.modality)
         transcripts, dev_transcripts = (read_transcripts(f, config.text) for f in (training, held))
         _require_senses(config, training)
@@ -53,7 +52,7 @@ def train(config: Config, train: Sequence[Path], dev: Path, run: Run) -> None:
             )
             data = RecognitionData(training, transcripts, config, tokenizer, words)
             dev_data = RecognitionData(held, dev_transcripts, config, tokenizer, words)
-            _report_unusable(run.out / "unused", [data, dev_data])
+            _report_unusable(run, [data, dev_data])
             return RecognitionTask(network, config, data, dev_data, run.out / CHECKPOINTS)
 
         card = Card(
@@ -82,11 +81,11 @@ def _report_tokens(tokenizer: Tokenizer, dev: list[Transcript]) -> None:
     )
 
 
-def _report_unusable(path: Path, sets: Sequence[RecognitionData]) -> None:
+def _report_unusable(run: Run, sets: Sequence[RecognitionData]) -> None:
     unused: dict[str, str] = {}
     for data in sets:
         unused |= data.features.rejected | data.examples.unusable
-    write_table(path, unused)
+    path = run.list_unused(unused)
     for data in sets:
         features = data.features
         used, read = len(data.examples.transcripts), len(features.utterances)

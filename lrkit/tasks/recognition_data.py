@@ -10,7 +10,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from lrkit.data.directory import Utterance
 from lrkit.experiment.config import Config
-from lrkit.features.augment import AugmentSettings, jitter, pad_clips, swap_words
+from lrkit.features.augment import AugmentSettings, draw_moves, pad_clips, swap_words
 from lrkit.features.excerpts import drop_and_double, mask_time, sample, sample_sound, sample_video
 from lrkit.features.noise import Noise
 from lrkit.features.senses import Sense
@@ -45,6 +45,8 @@ class Batch(NamedTuple):
     """(frames,) word-state classes; `NO_TARGET` without word times."""
     spectra: Tensor
     """(frames, `SPECTRUM_SIZE`); NaN without sound."""
+    moves: Tensor | None = None
+    """Of the pictures, to be made on the device."""
     member: int = 0
     """Which recogniser of the ensemble learns from it."""
 
@@ -86,8 +88,7 @@ class RecognitionData:
             for sense in self._config.model.senses
             if (found := [clip[sense] for clip in senses if sense in clip])
         }
-        if "video" in clips:
-            clips["video"] = jitter(clips["video"], augment, rng)
+        moves = draw_moves(clips["video"], augment, rng) if "video" in clips else None
         lengths = torch.tensor(list(map(len, times)))
         numbers = np.split(np.arange(int(lengths.sum())), lengths.cumsum(0).tolist()[:-1])
         sentences = list(map(Sentence, (example.text for example in examples), numbers))
@@ -101,6 +102,7 @@ class RecognitionData:
             *shifted_pairs([self.tokenizer.encode(sentence.text) for sentence in sentences]),
             torch.cat(list(map(self._states, examples, times))),
             torch.cat(list(map(self._sound_target, examples, times))),
+            moves,
         )
 
     def _clip(

@@ -4,6 +4,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from lrkit.experiment.config import Config
+from lrkit.features.augment import moved
 from lrkit.features.spectra import SPECTRUM_SIZE
 from lrkit.models.padding import length_mask, unpack
 from lrkit.models.recognizer import Recognizer
@@ -61,6 +62,7 @@ class RecognitionLoss(nn.Module):
             if (clips := batch.clips.get(sense)) is not None:
                 present = batch.present[sense]
                 shown = length_mask(batch.clip_lengths[present], clips.shape[1])
+                clips = moved(clips, batch.moves) if sense == "video" else clips
                 vectors = clips if stored and sense == "video" else frontend(clips, shown)
                 frames = unpack(vectors[shown], present.repeat_interleave(batch.clip_lengths))
                 features[sense] = F.embedding(batch.frames, frames)

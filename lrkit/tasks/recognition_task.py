@@ -1,6 +1,8 @@
 """Recognition as a task for the trainer."""
 
+from functools import reduce
 from itertools import zip_longest
+from operator import or_
 from pathlib import Path
 from statistics import fmean
 
@@ -19,6 +21,7 @@ from lrkit.tasks.recognition_examples import Example
 from lrkit.tasks.recognition_loss import RecognitionLoss
 from lrkit.tasks.stored_features import store_features
 from lrkit.tasks.teacher_forcing import NO_TARGET
+from lrkit.training import ranks
 from lrkit.training.task import DevFigures
 
 
@@ -65,7 +68,7 @@ class RecognitionTask:
         device, unused = next(self.network.parameters()).device, np.random.default_rng(0)
         guesses: list[dict[str, str]] = [{} for _ in self._members]
         total = tokens = 0.0
-        for examples in self._dev.examples.whole():
+        for examples in ranks.share(self._dev.examples.whole()):
             batch = to_device(self._dev.load(examples, unused), device)
             sizes = (batch.targets != NO_TARGET).sum(1).tolist()
             for member, guessed in zip(self._members, guesses, strict=True):
@@ -73,6 +76,8 @@ class RecognitionTask:
                 total, tokens = total + loss * sum(sizes), tokens + sum(sizes)
                 for example, row, size in zip(examples, logits.cpu().numpy(), sizes, strict=True):
                     guessed[example.transcript.utterance.id] = self._guess(example, row, size)
+        total, tokens = ranks.totals(total, tokens)
+        guesses = [reduce(or_, ranks.gather(guessed)) for guessed in guesses]
         references = self._dev.features.references(self._config.text)
         errors = (score(references, guessed).total.error_rate for guessed in guesses)
         return DevFigures(total / tokens, fmean(errors))

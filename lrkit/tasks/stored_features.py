@@ -1,16 +1,19 @@
 """A frozen front end's features for the training clips, kept on disk while a phase needs them."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import torch
 
 from lrkit.core.log import log, progress
+from lrkit.data.directory import Utterance
 from lrkit.features.augment import pad_clips
 from lrkit.features.shards import Record, new_shard, read_records
 from lrkit.features.store import FeatureSet
 from lrkit.models.keyword_spotter import KeywordSpotter
 from lrkit.models.padding import length_mask
 from lrkit.models.recognizer import Recognizer
+from lrkit.training import ranks
 
 MAX_FRAMES = 1000
 """Longer clips go through the front end in pieces."""
@@ -23,13 +26,23 @@ def store_features(
     network: Recognizer | KeywordSpotter, features: FeatureSet, directory: Path
 ) -> dict[str, Record]:
     """Those that `directory` already has are taken as they are."""
-    if records := dict(read_records(directory)):
-        return records
-    log.info("storing the front end's features")
+    stored = ranks.by_leader(lambda: {key for key, _ in read_records(directory)})
+    if missing := [u for u in features.having("video") if u.id not in stored]:
+        log.info("storing the front end's features")
+        _store(network, features, ranks.share(missing), directory)
+        ranks.gather(None)
+    return dict(read_records(directory))
+
+
+def _store(
+    network: Recognizer | KeywordSpotter,
+    features: FeatureSet,
+    utterances: Sequence[Utterance],
+    directory: Path,
+) -> None:
     frontend, device = network.frontend.eval(), next(network.parameters()).device
-    seen = features.having("video")
-    with new_shard(directory) as add, progress("storing", len(seen)) as advance:
-        for utterance in seen:
+    with new_shard(directory) as add, progress("storing", len(utterances)) as advance:
+        for utterance in utterances:
             frames, pieces = torch.from_numpy(features.video(utterance)), []
             for start in range(0, len(frames), MAX_FRAMES):
                 lead = min(start, OVERLAP)
@@ -38,4 +51,3 @@ def store_features(
                 pieces.append(vectors[0, lead : lead + MAX_FRAMES])
             add(utterance.id, {}, [torch.cat(pieces).half().cpu().numpy()])
             advance(1)
-    return dict(read_records(directory))

@@ -13,20 +13,20 @@ from torch import Tensor, nn
 
 from lrkit.core.errors import LrkitError, UsageError
 from lrkit.core.jobs import chunks
-from lrkit.core.log import log, stage_log
+from lrkit.core.log import log
 from lrkit.data.directory import Utterance
-from lrkit.data.tables import write_table
 from lrkit.experiment.config import Config
 from lrkit.experiment.device import to_device
 from lrkit.experiment.model_dir import Card
 from lrkit.experiment.task_settings import SyncSettings
-from lrkit.features.augment import jitter, pad_clips
+from lrkit.features.augment import draw_moves, moved, pad_clips
 from lrkit.features.store import FeatureSet
 from lrkit.media.video import FRAME_RATE
 from lrkit.models.padding import length_mask
 from lrkit.models.sync import SyncEnsemble
 from lrkit.tasks.transcripts import open_training_data
 from lrkit.text.tokens import SPECIAL_TOKENS, Tokenizer
+from lrkit.training import ranks
 from lrkit.training.run import Run
 from lrkit.training.task import DevFigures
 
@@ -56,19 +56,20 @@ class SyncBatch(NamedTuple):
     video: Tensor
     sound: Tensor
     lengths: Tensor
+    moves: Tensor | None = None
 
 
 def train_sync(config: Config, train: Sequence[Path], dev: Path, run: Run) -> None:
     """On data directories, which need no text."""
     settings = sync_settings(config)
-    with stage_log(run.out / "log" / "train.log"):
+    with run.stage("train"):
         config, training, held = open_training_data(train, dev, config, "video")
         if training.imported:
             raise LrkitError(f"{training.name}: a sync network needs video, not imported features")
         (clips, unused), (dev_clips, _) = (_clips(f, settings.members) for f in (training, held))
-        write_table(run.out / "unused", training.rejected | unused)
+        listed = run.list_unused(training.rejected | unused)
         log.info("%d clips with sound; %d others are listed in %s",
-                 len(clips), len(training.utterances) - len(clips), run.out / "unused")  # fmt: skip
+                 len(clips), len(training.utterances) - len(clips), listed)  # fmt: skip
         card = Card(
             kind="sync_network",
             inputs={"train": training.fingerprint, "dev": held.fingerprint},
@@ -151,7 +152,7 @@ class SyncTask:
 
     def load(self, plan: Plan, rng: np.random.Generator) -> SyncBatch:
         batch = _batch(plan)
-        return batch._replace(video=jitter(batch.video, self._augment, rng))
+        return batch._replace(moves=draw_moves(batch.video, self._augment, rng))
 
     def losses(self, batch: SyncBatch) -> dict[str, Tensor]:
         return {"contrast": _contrast(self._logits(batch))}
@@ -160,20 +161,26 @@ class SyncTask:
         """(frames of sound, frames of video), over the whole batch."""
         member = self.network.member(batch.member)
         mask = length_mask(batch.lengths, batch.video.shape[1])
-        heard, seen = member.listen(batch.sound, mask), member.watch(batch.video, mask)
+        heard, seen = (
+            member.listen(batch.sound, mask),
+            member.watch(moved(batch.video, batch.moves), mask),
+        )
         return (heard[mask] @ seen[mask].T).float()
 
     def evaluate(self) -> DevFigures:
         """The error is the share of clips whose offset is found more than a frame from 0."""
         device, losses, wrong = next(self.network.parameters()).device, [], 0
         for member in range(len(self.network.members)):
-            for clips in chunks([c for c in self._dev if c.fold == member], self._size):
+            for clips in ranks.share(
+                chunks([c for c in self._dev if c.fold == member], self._size)
+            ):
                 batch = to_device(_batch(Plan(member, clips)), device)
                 logits, lengths = self._logits(batch), batch.lengths.tolist()
                 losses += [_contrast(logits).item()] * len(clips)
                 for number, rows in enumerate(logits.split(lengths)):
                     wrong += abs(_best_shift(rows.split(lengths, 1)[number])) > 1
-        return DevFigures(float(np.mean(losses)), 100 * wrong / len(losses))
+        loss, errors, count = ranks.totals(sum(losses), wrong, len(losses))
+        return DevFigures(loss / count, 100 * errors / count)
 
 
 def _batch(plan: Plan) -> SyncBatch:

@@ -13,11 +13,11 @@ from torch.nn.utils.rnn import pad_sequence
 from lrkit.core.bulk import in_bulk
 from lrkit.core.files import write_lines
 from lrkit.core.fingerprint import fingerprint
-from lrkit.core.log import log, stage_log
+from lrkit.core.log import log
 from lrkit.experiment.config import Config
 from lrkit.experiment.device import to_device
 from lrkit.experiment.model_dir import Card
-from lrkit.features.augment import jitter, pad_clips
+from lrkit.features.augment import draw_moves, moved, pad_clips
 from lrkit.features.batching import budget_batches
 from lrkit.features.excerpts import Excerpt, drop_and_double, mask_time, sample_video
 from lrkit.features.store import FeatureSet
@@ -32,6 +32,7 @@ from lrkit.tasks.word_clips import (
     word_clips,
 )
 from lrkit.text.tokens import SPECIAL_TOKENS, Tokenizer, TokenSettings
+from lrkit.training import ranks
 from lrkit.training.run import Run
 from lrkit.training.task import DevFigures
 
@@ -43,6 +44,7 @@ class WordBatch(NamedTuple):
     lengths: Tensor
     marks: Tensor
     labels: Tensor
+    moves: Tensor | None = None
 
 
 class WordData(NamedTuple):
@@ -55,7 +57,7 @@ Plan = Sequence[tuple[WordClip, Excerpt]]
 
 def pretrain(config: Config, train: Sequence[Path], dev: Path, run: Run) -> None:
     """Where there is nothing to do, a file `skipped` takes the model's place."""
-    with stage_log(run.out / "log" / "pretrain.log"):
+    with run.stage("pretrain"):
         if not config.pretrain.epochs:
             return _skip(run, "pretrain.epochs is 0")
         if "video" not in config.model.senses:
@@ -84,7 +86,7 @@ def pretrain(config: Config, train: Sequence[Path], dev: Path, run: Run) -> None
 
 def _skip(run: Run, cause: str) -> None:
     log.info("%s, so pretraining is skipped", cause)
-    write_lines(run.out / "skipped", [cause])
+    ranks.by_leader(lambda: write_lines(run.out / "skipped", [cause]))
 
 
 @in_bulk()
@@ -138,10 +140,10 @@ class WordTask:
         frames = [mask_time(c, augment, rng) for c in _read(self._train.features, plan, times)]
         marked = [chance > 0 and rng.random() < chance for _ in plan]
         batch = _batch(plan, frames, times, marked)
-        return batch._replace(video=jitter(batch.video, augment, rng))
+        return batch._replace(moves=draw_moves(batch.video, augment, rng))
 
     def losses(self, batch: WordBatch) -> dict[str, Tensor]:
-        logits = self.network(batch.video, batch.lengths, batch.marks)
+        logits = self.network(moved(batch.video, batch.moves), batch.lengths, batch.marks)
         return {"word": F.cross_entropy(logits, batch.labels, label_smoothing=LABEL_SMOOTHING)}
 
     def evaluate(self) -> DevFigures:
@@ -149,13 +151,14 @@ class WordTask:
         (features, clips), device = self._dev, next(self.network.parameters()).device
         excerpts = [Excerpt(c.start, 1, max(round(c.end - c.start), 1)) for c in clips]
         loss = errors = 0.0
-        for plan in self._batches(clips, excerpts, None):
+        for plan in ranks.share(self._batches(clips, excerpts, None)):
             times = [excerpt.times for _, excerpt in plan]
             marked = [self._settings.boundaries == 1] * len(plan)
             batch = to_device(_batch(plan, _read(features, plan, times), times, marked), device)
             logits = self.network(batch.video, batch.lengths, batch.marks)
             loss += F.cross_entropy(logits, batch.labels, reduction="sum").item()
             errors += (logits.argmax(1) != batch.labels).sum().item()
+        loss, errors = ranks.totals(loss, errors)
         return DevFigures(loss / len(clips), 100 * errors / len(clips))
 
 

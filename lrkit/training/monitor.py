@@ -13,10 +13,12 @@ History = Sequence[Mapping[str, float]]
 
 
 class Monitor:
-    def __init__(self, directory: Path, first_epoch: int):
+    def __init__(self, directory: Path, first_epoch: int, history: History):
         from torch.utils.tensorboard import SummaryWriter
 
         self._directory = directory
+        if history:  # a run may have been killed between its checkpoint and its record
+            write_json(directory / "history.json", history)
         self._events = SummaryWriter(directory / "tensorboard", purge_step=first_epoch)
 
     def record(self, history: History) -> None:

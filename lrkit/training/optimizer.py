@@ -21,7 +21,7 @@ class Optimizer:
             {"params": [p for p in rest if p.ndim <= 1], "weight_decay": 0.0},
         ]
         self.parts: list[torch.optim.Optimizer] = [
-            torch.optim.SGD(groups)
+            torch.optim.SGD(groups, fused=rest[0].is_cuda or None)
             if settings.kind == "sgd"
             else torch.optim.AdamW(groups, betas=settings.betas, fused=True)
         ]

@@ -1,7 +1,8 @@
 """A training run in a model directory: starting it, resuming it, or finding it done."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,16 +10,20 @@ import torch
 from torch import nn
 
 from lrkit.core.errors import LrkitError, UsageError, some
-from lrkit.core.files import locked
-from lrkit.core.log import log
+from lrkit.core.files import locked, remove
+from lrkit.core.fingerprint import fingerprint
+from lrkit.core.log import log, silenced, stage_log
+from lrkit.data.tables import write_table
 from lrkit.experiment.config import Config, differences
 from lrkit.experiment.device import choose_device
-from lrkit.experiment.model_dir import Card, Kind, ModelDir, build_network
+from lrkit.experiment.model_dir import CHECKPOINTS, Card, Kind, ModelDir, build_network
 from lrkit.experiment.training_settings import TrainingSettings
 from lrkit.experiment.weights import count_parameters
 from lrkit.text.tokens import Tokenizer
+from lrkit.training import ranks
 from lrkit.training.freezing import check_parts
 from lrkit.training.initialise import initialise, parts_of
+from lrkit.training.step import batches_per_step
 from lrkit.training.task import Task
 from lrkit.training.trainer import Trainer
 
@@ -59,10 +64,19 @@ class Run:
         if self.init and self.init.resolve() == self.out.resolve():
             raise UsageError(f"{self.out} cannot start from itself; choose another --out")
         card = card.replace(inputs=card.inputs | {"init": start.fingerprint if start else None})
-        with locked(self.out):
-            resuming = self._is_same_run(model, card, config)
+        origin = fingerprint(card.inputs, tokenizer.tokens)
+        ranks.require_same([origin, config], "the processes have different data or settings")
+        with ExitStack() as lock:
+
+            def is_same_run() -> bool:
+                lock.enter_context(locked(self.out))
+                return self._is_same_run(model, card, config)
+
+            resuming = ranks.by_leader(is_same_run)
             if resuming and model.finished:
                 model.weights()  # a damaged file must not pass as done
+                if (self.out / CHECKPOINTS).exists() and ranks.leads():
+                    remove(self.out / CHECKPOINTS)
                 log.info("%s is up to date", self.out)
                 return
             torch.manual_seed(config.seed)
@@ -74,12 +88,29 @@ class Run:
                 check_parts(task.network, phase.freeze)
             if not resuming:
                 inherited = start.training_clips() if start else ()
-                model.begin(card, config, tokenizer, {*clips, *inherited})
+                ranks.by_leader(lambda: model.begin(card, config, tokenizer, {*clips, *inherited}))
             if add_files:
-                add_files(self.out)
-            size = count_parameters(network)
-            log.info("training %s parameters on %s", f"{size:,}", device)
-            model.finish(network, Trainer(task, settings, self.out, device, config.seed).run())
+                ranks.by_leader(lambda: add_files(self.out))
+            ranks.require_same(
+                model.started, f"{self.out} must be on a disk that all machines share"
+            )
+            log.info("training %s parameters on %s", f"{count_parameters(network):,}", device)
+            if (size := batches_per_step(settings)) > 1:
+                log.info("a step has %d batches, over %d processes", size, ranks.count())
+            chosen = Trainer(task, settings, self.out, device, config.seed, origin).run()
+            ranks.by_leader(lambda: model.finish(network, chosen))
+
+    @contextmanager
+    def stage(self, name: str) -> Iterator[None]:
+        """Round all of a command's work. Of several processes, only the first is heard."""
+        ranks.join(self.device)
+        with stage_log(self.out / "log" / f"{name}.log") if ranks.leads() else silenced():
+            yield
+
+    def list_unused(self, causes: Mapping[str, str]) -> Path:
+        if ranks.leads():
+            write_table(self.out / "unused", causes)
+        return self.out / "unused"
 
     def inherited_parts(self) -> list[str]:
         return parts_of(ModelDir(self.init).weights()) if self.init else []

@@ -21,9 +21,10 @@ class Task(Protocol):
         """A light description of each batch. All randomness comes from `rng`."""
 
     def load(self, plan: Any, rng: np.random.Generator) -> Any:
-        """Read and augment one batch, on the CPU, as a named tuple of tensors and plain values."""
+        """Read one batch and draw its changes, as a named tuple of CPU tensors and plain values."""
 
     def losses(self, batch: Any) -> dict[str, Tensor]:
         """Weighted losses by name. Their sum is minimised."""
 
-    def evaluate(self) -> DevFigures: ...
+    def evaluate(self) -> DevFigures:
+        """Each process takes its `ranks.share` of the dev set, and all give the same figures."""

@@ -2,10 +2,14 @@ import numpy as np
 import pytest
 import torch
 
-from lrkit.features.augment import AugmentSettings, jitter, swap_words
+from lrkit.features.augment import AugmentSettings, draw_moves, moved, swap_words
 from lrkit.features.batching import budget_batches
 from lrkit.features.excerpts import Excerpt, drop_and_double, mask_time, sample, sample_sound
 from lrkit.features.spectra import BANDS, SPECTRUM_SIZE, log_mel, magnitudes, mfcc
+
+
+def jitter(video, settings, rng):
+    return moved(video, draw_moves(video, settings, rng))
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -33,8 +37,8 @@ def test_an_excerpt_interpolates_and_is_never_too_short():
 @pytest.mark.parametrize("mirror", [0, 1])
 def test_jitter_does_only_what_is_asked(mirror):
     video = torch.rand(2, 3, 1, 8, 12)
-    moved = jitter(video, AugmentSettings(mirror=mirror), np.random.default_rng(0))
-    torch.testing.assert_close(moved, video.flip(-1) if mirror else video)
+    changed = jitter(video, AugmentSettings(mirror=mirror), np.random.default_rng(0))
+    torch.testing.assert_close(changed, video.flip(-1) if mirror else video)
 
 
 def test_a_roll_keeps_a_circle_round_in_a_wide_crop():

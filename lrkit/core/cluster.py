@@ -1,0 +1,129 @@
+"""Running shards of work as a Slurm job array, through submitit."""
+
+import math
+import re
+import shutil
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, Self
+
+from lrkit.core.errors import LrkitError, UsageError, some
+from lrkit.core.log import log
+
+FORM = re.compile(r"slurm:([1-9]\d{0,5})((?:,[a-z][\w-]*=[^\s=]+?)*)")
+MOST_TASKS = 1000
+"""Slurm's default limit for an array."""
+QUEUE_SECONDS, LATE_FILE_SECONDS = 10, 20
+"""How often the queue is asked, and how long a result may take to show on a shared disk."""
+
+
+@dataclass(frozen=True)
+class Cluster:
+    count: int
+    """How many tasks may run at once."""
+    options: dict[str, str]
+    """For sbatch."""
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        if not (match := FORM.fullmatch(text)):
+            raise UsageError(
+                f"--jobs {text}: expected a number, or slurm:N with any options of sbatch, "
+                "as in slurm:32,partition=cpu,time=2:00:00"
+            )
+        if not find_spec("submitit"):
+            raise LrkitError('Slurm jobs need submitit: pip install "lrkit[slurm]"')
+        if not shutil.which("sbatch"):
+            raise LrkitError(f"--jobs {text}: there is no sbatch here")
+        pairs = (option.split("=") for option in re.split(r",(?=[\w-]+=)", match[2])[1:])
+        return cls(int(match[1]), {key.replace("-", "_"): value for key, value in pairs})
+
+    def run(self, work: Callable[[Any], Any], shards: Sequence[Any], logs: Path) -> Iterator[Any]:
+        """All tasks get their chance before a failure is raised. Only then do their logs stay."""
+        logs.mkdir(parents=True, exist_ok=True)
+        # Only its owner can write there, as tasks and results travel as pickles.
+        folder = Path(tempfile.mkdtemp(prefix="slurm_", dir=logs))
+        size, failures = math.ceil(len(shards) / MOST_TASKS), dict[str, str]()
+        tasks = self._submit(
+            work, [shards[n : n + size] for n in range(0, len(shards), size)], folder
+        )
+        log.info(
+            "Slurm job %s has %d tasks", array := tasks[0].job_id.partition("_")[0], len(tasks)
+        )
+        try:
+            for task in _as_they_end(tasks, array):
+                if isinstance(outcome := _outcome(task), str):
+                    failures[task.job_id] = outcome
+                else:
+                    yield from outcome
+        except BaseException:
+            subprocess.run(["scancel", array], check=False, capture_output=True)
+            raise
+        if failures:
+            cause = next(iter(failures.values()))
+            raise LrkitError(
+                f"of {len(tasks)} Slurm tasks, {some(failures)} failed ({cause}); "
+                f"the logs are in {folder}. Run this again to redo only what is missing"
+            )
+        shutil.rmtree(folder, ignore_errors=True)
+
+    def _submit(self, work: Callable, groups: Sequence[Sequence[Any]], folder: Path) -> list[Any]:
+        import submitit
+
+        executor = submitit.SlurmExecutor(folder.resolve())
+        # Without these, submitit would ask for five minutes, under a key of its own.
+        executor.update_parameters(
+            job_name="lrkit", array_parallelism=self.count, time=None, wckey=None,
+            additional_parameters=self.options,
+        )  # fmt: skip
+        try:
+            return executor.map_array(_run_task, [work] * len(groups), groups)
+        except submitit.core.utils.FailedJobError as error:
+            raise LrkitError(f"Slurm refused the jobs: {_last_line(error)}") from None
+
+
+def _run_task(work: Callable[[Any], Any], shards: Sequence[Any]) -> list[Any] | str:
+    try:
+        return [work(shard) for shard in shards]
+    except LrkitError as error:
+        return str(error)
+
+
+def _as_they_end(tasks: Sequence[Any], array: str) -> Iterator[Any]:
+    """submitit would ask sacct, which a cluster without accounting does not answer."""
+    waiting, asked, given_up = list(tasks), time.monotonic(), math.inf
+    while waiting and time.monotonic() < given_up:
+        time.sleep(0.5)
+        ended = [task for task in waiting if task.paths.result_pickle.exists()]
+        waiting = [task for task in waiting if task not in ended]
+        yield from ended
+        if time.monotonic() > asked + QUEUE_SECONDS and given_up == math.inf:
+            asked = time.monotonic()
+            given_up = math.inf if _is_queued(array) else asked + LATE_FILE_SECONDS
+    yield from waiting
+
+
+def _is_queued(array: str) -> bool:
+    """A controller that does not answer may only be busy."""
+    command = ["squeue", "--noheader", "--me", "--format=%F"]
+    queue = subprocess.run(command, check=False, capture_output=True, text=True)
+    return queue.returncode != 0 or array in queue.stdout.split()
+
+
+def _outcome(task: Any) -> list[Any] | str:
+    """Its results, or why there are none."""
+    if not task.paths.result_pickle.exists():
+        return "it was cancelled or killed, perhaps for its time or memory"
+    try:
+        return task.result()
+    except RuntimeError as error:
+        return _last_line(str(error).partition("\n------")[2].partition("\n-----")[0] or error)
+
+
+def _last_line(error: object) -> str:
+    return str(error).strip().rpartition("\n")[2]

@@ -1,0 +1,109 @@
+"""One change of the weights, from the batches of all processes."""
+
+import math
+import re
+from collections.abc import Iterable, Sequence
+from contextlib import nullcontext
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+
+from lrkit.experiment.device import to_device
+from lrkit.experiment.training_settings import TrainingSettings
+from lrkit.training import ranks
+from lrkit.training.freezing import train_all_but
+from lrkit.training.optimizer import Optimizer
+from lrkit.training.task import Task
+
+COMPILED = re.compile(r"(^|\.)(trunk|encoder\.blocks\.\d+)$")
+"""Between these parts, shapes depend on the values of masks, which breaks a graph."""
+
+
+class Turn(NamedTuple):
+    """A process's work on one batch."""
+
+    batch: int
+    """Its number in the epoch."""
+    weight: float
+    """0 where the epoch has too few batches left, and this only keeps the processes in step."""
+
+
+def batches_per_step(settings: TrainingSettings) -> int:
+    """Every process takes equally many."""
+    return math.ceil(settings.batches_per_step / ranks.count()) * ranks.count()
+
+
+def turns(batches: range) -> list[Turn]:
+    """This process's, in a step with these batches."""
+    own = [Turn(batch, ranks.count() / len(batches)) for batch in ranks.share(batches)]
+    return own + [Turn(batches[0], 0)] * (math.ceil(len(batches) / ranks.count()) - len(own))
+
+
+class _Losses(nn.Module):
+    def __init__(self, task: Task):
+        super().__init__()
+        self.network, self._task = task.network, task
+
+    def forward(self, batch: Any) -> dict[str, Tensor]:
+        return self._task.losses(batch)
+
+
+class Stepper:
+    def __init__(self, task: Task, settings: TrainingSettings, device: torch.device):
+        self._task, self._device, self._network = task, device, task.network.to(device)
+        self.optimizer = Optimizer(self._network, settings.optimizer)
+        self._clip_norm, self._mixed = settings.optimizer.clip_norm, device.type == "cuda"
+        native_bfloat = not self._mixed or torch.cuda.is_bf16_supported(including_emulation=False)
+        self._half = torch.bfloat16 if native_bfloat else torch.float16
+        self.scaler = torch.GradScaler(device.type, enabled=not native_bfloat)
+        self._losses: nn.Module = _Losses(task)
+        self._frozen: Sequence[str] | None = None
+        for name, module in self._network.named_modules() if settings.compile else ():
+            if COMPILED.search(name):
+                module.compile(dynamic=True)
+
+    def begin_epoch(self, frozen: Sequence[str]) -> None:
+        train_all_but(self._network, frozen)
+        if ranks.count() > 1 and frozen != self._frozen:
+            self._losses = _Losses(self._task)  # the old wrapper lets go of the weights first
+            # Ensembles, phases and senses all leave some weights out of a batch.
+            self._losses = DistributedDataParallel(self._losses, find_unused_parameters=True)
+        self._frozen = frozen
+
+    def step(self, own: Sequence[Turn], loaded: Iterable[Any]) -> list[dict[str, float]]:
+        """The losses of all processes' batches; none if a loss or a gradient is not finite."""
+        self._network.zero_grad()
+        statistics = [buffer.clone() for buffer in self._network.buffers()]
+        found = [
+            self._learn(batch, turn.weight, last=number == len(own))
+            for number, (turn, batch) in enumerate(zip(own, loaded, strict=False), 1)
+        ]
+        for part in self.optimizer.parts:
+            self.scaler.unscale_(part)
+        norm = nn.utils.clip_grad_norm_(self._network.parameters(), self._clip_norm, foreach=True)
+        losses = ranks.joined([
+            {name: loss.item() for name, loss in named.items()}
+            for turn, named in zip(own, found, strict=True)
+            if turn.weight
+        ])  # fmt: skip
+        if math.isfinite(norm.item() + sum(sum(named.values()) for named in losses)):
+            for part in self.optimizer.parts:
+                self.scaler.step(part)
+        else:  # batch norm has already taken the bad batch into its statistics
+            losses = []
+            for buffer, before in zip(self._network.buffers(), statistics, strict=True):
+                buffer.copy_(before)
+        self.scaler.update()
+        return losses
+
+    def _learn(self, batch: Any, weight: float, last: bool) -> dict[str, Tensor]:
+        """Gradients are exchanged once, after the last batch."""
+        wrapper = self._losses
+        waits = isinstance(wrapper, DistributedDataParallel) and not last
+        with wrapper.no_sync() if waits else nullcontext():  # type: ignore[operator]
+            with torch.autocast(self._device.type, self._half, enabled=self._mixed):
+                losses = wrapper(to_device(batch, self._device))
+            self.scaler.scale(weight * torch.stack(list(losses.values())).sum()).backward()
+        return {name: loss.detach() for name, loss in losses.items()}
