@@ -1,4 +1,4 @@
-"""Programmes that are assembled from GRID clips, with the truth about them, for tests and benchmarks."""
+"""Programmes from GRID clips, with the truth about them, for tests and benchmarks."""
 
 import random
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Running a command in a forked process, and doing something to it at one of its file operations."""
+"""Running a command in a forked process, with a fault at one of its changes to files."""
 
 import os
 import resource
@@ -47,7 +47,7 @@ class Command:
                 fault()
 
         try:
-            sys.stdout = sys.stderr = open(writer, "w", buffering=1)  # noqa: SIM115
+            sys.stdout = sys.stderr = os.fdopen(writer, "w", buffering=1)
             sys.addaudithook(watch)
             main(arguments)
         except SystemExit as stop:
@@ -65,14 +65,14 @@ class Command:
     def finish(self):
         """Sets `status` and `messages`, whose last word is the number of moments."""
         os.kill(self.pid, signal.SIGCONT)
-        with open(self._messages) as messages:  # noqa: PTH123
+        with os.fdopen(self._messages) as messages:
             self.messages = messages.read()
         self.status = os.waitstatus_to_exitcode(os.waitpid(self.pid, 0)[1])
         return self
 
 
 def results(folder):
-    """All files that do not record when or how often something was run. Shards have random names."""
+    """All files but those that record when something was run. Shards have random names."""
     found = {}
     for path in sorted(Path(folder).rglob("*")):
         passing = {"log", "tensorboard"} & set(path.parts) or path.suffix in (".log", ".lock")

@@ -58,6 +58,7 @@ class Decoding:
         if stamp.is_current():
             (out / HYPOTHESES).touch()  # `lrkit score` takes the newest
             log.info("%s is up to date", out / HYPOTHESES)
+            shutil.rmtree(out / SHARDS, ignore_errors=True)
             return {}
         found = read_in_shards(read, features.kept, out / SHARDS / inputs, jobs, out / "log")
         tables: Tables = {**known, **{name: found.get(name, []) for name in outputs}}

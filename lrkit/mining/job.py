@@ -10,6 +10,7 @@ from lrkit.core.errors import LrkitError, MediaError
 from lrkit.core.fingerprint import Stamp, file_digest, file_version, fingerprint
 from lrkit.inference.subtitles import Cue
 from lrkit.mining.aligning import align
+from lrkit.mining.calibration import calibrated
 from lrkit.mining.clips import cut_clips, pack_tracks, write_sound_in_step
 from lrkit.mining.footage import Footage
 from lrkit.mining.harvest import Harvest, Mined
@@ -110,7 +111,8 @@ class Mining:
 
     def _decide(self, source: Source) -> Harvest:
         footage, script = self.footage(source), self.script(source)
-        verdicts = judge(script.lines, weigh(footage, script.lines, self.syncing.judges()))
+        claims = weigh(footage, script.lines, self.syncing.judges())
+        verdicts = judge(script.lines, calibrated(script.lines, claims))
         clips, faceless, dropped = cut_clips(footage, verdicts, self.settings.max_seconds)
         *cuts, frames = footage.faces.shot_ends
         return Harvest(

@@ -25,11 +25,14 @@ Judges = Callable[[int], Sequence[SyncNetwork]]
 
 
 class Claim(NamedTuple):
-    """One face's to a line. Both arrays are (words, offsets)."""
+    """One face's to a line."""
 
     sighting: int
     scores: np.ndarray
     seen: np.ndarray
+    """Both are (words, offsets)."""
+    look: np.ndarray
+    """The mean crop, as a vector of length 1 with a mean of 0."""
 
 
 class Verdict(NamedTuple):
@@ -69,7 +72,8 @@ def weigh(footage: Footage, lines: Sequence[Line], judges: Judges) -> list[list[
             scores = evidence(judges(number), crops, sound[heard], paired) - TOLL
             scores, unseen = (_sums(values, words - heard[0]) for values in (scores, paired < 0))
             seen = unseen <= np.minimum(SLACK, np.diff(words) // 2)
-            claims[-1].append(Claim(face, scores, seen))
+            look = crops.mean(0, dtype=np.float32).ravel() - np.float32(crops.mean())
+            claims[-1].append(Claim(face, scores, seen, look / (np.linalg.norm(look) + 1e-6)))
     return claims
 
 

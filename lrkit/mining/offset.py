@@ -15,6 +15,7 @@ from lrkit.data.directory import TimedWord
 from lrkit.inference.sync import OFFSETS
 from lrkit.media.landmark_file import find_landmark_file
 from lrkit.media.video import FRAME_RATE
+from lrkit.mining.calibration import calibrated
 from lrkit.mining.footage import Footage
 from lrkit.mining.judging import SURE, Verdict, best_scores, judge, weigh
 from lrkit.mining.script import Line
@@ -53,7 +54,7 @@ def find_offset(video: Path, syncing: Syncing, landmark_model: Path | None = Non
         if not footage.faces.sightings:
             raise MediaError(f"{video}: no face found")
         judges = syncing.trained_on({footage: lines}, Path(name) / "sync").judges()
-        claims = weigh(footage, lines, judges)
+        claims = calibrated(lines, weigh(footage, lines, judges))
     # A line that no face speaks says nothing about the offset.
     totals = np.logaddexp(np.array([best_scores(own) for own in claims]) - SURE, 0).sum(0)
     odds, best = np.exp(totals - totals.max()), int(totals.argmax())

@@ -6,6 +6,7 @@ import pytest
 from lrkit.data.directory import TimedWord
 from lrkit.inference.sync import OFFSETS
 from lrkit.mining.aligning import align
+from lrkit.mining.calibration import calibrated
 from lrkit.mining.judging import Claim, judge
 from lrkit.mining.listener import STEP_RATE, Listener
 from lrkit.mining.script import Line
@@ -83,7 +84,7 @@ def claim(face, scores, offset=0):
     table = np.full((6, len(OFFSETS)), -10.0)
     table[:, offset == OFFSETS] = np.array([score or 0 for score in scores])[:, None]
     seen = np.array([score is not None for score in scores])
-    return Claim(face, table, np.tile(seen[:, None], len(OFFSETS)))
+    return Claim(face, table, np.tile(seen[:, None], len(OFFSETS)), np.eye(2)[face])
 
 
 def outcome(*claims):
@@ -107,3 +108,9 @@ def test_the_offset_can_change_but_not_for_one_doubtful_line():
     verdicts = judge([LINE] * 6, claims)
     assert [v.offset for v in verdicts] == [7, 7, 7, 7, -3, -3]
     assert [v.sighting for v in verdicts] == [0, 0, None, 0, 0, 0]
+
+
+def test_a_middling_fit_is_a_voice_over_only_for_a_face_that_usually_fits_well():
+    claims = [[claim(0, [80] * 6)]] * 4 + [[claim(0, [12] * 6)], [claim(1, [12] * 6)]]
+    verdicts = judge([LINE] * 6, calibrated([LINE] * 6, claims))
+    assert [verdict.sighting for verdict in verdicts] == [0, 0, 0, 0, None, 1]
