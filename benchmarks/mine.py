@@ -137,6 +137,16 @@ def join(root: Path, work: Path) -> None:
         write_programme(work / f"part{number}.mp4", scenes, number)
 
 
+def sample(root: Path, count: int) -> None:
+    """Some training clips, in the current folder: with transcripts, and as a programme."""
+    clips = clips_of(root, held=False)[0][5::9][:count]
+    Path("clips").mkdir()
+    for clip in clips:
+        Path("clips", clip.name).symlink_to(clip)
+        Path("clips", f"{clip.stem}.txt").write_text(sentence(clip))
+    write_programme(Path("programme.mp4"), [Scene("alone", clip, 5) for clip in clips])
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("measure", choices=["programmes", "join"])

@@ -13,6 +13,7 @@ from lrkit.cli import (
     corpora,
     data,
     decoding,
+    doctor,
     exchange,
     keywords,
     mining,
@@ -47,6 +48,7 @@ app.add_typer(exchange.importing, name="import", rich_help_panel="Other toolkits
 app.command(rich_help_panel="Other toolkits")(exchange.export)
 app.command(rich_help_panel="Analysis")(reports.report)
 app.command(rich_help_panel="Analysis")(reports.results)
+app.command(rich_help_panel="Analysis")(doctor.doctor)
 
 
 def _print_version(wanted: bool) -> None:

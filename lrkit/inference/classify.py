@@ -19,7 +19,7 @@ from lrkit.features.augment import pad_clips
 from lrkit.features.batching import budget_batches
 from lrkit.features.store import FeatureSet
 from lrkit.inference.decoding_dir import Decoding
-from lrkit.inference.decoding_shards import Shard, Tables
+from lrkit.inference.decoding_shards import Shard, Tables, jobs_on
 from lrkit.inference.held_out import held_out_data
 from lrkit.media.video import FRAME_RATE
 from lrkit.scoring.files import CANDIDATES, HYPOTHESES
@@ -58,7 +58,9 @@ def classify(
         if boundaries and (untimed := [u.id for u in features.kept if not u.words]):
             log.warning("words.ctm has no boundaries for %s", some(untimed))
         rank = partial(_rank_shards, model, features, device, boundaries)
-        decoding.update(rank, jobs, {"boundaries": boundaries}, [HYPOTHESES, CANDIDATES])
+        decoding.update(
+            rank, jobs_on(device, jobs), {"boundaries": boundaries}, [HYPOTHESES, CANDIDATES]
+        )
     return decoding.path
 
 

@@ -12,7 +12,7 @@ from lrkit.core.log import log
 from lrkit.features.store import FeatureSet
 from lrkit.inference.conditions import AS_RECORDED, Conditions
 from lrkit.inference.decoding_dir import N_BEST, WORD_TIMES, Decoding
-from lrkit.inference.decoding_shards import Shard, Tables
+from lrkit.inference.decoding_shards import Shard, Tables, jobs_on
 from lrkit.inference.network import TrainedRecognizer
 from lrkit.inference.searcher import Searcher
 from lrkit.inference.setups import Choice, Language, StoredSetups
@@ -60,7 +60,9 @@ def decode(
         used = {name: getattr(language, name) for name in ("lm", "second_lm", "grammar", "lexicon")}
         outputs = [HYPOTHESES, WORD_TIMES, *[N_BEST] * bool(n_best)]
         how |= {"hot_words": language.hot_words}
-        if unfit := decoding.update(read, jobs, how, outputs, language.key, used).get(UNFIT):
+        if unfit := decoding.update(
+            read, jobs_on(device, jobs), how, outputs, language.key, used
+        ).get(UNFIT):
             log.warning("the grammar and lexicon allow nothing that fits %s", some(unfit))
     return decoding.path
 

@@ -10,6 +10,7 @@ from lrkit.core.files import read_json, write_json
 from lrkit.core.jobs import Jobs, run_jobs, shards_of
 from lrkit.core.log import log
 from lrkit.data.directory import Utterance
+from lrkit.experiment.device import choose_device
 
 Shard = Sequence[Utterance]
 Tables = dict[str, dict[str, str] | list[str]]
@@ -17,6 +18,11 @@ Tables = dict[str, dict[str, str] | list[str]]
 Reader = Callable[[Sequence[Shard]], Iterator[Tables]]
 """Gives the tables of each shard. It loads what it needs once, in any process."""
 LEAST_SHARD = 128
+
+
+def jobs_on(device: str, jobs: Jobs) -> Jobs:
+    """Processes on this machine would only crowd one GPU."""
+    return jobs if isinstance(jobs, Cluster) or choose_device(device).type == "cpu" else 1
 
 
 def read_in_shards(read: Reader, utterances: Shard, store: Path, jobs: Jobs, logs: Path) -> Tables:

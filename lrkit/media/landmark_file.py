@@ -17,18 +17,22 @@ SHA256 = "fbdc2cb80eb9aa7a758672cbfdda32ba6300efe9b6e6c7a299ff7e736b11b92f"
 
 
 def find_landmark_file(given: Path | None = None) -> Path:
-    """The given file, $LRKIT_LANDMARK_MODEL, Debian's copy, or a download kept in the cache."""
+    """It is fetched if need be."""
+    if not (path := landmark_path(given)).is_file():
+        with locked(path.parent):
+            _fetch(path)
+    return path
+
+
+def landmark_path(given: Path | None = None) -> Path:
+    """The given file, $LRKIT_LANDMARK_MODEL, Debian's copy, or the place of a download."""
     if chosen := given or os.environ.get("LRKIT_LANDMARK_MODEL"):
         if not Path(chosen).is_file():
             raise LrkitError(f"{chosen}: no such landmark model")
         return Path(chosen)
     if DEBIAN_PATH.is_file():
         return DEBIAN_PATH
-    cached = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "lrkit" / NAME
-    if not cached.is_file():
-        with locked(cached.parent):
-            _fetch(cached)
-    return cached
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "lrkit" / NAME
 
 
 def _fetch(path: Path) -> None:

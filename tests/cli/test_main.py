@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -32,3 +33,18 @@ def test_failures_say_what_to_do(command, status, cause, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     outcome = lrkit(*command.split(), status=status)
     assert cause in outcome.err and not outcome.out
+
+
+def test_the_doctor_names_what_is_wrong(monkeypatch, tmp_path):
+    assert "ok      networks        torch" in lrkit("doctor").out
+    (damaged := tmp_path / "landmarks.dat").write_text("cut off")
+    monkeypatch.setenv("LRKIT_LANDMARK_MODEL", str(damaged))
+    assert f"broken  landmark file   {damaged}" in lrkit("doctor", status=1).out
+
+
+def test_names_and_text_in_any_script_work_in_an_ascii_locale(tmp_path):
+    (text := tmp_path / "tëxt").write_text("ü1 привет мир\n", encoding="utf-8")
+    plain = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    command = [sys.executable, "-m", "lrkit", "score", text, text, "--show-id", "ü1"]
+    run = subprocess.run(command, env=os.environ | plain, capture_output=True, check=True)
+    assert "привет" in run.stdout.decode()
