@@ -1,7 +1,6 @@
 """Stage 5's n-gram: from text files to an ARPA file."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from lrkit.core.bulk import in_bulk
@@ -37,20 +36,13 @@ def build_arpa(
             text = _units([read_corpus(path, rule, ids) for path in texts], tokenizer)
             inputs = fingerprint(thresholds, text.digest())
             stamp = Stamp(out.with_name(f".{out.name}.stamp"), inputs, [out])
-            if stamp.is_current() or _is_current_by_sentences(stamp, text, thresholds):
+            if stamp.is_current():
                 log.info("%s is up to date", out)
                 return
             _write(text, thresholds, out)
         except MemoryError:
             raise LrkitError(f"{out}: out of memory; use less text or a lower --order") from None
         stamp.record()
-
-
-def _is_current_by_sentences(stamp: Stamp, text: NumberedText, thresholds: Sequence[int]) -> bool:
-    """Earlier versions, which could not prune, stamped files in this slower way."""
-    if any(thresholds) or not all(path.is_file() for path in (stamp.path, *stamp.outputs)):
-        return False
-    return replace(stamp, inputs=fingerprint(len(thresholds), text.sentences())).is_current()
 
 
 def _thresholds(order: int, prune: Sequence[int]) -> list[int]:

@@ -7,7 +7,6 @@ import pytest
 from support import lrkit, program, write_files
 
 from lrkit.core.errors import LrkitError
-from lrkit.core.fingerprint import Stamp, fingerprint
 from lrkit.lm.corpus import read_sentences
 from lrkit.lm.ngram import Ngram
 from lrkit.text.normalize import TextSettings
@@ -159,12 +158,11 @@ def test_several_texts_count_as_one(tmp_path):
 
 
 def test_it_is_up_to_date_until_the_sentences_order_or_pruning_change(tmp_path):
-    write_files(tmp_path, lines="Set red.\nset blue\n", made="by an earlier version")
+    write_files(tmp_path, lines="Set red.\nset blue\n")
     out = tmp_path / "made"
-    Stamp(tmp_path / ".made.stamp", fingerprint(3, ["set red", "set blue"]), [out]).record()
     runs = [[], ["--prune", 0], ["--prune", 0, 1], ["--prune", "0 1 1"], [], ["--order", 2]]
     said = [lrkit("lm", "ngram", tmp_path / "lines", "--out", out, *run).err for run in runs]
-    assert ["up to date" in text for text in said] == [True, True, False, True, False, False]
+    assert ["up to date" in text for text in said] == [False, True, False, True, False, False]
 
 
 @pytest.mark.parametrize(
