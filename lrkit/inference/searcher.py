@@ -64,8 +64,7 @@ class Searcher:
             "hot_words": settings.hot_word_bonus,
         }
         weights |= {name: given.get(name, 1.0) for name in self._language_scorers}
-        lexicon_in_lm = getattr(self._language_scorers.get("lm"), "keeps_to", None)
-        if settings.lm_weight and lexicon_in_lm:
+        if weights.get("lm") and self._language_scorers["lm"].keeps_to_lexicon:
             del weights["lexicon"]
         return weights
 

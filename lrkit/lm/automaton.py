@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from lrkit.lm.memo import Memo
+from lrkit.lm.memo import MOST_REMEMBERED, Memo
 from lrkit.models.scorer import Scorer, State
 from lrkit.text.tokens import BLANK
 
@@ -16,7 +16,11 @@ class AutomatonScorer(Scorer):
 
     def __init__(self, first: Hashable, most: float):
         """No step scores more than `most`."""
-        self._places, self._numbers, self._most = [first], {first: 0}, most
+        self._first, self._most = first, most
+        self._forget()
+
+    def _forget(self) -> None:
+        self._places, self._numbers = [self._first], {self._first: 0}
         self._scores, self._after = Memo(self._ask_scores, float), Memo(self._ask_places, int)
 
     @abstractmethod
@@ -24,6 +28,8 @@ class AutomatonScorer(Scorer):
         """The token's score, and the place after it."""
 
     def start(self, utterances: int) -> State:
+        if len(self._scores) > MOST_REMEMBERED:
+            self._forget()
         return self._state(np.zeros(utterances, int))
 
     def score(self, state: State, rows: np.ndarray, tokens: np.ndarray) -> np.ndarray:

@@ -7,6 +7,8 @@ from numba import njit
 from numpy.typing import ArrayLike
 
 ABSENT = -1
+MOST_REMEMBERED = 4_000_000
+"""A scorer whose `Memo` has grown past this forgets it all before the next search."""
 SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)
 
 

@@ -8,13 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lrkit.lm.automaton import AutomatonScorer
-from lrkit.lm.memo import ABSENT, Memo
+from lrkit.lm.memo import ABSENT, MOST_REMEMBERED, Memo
 from lrkit.lm.ngram import Ngram
 from lrkit.lm.spelling import ROOT, WordTree
 from lrkit.models.scorer import Scorer, State
 from lrkit.text.tokens import BLANK, END, SPECIAL_TOKENS, Tokenizer
 
-MOST_REMEMBERED = 4_000_000
 RAREST_HOT_WORD = -15.0
 """For an LM without <unk>, to which KenLM gives -230."""
 
@@ -69,7 +68,7 @@ class NgramScorer(Scorer):
     """Its memory is, for each row, the number of KenLM's context and the node of the word so far.
 
     A word in progress scores as the likeliest unigram that it may become. An n-gram of whole words
-    also `keeps_to` a lexicon, which saves following a second tree. A hot word that it lacks
+    also keeps to any lexicon, which saves following a second tree. A hot word that it lacks
     scores as <unk>, with no price for its letters.
     """
 
@@ -82,7 +81,7 @@ class NgramScorer(Scorer):
         hot_words: Collection[str] = (),
     ):
         spellings, as_written, letter_cost, of_tokens = Reading.of(ngram, tokenizer, common_words)
-        self.keeps_to = () if of_tokens else lexicon
+        self.keeps_to_lexicon = bool(lexicon) and not of_tokens
         allowed, free = (
             set() if of_tokens else set(as_written(" ".join(phrases)).split())
             for phrases in (lexicon, hot_words)
@@ -94,7 +93,8 @@ class NgramScorer(Scorer):
         costs = [0 if w in ngram else lift if w in free else letter_cost * len(w) for w in known]
         self._costs = np.array([*costs, 0, 0])
         promises = ngram.scores(repeat(ngram.no_context()), self._words[:-1]) - self._costs[:-1]
-        self._tree = WordTree(spellings, known, promises, np.inf if self.keeps_to else letter_cost)
+        unlisted_cost = np.inf if self.keeps_to_lexicon else letter_cost
+        self._tree = WordTree(spellings, known, promises, unlisted_cost)
         self._forget()
 
     def _forget(self) -> None:

@@ -25,9 +25,12 @@ class Scorer(ABC):
     Rows hold the hypotheses of several utterances, those of each together and in order.
     """
 
+    keeps_to_lexicon = False
+    """Whether it gives minus infinity outside a lexicon, which then needs no scorer of its own."""
+
     @abstractmethod
     def start(self, utterances: int) -> State:
-        """A row with the empty sequence for each utterance."""
+        """A row with the empty sequence for each utterance. Earlier states may not outlive it."""
 
     @abstractmethod
     def extend(self, state: State, rows: np.ndarray, tokens: np.ndarray) -> State:

@@ -225,6 +225,16 @@ def test_a_binary_without_its_words_scores_the_same(tmp_path):
         assert listed == pytest.approx(unlisted, abs=1e-4)
 
 
+def test_a_scorer_that_remembers_too_much_starts_afresh(monkeypatch):
+    tokenizer = tokenizer_of("characters")
+    scorer = HotWordScorer(HOT, tokenizer)
+    monkeypatch.setattr("lrkit.lm.automaton.MOST_REMEMBERED", 1)
+    for text, count in ("b a ab", 2), ("ab", 1), ("a b", 0), ("b a ab", 2):
+        assert sentence_score(scorer, tokenizer.encode(text)) == pytest.approx(count)
+    scorer.start(1)
+    assert len(scorer._places) == 1
+
+
 def test_one_token_can_end_a_hot_word_and_begin_another():
     scorer = HotWordScorer(["a", "bab"], tokenizer_of("subwords"))
     assert sentence_score(scorer, [2, 4, 3]) == pytest.approx(2)  # it checks the bounds too
