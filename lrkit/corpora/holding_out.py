@@ -9,6 +9,7 @@ from lrkit.core.errors import LrkitError, some
 from lrkit.core.files import read_lines
 from lrkit.core.fingerprint import fingerprint
 from lrkit.corpora.folder_files import VideoNames, folded, is_one_take, stem
+from lrkit.data.splits import held_count
 
 HELD_SHARE, MOST_HELD = 0.1, 2000
 
@@ -39,7 +40,7 @@ def split_videos(videos: Iterable[str], held: Mapping[str, str]) -> dict[str, li
     for video in sorted(videos):
         splits[held.get(video, "train")].append(video)
     rest = _shuffled(splits["train"])
-    count = min(max(round(HELD_SHARE * len(rest)), 1), MOST_HELD)
+    count = held_count(len(rest), HELD_SHARE, MOST_HELD)
     # From opposite ends, so that new videos move none from dev to test.
     if not splits["test"]:
         splits["test"], rest = rest[:count], rest[count:]

@@ -6,7 +6,7 @@ from pathlib import Path
 from lrkit.core.bulk import in_bulk
 from lrkit.core.errors import LrkitError, some
 from lrkit.core.files import locked
-from lrkit.core.fingerprint import file_digest, fingerprint
+from lrkit.core.fingerprint import file_digest
 from lrkit.core.log import log, progress, stage_log
 from lrkit.corpora import lrs
 from lrkit.corpora.archives import Shipment
@@ -19,6 +19,7 @@ from lrkit.corpora.layout import (
     read_list,
     require_outside,
 )
+from lrkit.data.splits import held_names
 
 FRAME = 224
 PUBLISHED = {"pretrain": 118_516, "trainval": 31_982, "test": 1_321}
@@ -55,7 +56,7 @@ def prepare(
         gathering = Gathering(SHIPMENT.name, root)
         test, trainval = (_find_clips(gathering, part) for part in ("test", "trainval"))
         passages = _find_clips(gathering, "pretrain") if pretrain else []
-        talks = set() if dev_list else _choose_talks(trainval, dev_fraction)
+        talks = set() if dev_list else held_names((c.folder for c in trainval), dev_fraction)
         listed = _read_dev_list(dev_list, root, trainval) if dev_list else set()
         with progress("reading LRS3", len(test) + len(trainval) + len(passages)) as advance:
             for clip in trainval:
@@ -94,11 +95,6 @@ def _find_clips(gathering: Gathering, part: str) -> list[lrs.Clip]:
         cause = ". This is the text-only package, which has no video" if clips else ""
         raise LrkitError(f"{folder}: expected videos such as {EXAMPLE}.mp4; found {found}{cause}")
     return clips
-
-
-def _choose_talks(clips: list[lrs.Clip], fraction: float) -> set[str]:
-    talks = sorted({clip.folder for clip in clips}, key=fingerprint)
-    return set(talks[: max(1, round(fraction * len(talks)))])
 
 
 def _read_dev_list(path: Path, root: Path, trainval: list[lrs.Clip]) -> set[lrs.Clip]:

@@ -1,6 +1,7 @@
 """Splits that are the same on every machine, and the check that they do not overlap."""
 
 import os
+import sys
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -15,6 +16,16 @@ def shuffled(utterances: Iterable[Utterance], seed: object) -> list[Utterance]:
     return sorted(utterances, key=lambda utterance: fingerprint(seed, utterance.id))
 
 
+def held_count(total: int, share: float, most: int) -> int:
+    return min(max(round(share * total), 1), most)
+
+
+def held_names(names: Iterable[str], share: float, most: int = sys.maxsize) -> set[str]:
+    """A share of the different names, chosen by their hashes."""
+    ordered = sorted(set(names), key=fingerprint)
+    return set(ordered[: held_count(len(ordered), share, most)])
+
+
 def hold_out(
     utterances: Sequence[Utterance], fraction: float, seed: object
 ) -> tuple[list[Utterance], list[Utterance]]:
@@ -24,7 +35,7 @@ def hold_out(
         by_speaker[utterance.speaker].append(utterance)
     rest, held = [], []
     for spoken in by_speaker.values():
-        count = min(max(1, round(fraction * len(spoken))), len(spoken) - 1)
+        count = held_count(len(spoken), fraction, len(spoken) - 1)
         held += spoken[:count]
         rest += spoken[count:]
     return rest, held
