@@ -10,6 +10,14 @@ from lrkit.core.errors import LrkitError
 from lrkit.core.files import read_lines, write_lines
 
 PLACE_IN_ARK = re.compile(r"(:\d+)?(\[[\d:,]+\])?$")
+NOT_READ_FROM_ARK = (
+    "recordings inside an ark file are not read; give each as a file, or as a command such as "
+    "`wav-copy wav.ark:14 - |`"
+)
+
+
+class RepeatedKey(LrkitError):
+    """A table gives a key two different values."""
 
 
 def read_rows(path: Path) -> Iterator[tuple[int, str, str]]:
@@ -25,7 +33,7 @@ def read_table(path: Path) -> dict[str, str]:
     table: dict[str, str] = {}
     for number, key, value in read_rows(path):
         if table.setdefault(key, value) != value:
-            raise LrkitError(f"{path}:{number}: {key} occurs twice, with different values")
+            raise RepeatedKey(f"{path}:{number}: {key} occurs twice, with different values")
     return table
 
 
@@ -52,3 +60,9 @@ def split_entry(entry: str) -> tuple[str, str]:
     """
     file = PLACE_IN_ARK.sub("", entry, 1)
     return file, entry[len(file) :]
+
+
+def is_inside_ark(entry: str) -> bool:
+    """Whether an entry that is no file itself names a place in one."""
+    file, place = split_entry(entry)
+    return bool(place) and Path(file).is_file()

@@ -15,7 +15,7 @@ from lrkit.data.directory import (
     read_complete_utterances,
     speaker_table,
 )
-from lrkit.data.tables import read_rows, read_table, split_entry
+from lrkit.data.tables import NOT_READ_FROM_ARK, is_inside_ark, read_rows, read_table, split_entry
 
 KEYED_FILES = (*TABLES, "spk2utt", *CARRIED)
 RESERVED_WORDS = frozenset({"<s>", "</s>", "#0"})
@@ -84,8 +84,10 @@ def _content_problems(utterances: list[Utterance]) -> Iterator[str]:
                 "start each id with its speaker and a hyphen"
             )
             break
-    missing = _missing_files(utterances)
+    absent = _missing_files(utterances)
+    missing = [entry for entry in absent if not is_inside_ark(entry)]
     faults = {
+        NOT_READ_FROM_ARK: list(filter(is_inside_ark, absent)),
         "files do not exist": missing,
         "text uses <s>, </s> or #0": [
             u.id for u in utterances if RESERVED_WORDS.intersection((u.text or "").split())
