@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal, get_args
 
 from lrkit.core.bulk import in_bulk
 from lrkit.core.errors import LrkitError, UsageError
@@ -11,30 +10,16 @@ from lrkit.core.files import locked, write_json, write_lines
 from lrkit.core.log import log, stage_log
 from lrkit.data.tables import read_table
 from lrkit.scoring import dtl, pra, reports, speaker_table, timed
-from lrkit.scoring.markup import Markup, Transcript, all_text, simplest
+from lrkit.scoring.formats import BY_NAME, Reading, format_of, read_timed, read_untimed
+from lrkit.scoring.markup import Transcript, all_text
 from lrkit.scoring.score import Score, score
 from lrkit.scoring.significance import compare
-from lrkit.scoring.trn import read_trn
 from lrkit.scoring.units import Unit
 from lrkit.text.words import is_mostly_unspaced
 
 REFERENCE, HYPOTHESES, REPORTS = "ref", "text", "score"
 SPEAKERS, SUBSETS, CANDIDATES = "utt2spk", "utt2subset", "top5"
 """The names in a decoding's directory."""
-
-Format = Literal["text", "trn", "stm", "ctm"]
-
-
-@dataclass(frozen=True)
-class Reading:
-    """How to read the files. Without a format, each file's name gives it."""
-
-    reference: Format | None = None
-    hypotheses: Format | None = None
-    markup: Markup = "all"
-
-
-BY_NAME = Reading()
 
 
 def find_decoding(given: Path | None, experiments: Path = Path("exp")) -> Path:
@@ -51,15 +36,6 @@ def find_decoding(given: Path | None, experiments: Path = Path("exp")) -> Path:
     newest = max(found, key=lambda folder: (folder / HYPOTHESES).stat().st_mtime_ns)
     log.info("scoring the newest decoding, %s", newest)
     return newest
-
-
-def format_of(path: Path) -> Format:
-    """
-    >>> [format_of(Path(name)) for name in ("ref.wrd.trn", "ctm", "stm.filt", "hyp.txt")]
-    ['trn', 'ctm', 'stm', 'text']
-    """
-    parts = reversed(path.name.lower().split("."))
-    return next((known for part in parts for known in get_args(Format) if part == known), "text")
 
 
 @in_bulk()
@@ -80,7 +56,7 @@ def score_files(
     said: Mapping[str, Transcript]
     segments = timed.read_stm(reference, reading.markup) if said_as == "stm" else None
     if segments is None:
-        said = _read_untimed(reference, said_as, reading.markup)
+        said = read_untimed(reference, said_as, reading.markup)
         speakers, places = _table_beside(reference, SPEAKERS), {}
         subsets = {name: [of] for name, of in (_table_beside(reference, SUBSETS) or {}).items()}
     else:
@@ -90,9 +66,9 @@ def score_files(
     if heard_as == "ctm":
         # Beside a literal reference, a decoding's ctm must score as its text does.
         markup = "none" if said_as == "text" else reading.markup
-        heard, confidences = _read_timed(hypotheses, markup, segments)
+        heard, confidences = read_timed(hypotheses, markup, segments)
     else:
-        heard, confidences = _read_untimed(hypotheses, heard_as, reading.markup), None
+        heard, confidences = read_untimed(hypotheses, heard_as, reading.markup), None
     texts = (t if isinstance(t, str) else "".join(all_text(t)) for t in said.values())
     unit = unit or ("char" if is_mostly_unspaced(texts) else "word")
     candidates = _table_beside(hypotheses, CANDIDATES) if hypotheses.name == HYPOTHESES else None
@@ -110,36 +86,6 @@ def score_files(
     return replace(
         result, subsets=subsets, candidates=candidates, confidences=confidences, places=places
     )
-
-
-def _read_untimed(path: Path, form: Format, markup: Markup) -> Mapping[str, Transcript]:
-    if form == "trn":
-        return read_trn(path, markup)
-    advice = "name a trn, stm or ctm file by its format, or give --ref-format and --hyp-format"
-    try:
-        table = read_table(path)
-    except LrkitError as error:
-        if "occurs twice" in str(error):
-            raise LrkitError(f"{error}; it is read as Kaldi text: {advice}") from None
-        raise
-    if table and all(text.endswith(")") for text in table.values()):
-        log.warning("%s is read as Kaldi text but looks like trn; %s", path, advice)
-    return table
-
-
-def _read_timed(
-    path: Path, markup: Markup, segments: list[timed.Segment] | None
-) -> tuple[Mapping[str, Transcript], Mapping[str, list[tuple[str, float]]] | None]:
-    channels = timed.read_ctm(path, markup, fold_case=segments is not None)
-    try:
-        if segments is None:
-            utterances = timed.words_by_recording(channels)
-        else:
-            utterances = timed.words_by_segment(segments, channels)
-    except LrkitError as error:
-        raise LrkitError(f"{path}: {error}") from None
-    heard = {name: simplest([word.item for word in words]) for name, words in utterances.items()}
-    return heard, timed.rated_words(path, utterances)
 
 
 def _table_beside(path: Path, name: str) -> dict[str, str] | None:
