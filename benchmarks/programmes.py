@@ -7,7 +7,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from lrkit.corpora.grid import SLOTS
+from lrkit.corpora.grid_files import SLOTS
 from lrkit.media.audio import SAMPLES_PER_FRAME, read_sound
 from lrkit.media.encode import writing_video
 from lrkit.media.video import FRAME_RATE, Video

@@ -10,7 +10,7 @@ import pytest
 
 from lrkit.core import files
 from lrkit.core.errors import LrkitError
-from lrkit.corpora import cmlr, grid, lrs
+from lrkit.corpora import cmlr, grid, grid_files, lrs
 from lrkit.corpora.folder_files import VideoNames
 from lrkit.corpora.folder_table import Table
 from lrkit.corpora.holding_out import read_held_list
@@ -126,7 +126,7 @@ FORMATS = {
         "tabs gaps",
     ),
     "align": Format(
-        lambda path: grid._read_alignment(path, ["set", "red"]),
+        lambda path: grid_files.read_alignment(path, ["set", "red"]),
         "0 15250 sil\n15250 21000 set\n21000 25750 red\n", f"{TABLE} case",
     ),
     "grid.list": Format(

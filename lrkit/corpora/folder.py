@@ -11,7 +11,7 @@ from lrkit.core.errors import LrkitError, some
 from lrkit.core.files import locked
 from lrkit.core.fingerprint import fingerprint
 from lrkit.core.log import log, stage_log
-from lrkit.corpora import grid
+from lrkit.corpora import grid_files
 from lrkit.corpora.folder_clips import EXPECTED, Folder
 from lrkit.corpora.folder_files import folded, stem
 from lrkit.corpora.holding_out import read_held_list, split_videos
@@ -121,7 +121,7 @@ def _require_enough(folder: Folder, min_kept: float) -> None:
 def _next_step(folder: Folder) -> str:
     if folder.labels:
         return "To go on with those, lower --min-kept"
-    if all(grid.STEM.fullmatch(stem(video)) for video in folder.videos):
+    if all(grid_files.STEM.fullmatch(stem(video)) for video in folder.videos):
         return (
             "These are named as GRID's clips, so this writes a folder with their transcripts: "
             f"bash egs/custom/label_grid.sh {shlex.quote(str(folder.root))} my_videos"

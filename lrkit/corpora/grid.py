@@ -1,40 +1,26 @@
-"""GRID (Cooke, Barker, Cunningham and Shao, 2006), as Sheffield or Zenodo packs it."""
+"""GRID (Cooke, Barker, Cunningham and Shao, 2006): its talkers and test protocols."""
 
-import os
 import re
-from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator
+from collections import defaultdict
+from collections.abc import Collection
 from pathlib import Path
 from typing import Literal
 
 from lrkit.core.errors import LrkitError, UsageError, some
 from lrkit.core.files import locked, read_lines
 from lrkit.core.fingerprint import file_digest
-from lrkit.core.log import log, progress, stage_log
-from lrkit.corpora.layout import contents, require_outside
+from lrkit.core.log import log, stage_log
+from lrkit.corpora.grid_files import STEM, TALKER_FOLDER, read_corpus, speaker_of
+from lrkit.corpora.layout import require_outside
 from lrkit.corpora.splits import write_splits
-from lrkit.data.directory import TimedWord, Utterance
+from lrkit.data.directory import Utterance
 from lrkit.data.splits import hold_out
-from lrkit.data.tables import parse_time
 
 Protocol = Literal["overlapped", "unseen"]
 
 TALKERS = tuple(number for number in range(1, 35) if number != 21)  # 21 has no video
 UNSEEN_TALKERS = (1, 2, 20, 22)
 OVERLAPPED_TEST_FRACTION = 0.255
-ALIGN_UNITS_PER_SECOND = 25_000
-DIGITS = ("one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
-# A clip's name has one character for each word.
-SLOTS = (
-    {word[0]: word for word in ("bin", "lay", "place", "set")},
-    {word[0]: word for word in ("blue", "green", "red", "white")},
-    {word[0]: word for word in ("at", "by", "in", "with")},
-    {letter: letter for letter in "abcdefghijklmnopqrstuvxyz"},
-    {"z": "zero"} | {str(number): word for number, word in enumerate(DIGITS, 1)},
-    {word[0]: word for word in ("again", "now", "please", "soon")},
-)
-STEM = re.compile("".join(f"[{''.join(slot)}]" for slot in SLOTS))
-TALKER_FOLDER = re.compile(r"s(\d{1,2})(?!\d)", re.IGNORECASE)
 
 
 def parse_talkers(text: str) -> list[int]:
@@ -73,7 +59,7 @@ def prepare(
             "the unseen protocol has its own test set; drop --test-list (in a recipe: '')"
         )
     with locked(out), stage_log(out / "log" / "prep.log"):
-        utterances, rejected = _read_corpus(source.resolve(), talkers)
+        utterances, rejected = read_corpus(source.resolve(), talkers)
         if test_list:
             tested = _read_test_list(test_list, utterances)
         elif protocol == "unseen":
@@ -93,107 +79,8 @@ def prepare(
         write_splits(out, splits, settings=settings, rejected=rejected)
 
 
-def _speaker(talker: int) -> str:
-    return f"s{talker:02}"  # s1 and s10 would break Kaldi's sort order
-
-
-def _read_corpus(
-    source: Path, talkers: Collection[int] | None
-) -> tuple[list[Utterance], dict[str, str]]:
-    videos, alignments, rejected = _find_files(source)
-    if not videos:
-        found = contents(source)
-        raise LrkitError(f"{source}: expected GRID clips such as s1/bbaf2n.mpg; found {found}")
-    if missing := sorted(set(talkers or ()) - {talker for talker, _ in videos}):
-        raise LrkitError(f"{source}: no video of talker {some([str(n) for n in missing])}")
-    utterances, untimed = [], []
-    misfiled: Counter[tuple[int, int]] = Counter()
-    chosen = sorted(key for key in videos if not talkers or key[0] in talkers)
-    with progress("reading GRID", len(chosen)) as advance:
-        for talker, stem in chosen:
-            name, video = f"{_speaker(talker)}-{stem}", str(videos[talker, stem])
-            sentence = [slot[character] for slot, character in zip(SLOTS, stem, strict=True)]
-            # Zenodo numbers many alignment folders wrongly, but no stem occurs twice in GRID.
-            filed = alignments.get(stem, {})
-            folder = talker if talker in filed else next(iter(filed), None)
-            words = _read_alignment(filed[folder], sentence) if filed else ()
-            if not words:
-                untimed.append(name)
-            elif folder not in (talker, None):
-                misfiled[talker, folder] += 1
-            text = " ".join(sentence)
-            utterances.append(Utterance(name, _speaker(talker), text, video, video, words=words))
-            advance(1)
-    for (talker, folder), count in misfiled.items():
-        log.info("talker %d: %d alignments were in the folder s%d", talker, count, folder)
-    if untimed:
-        log.warning("no usable alignment, so no word times, for %s", some(untimed))
-    return utterances, rejected
-
-
-def _find_files(
-    source: Path,
-) -> tuple[dict[tuple[int, str], Path], dict[str, dict[int | None, Path]], dict[str, str]]:
-    """Videos by (talker, stem), alignments by stem and folder number, and unusable videos."""
-    videos: dict[tuple[int, str], Path] = {}
-    alignments: dict[str, dict[int | None, Path]] = defaultdict(dict)
-    rejected = {}
-    for path, talker in _walk(source):
-        stem, suffix = path.stem.lower(), path.suffix.lower()
-        if suffix == ".align":
-            alignments[stem][talker] = path
-        elif suffix in (".mpg", ".mp4"):
-            name = "_".join(path.relative_to(source).as_posix().split())
-            if not STEM.fullmatch(stem):
-                rejected[name] = "its name is not a GRID sentence"
-            elif talker is None:
-                rejected[name] = "it is in no talker's folder, such as s1"
-            elif (first := videos.setdefault((talker, stem), path)) != path:
-                rejected[name] = f"another copy of {first.relative_to(source)}"
-    return videos, alignments, rejected
-
-
-def _walk(source: Path) -> Iterator[tuple[Path, int | None]]:
-    """Every file that is not junk, with the number of the innermost talker folder that holds it."""
-    visited = set()
-    for root, folders, names in os.walk(source, followlinks=True):
-        if (real := os.path.realpath(root)) in visited:
-            folders.clear()
-            continue
-        visited.add(real)
-        folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
-        parts = Path(root).relative_to(source.parent).parts
-        numbers = [int(match[1]) for part in parts if (match := TALKER_FOLDER.match(part))]
-        # In reverse, so that an original .mpg is met before a re-encoded .mp4.
-        for name in sorted(names, key=str.lower, reverse=True):
-            if not name.startswith("."):
-                yield Path(root, name), numbers[-1] if numbers else None
-
-
-def _read_alignment(path: Path, sentence: list[str]) -> tuple[TimedWord, ...]:
-    """The word times, or none, with a warning, if the file is damaged."""
-    words = []
-    try:
-        for number, line in read_lines(path):
-            if len(fields := line.lower().split()) != 3:
-                raise LrkitError(f"{path}:{number}: expected a start, an end and a word")
-            start, end = (parse_time(field, f"{path}:{number}") for field in fields[:2])
-            if start % 1 or end % 1:
-                raise LrkitError(f"{path}:{number}: expected whole numbers of 1/25,000 s")
-            if fields[2] not in ("sil", "sp"):
-                seconds = start / ALIGN_UNITS_PER_SECOND, max(start, end) / ALIGN_UNITS_PER_SECOND
-                words.append(TimedWord(fields[2], *seconds))
-        words.sort(key=lambda word: word.start)
-        if [word.word for word in words] != sentence:
-            raise LrkitError(f"{path}: its words are not '{' '.join(sentence)}'")
-    except LrkitError as error:
-        log.warning("%s", error)
-        return ()
-    return tuple(words)
-
-
 def _unseen_test_set(source: Path, utterances: list[Utterance]) -> set[str]:
-    present, wanted = {u.speaker for u in utterances}, set(map(_speaker, UNSEEN_TALKERS))
+    present, wanted = {u.speaker for u in utterances}, set(map(speaker_of, UNSEEN_TALKERS))
     if not present & wanted or not present - wanted:
         raise LrkitError(
             f"{source}: the unseen protocol tests on talkers 1, 2, 20 and 22 and trains on the "
@@ -218,7 +105,7 @@ def _read_test_list(path: Path, utterances: list[Utterance]) -> set[str]:
         stems = [part for part in parts if STEM.fullmatch(part)]
         if len(stems) != 1:
             raise LrkitError(f"{path}:{number}: expected one clip such as s1/bbaf2n, not '{line}'")
-        named = [_speaker(int(m[1])) for part in parts if (m := TALKER_FOLDER.fullmatch(part))]
+        named = [speaker_of(int(m[1])) for part in parts if (m := TALKER_FOLDER.fullmatch(part))]
         if named and named[-1] not in present:
             of_others += 1
         elif found := [n for n in by_stem[stems[0]] if not named or n.startswith(named[-1])]:
