@@ -37,9 +37,9 @@ COMMANDS = {
     "lm ppl": "lm ppl data/test --lm lm.arpa",
     "align": f"align {MODEL} --data data/test --out aligned.ctm",
     "transcribe": f"transcribe talk.mp4 {MODEL} --format srt",
+    "extract, another crop": "extract data/train data/dev --config kws --size small",
     "kws train": f"kws train {SETS} --size small --lexicon data/lexicon.txt --out exp/kws "
-    "--set 'kws={epochs: 1, split: null, test_phonemes: 4, phases: {second: {phonemes: 4}}}' "
-    "--init exp/lite/pretrain",
+    "--set 'kws={epochs: 1, split: null, test_phonemes: 4, phases: {second: {phonemes: 4}}}'",
     "kws eval": f"kws eval {MODEL}",
     "kws tune": f"kws tune {MODEL}",
     "kws search": f"kws search talk.mp4 {MODEL} --keywords keywords",

@@ -1,6 +1,6 @@
 """Training and joint decoding on a GPU, beside their plain float32 eager form.
 
-    python benchmarks/cuda.py DATA [--model EXP]
+    python benchmarks/gpu.py DATA [--model EXP]
 
 DATA has train, dev and test, as `lrkit prep demo DATA` writes. EXP is a trained recogniser with a
 decoder. To try the script on a CPU, give --device cpu --size small.
