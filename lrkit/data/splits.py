@@ -17,6 +17,7 @@ def shuffled(utterances: Iterable[Utterance], seed: object) -> list[Utterance]:
 
 
 def held_count(total: int, share: float, most: int) -> int:
+    """At least one, unless `most` is 0."""
     return min(max(round(share * total), 1), most)
 
 
