@@ -30,7 +30,7 @@ from lrkit.training.loading import load_batches
 from lrkit.training.run import Run
 from lrkit.training.step import Stepper, Turn
 
-END_TO_END = "train={phases: null, curriculum: null}"
+END_TO_END = "train={phases: null, curriculum: {share: 0}}"
 
 
 class Measured(Exception):

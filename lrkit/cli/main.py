@@ -23,6 +23,7 @@ from lrkit.cli import (
     transcription,
 )
 from lrkit.cli.options import command_group
+from lrkit.core.bulk import collect_seldom
 from lrkit.core.errors import LrkitError, UsageError
 from lrkit.core.log import ConsoleHandler, log
 
@@ -73,10 +74,15 @@ def _shortened(message: str) -> str:
     return re.sub(r"(?m)^(.{1000}).{200,}(.{300})$", r"\1 ... \2", message)
 
 
-def main(arguments: list[str] | None = None) -> None:
-    if arguments is None and sys.getfilesystemencoding() == "ascii":
-        # Tables are UTF-8, and so are the file names in them.
+def _set_up_process() -> None:
+    if sys.getfilesystemencoding() == "ascii":  # tables are UTF-8, and so are the names in them
         os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
+    collect_seldom()
+
+
+def main(arguments: list[str] | None = None) -> None:
+    if arguments is None:
+        _set_up_process()
     log.setLevel(logging.DEBUG)
     log.handlers, log.propagate = [ConsoleHandler()], False
     try:

@@ -10,6 +10,7 @@ from multiprocessing import get_context, parent_process
 from pathlib import Path
 from typing import TypeVar
 
+from lrkit.core.bulk import collect_seldom
 from lrkit.core.cluster import Cluster
 from lrkit.core.errors import LrkitError
 from lrkit.core.log import console
@@ -71,5 +72,6 @@ def _become_worker(jobs: int) -> None:
     # Torch reads this when it is first imported, which is with the first shard.
     os.environ.setdefault("OMP_NUM_THREADS", str(max(available_cores() // jobs, 1)))
     console.quiet = True
+    collect_seldom()
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     threading.Thread(target=exit_with_parent, daemon=True).start()
