@@ -71,7 +71,9 @@ def test_slurm_extracts_what_one_job_does(slurm, work):
     before = features()
     lost = sorted(Path("data/train/feats").glob("*/*.shard"))[0]
     lost.unlink()
-    assert "1 tasks" in lrkit("extract", "data/train", *tiny_options(), "--jobs", "slurm:4").err
+    assert (
+        "has 1 task\n" in lrkit("extract", "data/train", *tiny_options(), "--jobs", "slurm:4").err
+    )
     assert features() == before and not list(Path("data/train/log").glob("slurm*"))
 
 

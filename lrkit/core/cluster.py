@@ -3,13 +3,16 @@
 import math
 import re
 import shutil
+import signal
 import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
+from threading import current_thread, main_thread
 from typing import Any, Self
 
 from lrkit.core.errors import LrkitError, UsageError, some
@@ -18,6 +21,7 @@ from lrkit.core.log import log
 FORM = re.compile(r"slurm:([1-9]\d{0,5})((?:,[a-z][\w-]*=[^\s=]+?)*)")
 MOST_TASKS = 1000
 """Slurm's default limit for an array."""
+QUEUE_TRIES = 60
 QUEUE_SECONDS, LATE_FILE_SECONDS = 10, 20
 """How often the queue is asked, and how long a result may take to show on a shared disk."""
 
@@ -38,8 +42,8 @@ class Cluster:
             )
         if not find_spec("submitit"):
             raise LrkitError('Slurm jobs need submitit: pip install "lrkit[slurm]"')
-        if not shutil.which("sbatch"):
-            raise LrkitError(f"--jobs {text}: there is no sbatch here")
+        if missing := [name for name in ("sbatch", "squeue", "scancel") if not shutil.which(name)]:
+            raise LrkitError(f"--jobs {text}: there is no {some(missing)} here")
         pairs = (option.split("=") for option in re.split(r",(?=[\w-]+=)", match[2])[1:])
         return cls(int(match[1]), {key.replace("-", "_"): value for key, value in pairs})
 
@@ -52,18 +56,14 @@ class Cluster:
         tasks = self._submit(
             work, [shards[n : n + size] for n in range(0, len(shards), size)], folder
         )
-        log.info(
-            "Slurm job %s has %d tasks", array := tasks[0].job_id.partition("_")[0], len(tasks)
-        )
-        try:
+        array = tasks[0].job_id.partition("_")[0]
+        log.info("Slurm job %s has %d task%s", array, len(tasks), "s" * (len(tasks) > 1))
+        with _cancelling(array):
             for task in _as_they_end(tasks, array):
                 if isinstance(outcome := _outcome(task), str):
                     failures[task.job_id] = outcome
                 else:
                     yield from outcome
-        except BaseException:
-            subprocess.run(["scancel", array], check=False, capture_output=True)
-            raise
         if failures:
             cause = next(iter(failures.values()))
             raise LrkitError(
@@ -84,6 +84,7 @@ class Cluster:
         try:
             return executor.map_array(_run_task, [work] * len(groups), groups)
         except submitit.core.utils.FailedJobError as error:
+            shutil.rmtree(folder)
             raise LrkitError(f"Slurm refused the jobs: {_last_line(error)}") from None
 
 
@@ -92,6 +93,23 @@ def _run_task(work: Callable[[Any], Any], shards: Sequence[Any]) -> list[Any] | 
         return [work(shard) for shard in shards]
     except LrkitError as error:
         return str(error)
+
+
+@contextmanager
+def _cancelling(array: str) -> Iterator[None]:
+    """Tasks must not go on writing once this process has let go of the lock."""
+    stops = (signal.SIGTERM, signal.SIGHUP) if current_thread() is main_thread() else ()
+    usual = [stop for stop in stops if signal.getsignal(stop) == signal.SIG_DFL]
+    for stop in usual:
+        signal.signal(stop, signal.default_int_handler)
+    try:
+        yield
+    except BaseException:
+        subprocess.run(["scancel", array], check=False, capture_output=True)
+        raise
+    finally:
+        for stop in usual:
+            signal.signal(stop, signal.SIG_DFL)
 
 
 def _as_they_end(tasks: Sequence[Any], array: str) -> Iterator[Any]:
@@ -111,8 +129,12 @@ def _as_they_end(tasks: Sequence[Any], array: str) -> Iterator[Any]:
 def _is_queued(array: str) -> bool:
     """A controller that does not answer may only be busy."""
     command = ["squeue", "--noheader", "--me", "--format=%F"]
-    queue = subprocess.run(command, check=False, capture_output=True, text=True)
-    return queue.returncode != 0 or array in queue.stdout.split()
+    for _ in range(QUEUE_TRIES):
+        queue = subprocess.run(command, check=False, capture_output=True, text=True)
+        if not queue.returncode:
+            return array in queue.stdout.split()
+        time.sleep(QUEUE_SECONDS)
+    raise LrkitError(f"Slurm does not answer: {_last_line(queue.stderr)}")
 
 
 def _outcome(task: Any) -> list[Any] | str:

@@ -36,13 +36,17 @@ def shards_of(items: Sequence[Item], least: int) -> list[Sequence[Item]]:
 
 
 def run_jobs(
-    work: Callable[[Item], Result], shards: Sequence[Item], jobs: Jobs = None, logs: Path = Path()
+    work: Callable[[Item], Result],
+    shards: Sequence[Item],
+    jobs: Jobs = None,
+    logs: Path | None = None,
 ) -> Iterator[Result]:
     """Yield `work(shard)` for every shard, in the order in which they finish.
 
     A cluster needs a folder for `logs` that its machines share.
     """
     if isinstance(jobs, Cluster):
+        assert logs
         yield from jobs.run(work, shards, logs) if shards else ()
         return
     jobs = min(jobs or available_cores(), len(shards))

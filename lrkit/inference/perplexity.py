@@ -5,18 +5,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-import torch
-
 from lrkit.core.errors import LrkitError
-from lrkit.experiment.device import choose_device
-from lrkit.experiment.model_dir import ModelDir
 from lrkit.lm.corpus import read_sentences
 from lrkit.lm.ngram import Ngram
-from lrkit.tasks.language_modelling import LanguageTask
-from lrkit.tasks.transcripts import commonest_words
 from lrkit.text.normalize import TextSettings
 from lrkit.text.tokens import WORD_START
-from lrkit.text.words import is_unsegmented, spaced
+from lrkit.text.words import commonest_words, is_unsegmented, spaced
 
 
 @dataclass(frozen=True)
@@ -38,13 +32,9 @@ class Perplexity:
 
 def perplexity(lm: Path, text: Path, ids: bool | None = None, device: str = "auto") -> Perplexity:
     """Per word for every kind of LM, so that they can be compared. Unknown words are counted."""
-    rule = ModelDir(lm).config.text if lm.is_dir() else TextSettings()
-    sentences = read_sentences(text, rule, ids)
-    if not lm.is_dir():
-        return _by_ngram(lm, sentences)
-    total, unknown = _by_lstm(lm, sentences, device)
-    words = map(spaced, sentences) if is_unsegmented(sentences) else sentences
-    return Perplexity(total, _count_words(words), unknown)
+    if lm.is_dir():
+        return _by_lstm(lm, text, ids, device)
+    return _by_ngram(lm, read_sentences(text, TextSettings(), ids))
 
 
 def _count_words(sentences: Iterable[str]) -> int:
@@ -68,11 +58,20 @@ def _by_ngram(path: Path, sentences: list[str]) -> Perplexity:
     return Perplexity(total, _count_words(sentences), unknown)
 
 
-def _by_lstm(path: Path, sentences: list[str], device: str) -> tuple[float, int]:
+def _by_lstm(path: Path, text: Path, ids: bool | None, device: str) -> Perplexity:
+    # An n-gram is done before torch would have loaded.
+    import torch
+
+    from lrkit.experiment.device import choose_device
+    from lrkit.experiment.model_dir import ModelDir
+    from lrkit.tasks.language_modelling import LanguageTask
+
     files = ModelDir(path)
+    sentences = read_sentences(text, files.config.text, ids)
     network, tokenizer = files.load("language_model").to(choose_device(device)), files.tokenizer
     tokens = [tokenizer.encode(sentence) for sentence in sentences]
     with torch.no_grad():
         loss = LanguageTask(network, [], tokens, files.config.lm.batch_frames).evaluate().loss
-    unknown = sum(not tokenizer.can_write(word) for text in sentences for word in text.split())
-    return -loss * sum(len(sentence) + 1 for sentence in tokens), unknown
+    unknown = sum(not tokenizer.can_write(word) for line in sentences for word in line.split())
+    words = map(spaced, sentences) if is_unsegmented(sentences) else sentences
+    return Perplexity(-loss * sum(len(row) + 1 for row in tokens), _count_words(words), unknown)

@@ -17,11 +17,11 @@ from lrkit.tasks.recognition_data import RecognitionData
 from lrkit.tasks.recognition_task import RecognitionTask
 from lrkit.tasks.transcripts import (
     Transcript,
-    commonest_words,
     open_training_data,
     read_transcripts,
 )
 from lrkit.text.tokens import UNKNOWN, Tokenizer, TokenSettings
+from lrkit.text.words import commonest_words
 from lrkit.training.run import Run
 
 AUXILIARY_WORDS = TokenSettings(unit="word", size=1000)

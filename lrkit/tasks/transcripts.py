@@ -1,7 +1,6 @@
 """Training transcripts in the model's spelling, with word times in frames."""
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -81,8 +80,3 @@ def open_training_data(
         )
     training.require_like(held)
     return config.replace(crop=training.crop), training, held
-
-
-def commonest_words(sentences: Iterable[str], count: int = 100) -> list[str]:
-    counts = Counter(word for sentence in sentences for word in sentence.split())
-    return [word for word, _ in counts.most_common(count)]

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lrkit.core.fingerprint import fingerprint
+from lrkit.data.splits import held_names
 from lrkit.media.video import FRAME_RATE
 from lrkit.models.word_classifier import INSIDE, OUTSIDE, UNMARKED
 from lrkit.tasks.transcripts import Transcript
@@ -34,8 +34,7 @@ def with_words(transcripts: list[Transcript]) -> list[Transcript]:
 
 
 def hold_out_recordings(transcripts: list[Transcript]) -> tuple[list[Transcript], list[Transcript]]:
-    recordings = sorted({t.utterance.recording for t in transcripts}, key=fingerprint)
-    held = set(recordings[: min(max(round(HELD_SHARE * len(recordings)), 1), MOST_HELD)])
+    held = held_names((t.utterance.recording for t in transcripts), HELD_SHARE, MOST_HELD)
     return (
         [t for t in transcripts if t.utterance.recording not in held],
         [t for t in transcripts if t.utterance.recording in held],

@@ -1,6 +1,7 @@
-"""Words in scripts that are written without spaces, where each character counts as one."""
+"""Counting words, also in scripts without spaces, where each character counts as one."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable
 
 UNSPACED = "\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U000323af"
@@ -30,3 +31,8 @@ def is_unsegmented(sentences: Iterable[str]) -> bool:
 def is_mostly_unspaced(sentences: Iterable[str]) -> bool:
     text = "".join("".join(sentences).split())
     return not text.isascii() and 2 * sum(map(len, RUN.findall(text))) > len(text)
+
+
+def commonest_words(sentences: Iterable[str], count: int = 100) -> list[str]:
+    counts = Counter(word for sentence in sentences for word in sentence.split())
+    return [word for word, _ in counts.most_common(count)]

@@ -2,6 +2,7 @@
 
 import math
 import re
+import warnings
 from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
 from typing import Any, NamedTuple
@@ -45,6 +46,8 @@ class _Losses(nn.Module):
     def __init__(self, task: Task):
         super().__init__()
         self.network, self._task = task.network, task
+        # DDP is told to look for unused weights, and complains of a batch that leaves none.
+        self.spare = nn.Parameter(next(task.network.parameters()).new_zeros(1))
 
     def forward(self, batch: Any) -> dict[str, Tensor]:
         return self._task.losses(batch)
@@ -68,6 +71,8 @@ class Stepper:
         train_all_but(self._network, frozen)
         if ranks.count() > 1 and frozen != self._frozen:
             self._losses = _Losses(self._task)  # the old wrapper lets go of the weights first
+            # It takes the strides of a dimension of size 1 for a difference.
+            warnings.filterwarnings("ignore", "Grad strides do not match")
             # Ensembles, phases and senses all leave some weights out of a batch.
             self._losses = DistributedDataParallel(self._losses, find_unused_parameters=True)
         self._frozen = frozen

@@ -122,17 +122,17 @@ class Trainer:
         with torch.no_grad():
             return self._task.evaluate()
 
-    def _rank(self, figures: DevFigures) -> list[float]:
+    def _badness(self, figures: DevFigures) -> list[float]:
         ordered = figures if self._settings.select == "loss" else figures[::-1]
         return [value if math.isfinite(value) else math.inf for value in ordered]
 
     def _best_epochs(self) -> list[int]:
         _, last_phase = self._settings.phase_at(self._settings.epochs)
-        ranked = sorted(
+        ordered = sorted(
             (row for row in self._position.history if row["epoch"] in last_phase),
-            key=lambda row: self._rank(DevFigures(row["dev/loss"], row["dev/error"])),
+            key=lambda row: self._badness(DevFigures(row["dev/loss"], row["dev/error"])),
         )
-        return [int(row["epoch"]) for row in ranked[: self._settings.average]]
+        return [int(row["epoch"]) for row in ordered[: self._settings.average]]
 
     def _choose_weights(self) -> dict[str, Any]:
         """The average of the best epochs, unless the best alone does better on dev."""
@@ -140,7 +140,7 @@ class Trainer:
         for epochs in dict.fromkeys([tuple(sorted(best)), (best[0],)]):
             self._checkpoints.load_average(epochs)
             tried.append((self._evaluate(), epochs))
-        dev, epochs = min(tried, key=lambda entry: self._rank(entry[0]))
+        dev, epochs = min(tried, key=lambda entry: self._badness(entry[0]))
         ranks.by_leader(lambda: self._checkpoints.load_average(epochs))
         log.info("chose epoch%s %s: dev loss %.3f, dev error %.1f%%",
                  "s" * (len(epochs) > 1), ", ".join(map(str, epochs)), *dev)  # fmt: skip
