@@ -166,7 +166,7 @@ run_stages() {
 
   train_sets=("$data/train")
   if grep -qs '"splits": ".*pretrain' "$data/prep.json"; then train_sets+=("$data/pretrain"); fi
-  if [[ $modality == a* && -s $data/train/audio_only/utt2spk ]]; then
+  if [[ -s $data/train/audio_only/utt2spk && $(lrkit info "${system[@]:1}") == *" modality: a"* ]]; then
     train_sets+=("$data/train/audio_only")
   fi
 

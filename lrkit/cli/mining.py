@@ -103,7 +103,9 @@ def sync(
         print(json.dumps(figures | {"in_step": found.in_step, "stretches": stretches}))
         return
     meaning = "in step" if not found.seconds else "late" if found.seconds > 0 else "early"
-    verdict = f"the sound is {meaning}" if found.confidence >= 0.5 else "a guess"
+    verdict = (
+        f"the sound is {meaning}" if found.confidence >= 0.5 else "a guess: no offset fits well"
+    )
     print(f"offset      {found.seconds:+.2f} s ({verdict})")
     print(f"confidence  {found.confidence:.2f}")
     print(f"a face in view speaks {found.in_step:.0%} of the sound")

@@ -1,4 +1,4 @@
-"""Finding subtitles in the sound, and keeping those that a recogniser agrees with."""
+"""Finding each sentence of some subtitles in the sound."""
 
 from collections.abc import Iterator, Sequence
 from itertools import groupby
@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lrkit.mining.agreement import agreeing_runs, margin
 from lrkit.mining.listener import STEP_RATE, Listener
 from lrkit.mining.script import Dropped, Line, Script
 from lrkit.mining.sentences import Sentence
@@ -16,12 +17,6 @@ from lrkit.search.locating import Location, locate
 
 PLACES = 4
 """How many are considered for each sentence."""
-WORD_COST, LETTER_COST, MEAN_COST = 12, 1.5, 2
-"""A word agrees up to the first plus the second for each letter; a run up to the third a letter."""
-LEAST_PART = 5, 20
-"""The words and letters that an agreeing part of a sentence needs, to be kept without the rest."""
-SHORT_LETTERS, SHORT_PAUSE = 8, 8
-"""Fewer letters are found anywhere by chance, so they need so many quiet steps on either side."""
 GAIN, LAG_COST, MOST_LAG_COST = 10, 1.0, 5.0
 """What a sentence is worth in the order, and the cost of each second by which the lag changes."""
 LOOK_BACK = 100
@@ -95,35 +90,20 @@ def _places(
         return
     costs = listener.costs(start, end)
     for found in find(costs, parts, PLACES):
-        words = [w for forms, n in zip(parts, found.spellings, strict=True) for w in forms[n].words]
-        spans = start + found.spans
+        said = [forms[n] for forms, n in zip(parts, found.spellings, strict=True)]
+        words, spans = [word for form in said for word in form.words], start + found.spans
         if len(words) > len(parts):  # each word of a number needs its own times
-            singly = [word_forms(word, settings.language) for word in words]
+            singly = [
+                word_forms(word, settings.language) if len(form.words) > 1 else [form]
+                for form in said
+                for word in form.words
+            ]
             (found,) = find(costs[found.start : found.end], singly, 1)
             spans = spans[0, 0] + found.spans
         letters = np.array([len(word) for word in words])
-        runs = _agreeing_runs(found.costs.sum(1), letters)
-        if runs and (letters.sum() >= SHORT_LETTERS or _stands_alone(spans, listener)):
-            gain = GAIN + sum(MEAN_COST * letters[r].sum() - found.costs[r].sum() for r in runs)
+        if runs := agreeing_runs(found.costs, letters, spans, listener):
+            gain = GAIN + sum(margin(found.costs[run], letters[run]) for run in runs)
             yield _Place(number, words, spans, runs, gain, sentence.start - spans[0, 0] / STEP_RATE)
-
-
-def _agreeing_runs(costs: np.ndarray, letters: np.ndarray) -> list[range]:
-    wrong = costs > WORD_COST + LETTER_COST * letters
-    runs = [range(len(costs))]
-    if wrong.any():
-        # A wrong word may have taken some of its neighbours' sound.
-        doubtful = np.convolve(wrong, [1, 1, 1])[1:-1] > 0
-        edges = np.flatnonzero(np.diff(doubtful, prepend=True, append=True)).reshape(-1, 2)
-        runs = [range(first, end) for first, end in edges]
-        runs = [r for r in runs if len(r) >= LEAST_PART[0] and letters[r].sum() >= LEAST_PART[1]]
-    return [run for run in runs if costs[run].sum() <= MEAN_COST * letters[run].sum()]
-
-
-def _stands_alone(spans: np.ndarray, listener: Listener) -> bool:
-    start, end = spans[0, 0], spans[-1, 1]
-    heard = listener.speech(start - SHORT_PAUSE, end + SHORT_PAUSE)
-    return len(heard) > 0 and start <= heard[0] and heard[-1] < end
 
 
 def _in_order(places: Sequence[_Place]) -> list[_Place]:

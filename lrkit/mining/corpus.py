@@ -3,14 +3,15 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from lrkit.core.errors import LrkitError, some
 from lrkit.core.files import remove, write_lines
-from lrkit.core.fingerprint import fingerprint
+from lrkit.core.fingerprint import file_digest
 from lrkit.core.log import log
 from lrkit.corpora.folder_files import VideoNames
 from lrkit.corpora.holding_out import read_held_list, split_videos
 from lrkit.corpora.naming import rejection_rows
 from lrkit.corpora.splits import write_splits
-from lrkit.data.directory import write_data_dir
+from lrkit.data.directory import TABLES, write_data_dir
 from lrkit.data.tables import write_table
 from lrkit.media.video import FRAME_RATE
 from lrkit.mining.harvest import Mined
@@ -27,6 +28,24 @@ def held_videos(sources: Sequence[Source], lists: Mapping[str, Path | None]) -> 
             names = VideoNames([str(source.video) for source in sources])
             held |= read_held_list(path, split, held, names, "the footage")
     return held
+
+
+def require_held(mined: Sequence[Mined], held: Mapping[str, str]) -> None:
+    giving = {held.get(str(video.source.video)) for video in mined if video.harvest.clips}
+    for split in {*held.values()} - giving:
+        videos = some([video for video in held if held[video] == split])
+        raise LrkitError(f"the {split} list names {videos}, where no sentence has a speaking face")
+
+
+def table_digests(out: Path) -> dict[str, str]:
+    """Of what a user may correct."""
+    folders = [
+        folder / inner
+        for folder in (out, *map(out.joinpath, SPLITS))
+        for inner in ("", "audio_only")
+    ]
+    files = (folder / name for folder in folders for name in (*TABLES, "words.ctm", "lm_text"))
+    return {str(path.relative_to(out)): file_digest(path) for path in files if path.is_file()}
 
 
 def write_corpus(
@@ -81,12 +100,13 @@ def _write_splits(
         return
     for name in videos.keys() - seen:
         splits[held.get(name, "train")].append(name)
+    (out / ".stamp").unlink(missing_ok=True)  # or the splits would keep what was edited in them
     parts = {split: [videos[name] for name in sorted(splits[split])] for split in SPLITS}
     for split, own in parts.items():
         _write_extras(out / split, own)
     write_splits(
         out,
         {split: [u for video in own for u in video.utterances()] for split, own in parts.items()},
-        settings={"corpus": "footage", "tracks": fingerprint([video.tracks for video in mined])},
+        settings={"corpus": "footage"},
         rejected=rejected,
     )

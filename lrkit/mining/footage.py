@@ -41,7 +41,7 @@ class Footage:
 
     @property
     def version(self) -> str:
-        return fingerprint(self.video, file_version(self.video))
+        return fingerprint(file_version(self.video))
 
     def keep(self, path: Path, inputs: object, write: Callable[[Path], object]) -> None:
         """Write the file, unless it was made from this video and these inputs."""

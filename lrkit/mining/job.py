@@ -94,7 +94,13 @@ class Mining:
         """Decide on each of its lines, and write the files that its clips need."""
         footage, syncing = self.footage(source), self.syncing
         studied = [file_digest(footage.work / name) for name in (SCRIPT, "faces")]
-        inputs = [studied, syncing.version, syncing.learned_here, syncing.crop.plain()]
+        inputs: list[object] = [
+            studied,
+            syncing.version,
+            syncing.learned_here,
+            syncing.crop.plain(),
+        ]
+        inputs.append(self.settings.max_seconds)
         footage.keep(footage.work / HARVEST, inputs, lambda p: _write(p, self._decide(source)))
         harvest = Harvest.read(footage.work / HARVEST)
         clips, sound = harvest.clips, footage.sound_file
@@ -111,7 +117,7 @@ class Mining:
 
     def _decide(self, source: Source) -> Harvest:
         footage, script = self.footage(source), self.script(source)
-        claims = weigh(footage, script.lines, self.syncing.judges())
+        claims = weigh(footage, script.lines, self.syncing.judges(footage))
         verdicts = judge(script.lines, calibrated(script.lines, claims))
         clips, faceless, dropped = cut_clips(footage, verdicts, self.settings.max_seconds)
         *cuts, frames = footage.faces.shot_ends

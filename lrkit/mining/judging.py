@@ -20,8 +20,8 @@ FIRST_COST, DRIFT_COST, JUMP_COST = 10.0, 8.0, 25.0
 """Of an offset other than 0 at the start, of a change by a frame, and of a larger one."""
 CONTEXT, LEAST_FRAMES, SLACK = 12, 8, 2
 
-Judges = Callable[[int], Sequence[SyncNetwork]]
-"""The networks that may judge a line, by its number."""
+Judges = Callable[[Line], Sequence[SyncNetwork]]
+"""The networks that may judge a line."""
 
 
 class Claim(NamedTuple):
@@ -57,7 +57,7 @@ def weigh(footage: Footage, lines: Sequence[Line], judges: Judges) -> list[list[
     """For each line, the claims of all faces that are in view near it."""
     sightings, sound, claims = footage.faces.sightings, footage.sound, []
     extents = np.array([(s.start, s.end) for s in sightings], int).reshape(-1, 2)
-    for number, line in enumerate(lines):
+    for line in lines:
         words = word_frames(line).clip(max=len(sound))
         heard = np.arange(max(words.min() - CONTEXT, 0), min(words.max() + CONTEXT, len(sound)))
         near = extents.clip(words.min() - MAX_OFFSET, words.max() + MAX_OFFSET)
@@ -69,7 +69,7 @@ def weigh(footage: Footage, lines: Sequence[Line], judges: Judges) -> list[list[
             paired = (heard[:, None] - OFFSETS - start).clip(-1, end - start)
             paired[~shown[paired + 1]] = -1
             crops = footage.crops(face, slice(start, end))
-            scores = evidence(judges(number), crops, sound[heard], paired) - TOLL
+            scores = evidence(judges(line), crops, sound[heard], paired) - TOLL
             scores, unseen = (_sums(values, words - heard[0]) for values in (scores, paired < 0))
             seen = unseen <= np.minimum(SLACK, np.diff(words) // 2)
             look = crops.mean(0, dtype=np.float32).ravel() - np.float32(crops.mean())

@@ -1,17 +1,18 @@
 """From raw footage to a corpus."""
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from lrkit.core.errors import LrkitError, some
-from lrkit.core.files import locked, read_json, write_json, write_lines
+from lrkit.core.files import copy_file, locked, read_json, write_bytes, write_json, write_lines
 from lrkit.core.fingerprint import Stamp, long_fingerprint
 from lrkit.core.jobs import Jobs, run_jobs
 from lrkit.core.log import log, progress, stage_log
 from lrkit.corpora.layout import names_in
 from lrkit.media.landmark_file import find_landmark_file
-from lrkit.mining.corpus import held_videos, write_corpus
+from lrkit.mining.corpus import held_videos, require_held, table_digests, write_corpus
 from lrkit.mining.harvest import Mined
 from lrkit.mining.job import Mining
 from lrkit.mining.pretrained import require_extra
@@ -39,10 +40,12 @@ def mine(
 ) -> Summary:
     """`lists` may name the videos for dev and for test."""
     require_extra()
-    sources, refused = find_sources(videos, subtitles, settings.language, out)
+    earlier = read_json(out / RECORD)["videos"] if (out / RECORD).exists() else {}
+    named = {video: name for name, video in earlier.items()}
+    sources, refused = find_sources(videos, subtitles, settings.language, out, named)
     held, landmark_model = held_videos(sources, lists), find_landmark_file(landmark_model)
     if not overwrite:
-        _require_nothing_lost(out, {*refused, *(source.video for source in sources)})
+        _require_nothing_lost(out, named, [*refused, *(source.video for source in sources)])
     plan = Mining(out.resolve(), settings, syncing, landmark_model)
     with locked(out), stage_log(out / "log" / "mine.log"):
         (out / CLAIM).touch()
@@ -56,23 +59,23 @@ def mine(
         # Judging these takes less time than starting a process.
         jobs = jobs if sum(map(len, spoken.values())) > FEW_LINES else 1
         mined = sorted(run_jobs(plan.harvest, sources, jobs, out / "log"))
-        return _write(plan, out, mined, refused, held)
+        require_held(mined, held)
+        return _write(plan, mined, refused, held, overwrite)
 
 
-def _require_nothing_lost(out: Path, videos: set[Path]) -> None:
-    if not (out / CLAIM).exists():
-        if out.is_dir() and (others := [name for name in names_in(out) if name != "log"]):
-            raise LrkitError(
-                f"{out} has other files ({some(others)}); choose another --out, or replace its "
-                "tables with --overwrite"
-            )
-    elif (out / RECORD).exists():
-        earlier = read_json(out / RECORD)["videos"].values()
-        if missing := [video for video in earlier if Path(video) not in videos]:
-            raise LrkitError(
-                f"{out} also holds {some(missing)}. Name all of its videos to add to it, or leave "
-                "those out with --overwrite"
-            )
+def _require_nothing_lost(out: Path, earlier: Collection[str], videos: Sequence[Path]) -> None:
+    """A video may have been moved."""
+    others = [name for name in names_in(out) if name != "log"] if out.is_dir() else []
+    if others and not (out / CLAIM).exists():
+        raise LrkitError(
+            f"{out} has other files ({some(others)}); choose another --out, or replace its "
+            "tables with --overwrite"
+        )
+    if missing := Counter(Path(video).name for video in earlier) - Counter(v.name for v in videos):
+        raise LrkitError(
+            f"{out} also holds {some(missing)}. Name all of its videos to add to it, or leave "
+            "those out with --overwrite"
+        )
 
 
 def _study(
@@ -104,23 +107,34 @@ def _study(
 
 def _write(
     plan: Mining,
-    out: Path,
     mined: Sequence[Mined],
     refused: Mapping[Path, str],
     held: Mapping[str, str],
+    overwrite: bool,
 ) -> Summary:
-    summary, faults = summarise(mined), {str(video): refused[video] for video in sorted(refused)}
+    out, summary = plan.out, summarise(mined)
+    faults = {str(video): refused[video] for video in sorted(refused)}
     # Only the record is watched, so that a rerun does not undo corrections made to the tables.
     stamp = Stamp(out / CLAIM, long_fingerprint(mined, faults, held), [out / RECORD])
-    if stamp.is_current() and (out / "utt2spk").exists():
+    finished = stamp.path.stat().st_size and (out / RECORD).exists()
+    written, found = read_json(out / RECORD)["tables"] if finished else {}, table_digests(out)
+    if stamp.is_current() and written.keys() <= found.keys():
         log.info("%s is up to date", out)
-    else:
-        stamp.path.write_bytes(b"")
-        write_corpus(out, mined, refused, held)
-        write_contact_sheet(out / "contact_sheet.png", mined)
-        write_lines(out / "summary.txt", summary_lines(summary))
-        videos = {video.source.name: str(video.source.video) for video in mined}
-        record = {"settings": plan.settings.plain(), "videos": videos, "refused": faults}
-        write_json(out / RECORD, record | {"summary": summary})
-        stamp.record()
+        return summary
+    if edited := [name for name in written if found.get(name, written[name]) != written[name]]:
+        if not overwrite:
+            raise LrkitError(
+                f"{out}: {some(edited)} was edited, and must now be written anew. Make corrections "
+                "in the subtitles, and go on with --overwrite, which keeps the table in .backup"
+            )
+        for name in edited:
+            copy_file(out / name, out / ".backup" / found[name][:8] / name)
+    write_bytes(stamp.path, b"")
+    write_corpus(out, mined, refused, held)
+    write_contact_sheet(out / "contact_sheet.png", mined)
+    write_lines(out / "summary.txt", summary_lines(summary))
+    videos = {video.source.name: str(video.source.video) for video in mined}
+    record = {"settings": plan.settings.plain(), "videos": videos, "refused": faults}
+    write_json(out / RECORD, record | {"summary": summary, "tables": table_digests(out)})
+    stamp.record()
     return summary

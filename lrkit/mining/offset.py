@@ -2,7 +2,7 @@
 
 import math
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
@@ -23,6 +23,10 @@ from lrkit.mining.self_training import Syncing
 
 LOUD_SHARE = 0.02
 """Of the power of the loudest twentieth of the frames."""
+TEMPERATURE = 6
+"""Scores count neighbouring frames as independent, which they are not."""
+CHANCE_SHARE = 0.5
+"""If less of the sound with a face in view fits, that may be luck, and the confidence falls."""
 PAUSE, WORD, LONGEST = 10, 5, 75
 """In frames: what ends a stretch of sound, what it is divided into, and its limit."""
 
@@ -37,7 +41,7 @@ class Offset(NamedTuple):
     seconds: float
     """By which the sound is late, for most of the video."""
     confidence: float
-    """The probability of that, to within a frame, as against any other offset or none."""
+    """From 0 to 1: in that, to within a frame, as against any other offset or none."""
     in_step: float
     """The share of the sound that a face in view speaks."""
     stretches: list[Steady]
@@ -46,26 +50,35 @@ class Offset(NamedTuple):
 
 def find_offset(video: Path, syncing: Syncing, landmark_model: Path | None = None) -> Offset:
     with tempfile.TemporaryDirectory(prefix="lrkit_sync_") as name:
-        footage = Footage(video, Path(name), Path(name) / "sound.wav", syncing.crop)
+        footage = Footage(video, Path(name) / "video", Path(name) / "sound.wav", syncing.crop)
         footage.store_sound()
         if not (lines := list(_loud_stretches(footage.sound))):
             raise MediaError(f"{video}: its sound is silent")
         footage.store_faces(find_landmark_file(landmark_model))
         if not footage.faces.sightings:
             raise MediaError(f"{video}: no face found")
-        judges = syncing.trained_on({footage: lines}, Path(name) / "sync").judges()
+        judges = syncing.trained_on({footage: lines}, Path(name) / "sync").judges(footage)
         claims = calibrated(lines, weigh(footage, lines, judges))
+    verdicts = judge(lines, claims)
+    spoken = [verdict for verdict in verdicts if verdict.sighting is not None]
+    in_view = _length(verdict.line for verdict in verdicts if not verdict.faceless)
+    in_step = _length(verdict.line for verdict in spoken)
     # A line that no face speaks says nothing about the offset.
-    totals = np.logaddexp(np.array([best_scores(own) for own in claims]) - SURE, 0).sum(0)
+    fits = (np.array([best_scores(own) for own in claims]) - SURE) / TEMPERATURE
+    totals = np.logaddexp(fits, 0).sum(0)
     odds, best = np.exp(totals - totals.max()), int(totals.argmax())
     others = odds.sum() + len(OFFSETS) * math.exp(-totals.max())
-    spoken = [verdict for verdict in judge(lines, claims) if verdict.sighting is not None]
+    enough = min(in_step / max(CHANCE_SHARE * in_view, 1), 1)
     return Offset(
         int(OFFSETS[best]) / FRAME_RATE,
-        round(float(odds[max(best - 1, 0) : best + 2].sum() / others), 3),
-        round(sum(len(v.line.words) for v in spoken) / sum(len(line.words) for line in lines), 3),
+        round(float(enough * odds[max(best - 1, 0) : best + 2].sum() / others), 3),
+        round(in_step / _length(lines), 3),
         _steady_stretches(spoken),
     )
+
+
+def _length(lines: Iterable[Line]) -> int:
+    return sum(len(line.words) for line in lines)
 
 
 def _loud_stretches(sound: np.ndarray) -> Iterator[Line]:

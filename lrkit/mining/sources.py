@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -32,9 +32,16 @@ class Source(NamedTuple):
 
 
 def find_sources(
-    given: Sequence[Path], subtitles: Sequence[Path], language: str, out: Path
+    given: Sequence[Path],
+    subtitles: Sequence[Path],
+    language: str,
+    out: Path,
+    named: Mapping[str, str] = {},
 ) -> tuple[list[Source], dict[Path, str]]:
-    """Those that can be tried, and what is wrong with each other video."""
+    """Those that can be tried, and what is wrong with each other video.
+
+    A video keeps what it was `named` before, by its path.
+    """
     if subtitles and (len(subtitles) != len(given) or any(map(Path.is_dir, given))):
         raise UsageError(
             "give one --subtitles for each video, in the same order; or none, and put "
@@ -53,6 +60,7 @@ def find_sources(
     uses, sources, listed = Counter(map(folded, keys.values())), [], cache(_subtitles_in)
     for video, key in keys.items():
         name = key if uses[folded(key)] == 1 else f"{key}_{fingerprint(video)[:6]}"
+        name = named.get(str(video), name)
         try:
             beside = listed(video.parent).get(folded(video.stem), {})
             sources.append(Source(name, video, chosen.get(video) or _choose(beside, language)))

@@ -8,9 +8,8 @@ from typing import NamedTuple
 from lrkit.text.normalize import TextSettings
 from lrkit.text.words import spaced
 
-PARTS = re.compile(
-    r"[$£€]?\d+(?:[.,]\d+)*(?:(?:st|nd|rd|th)\b)?|[%&+]|[^\d%&+]+?(?=[$£€]\d|[\d%&+]|$)", re.I
-)
+NUMBER = re.compile(r"([$£€]?)(\d+(?:[.,]\d+)*)(?:(st|nd|rd|th|'?s|m|bn)\b)?", re.IGNORECASE)
+PARTS = re.compile(rf"{NUMBER.pattern}|[%&+]|[^\d%&+]+?(?=[$£€]\d|[\d%&+]|$)", re.IGNORECASE)
 MOST_DIGITS = 15
 # How an English recogniser tends to spell them.
 LETTER_NAMES = dict(
@@ -47,7 +46,9 @@ LETTER_NAMES = dict(
         strict=True,
     )
 )
-SIGNS = {"%": "percent", "&": "and", "+": "plus", "$": "dollars", "£": "pounds", "€": "euros"}
+SIGNS = {"%": "percent", "&": "and", "+": "plus"}
+CURRENCIES = {"": "", "$": "dollar", "£": "pound", "€": "euro"}
+SCALES = {"m": "million", "bn": "billion"}
 OTHER_SPELLINGS = {
     "mr": "mister", "mrs": "missus", "ms": "miz", "dr": "doctor", "st": "saint,street",
     "prof": "professor", "vs": "versus", "etc": "etcetera", "ok": "okay",
@@ -73,9 +74,9 @@ def spoken_forms(written: str, language: str) -> list[list[Form]]:
     ['uk', 'youkay']
     """
     forms = []
-    for part in PARTS.findall(written):
-        if any(map(str.isdecimal, part)):
-            forms.append([_form(text) for text in _numbers(part, language)])
+    for part in (match[0] for match in PARTS.finditer(written)):
+        if number := NUMBER.fullmatch(part):
+            forms.append([_form(text) for text in _numbers(number, language) or [part]])
         elif part in SIGNS:
             forms.append([_form(SIGNS[part]) if language == "en" else Form((part,), part)])
         else:
@@ -98,19 +99,31 @@ def _form(text: str) -> Form:
     return Form(tuple(words), "".join(words))
 
 
-def _numbers(written: str, language: str) -> list[str]:
-    """In words. Where those are unknown it stays in digits, which few aligners can spell."""
+def _numbers(written: re.Match, language: str) -> list[str]:
+    """In words, where those are known."""
+    sign, digits, ending = written[1], written[2], (written[3] or "").lower()
+    if language != "en":
+        plain = digits.replace(".", "").replace(",", ".")
+        return [] if sign or ending else _in_words(plain, language)
+    if ending in ("st", "nd", "rd", "th"):
+        return _in_words(digits.replace(",", ""), language, "ordinal")
+    said = _in_words(digits, language, "year") if len(digits) == 4 and not sign else []
+    said = _in_words(digits.replace(",", ""), language) + said
+    said += [text.replace(" and ", " ") for text in said]
+    said += [f"a{text[3:]}" for text in said if re.match("one (hun|tho|mil|bil)", text)]
+    said += [f"oh {text}" for text in said if digits.startswith("0")]
+    if ending.endswith("s"):
+        return [re.sub("ys$", "ies", f"{text}s") for text in said[::-1]]
+    unit = CURRENCIES[sign] + "s" * bool(sign and (digits != "1" or ending))
+    return list(dict.fromkeys(f"{text} {SCALES.get(ending, '')} {unit}" for text in said))
+
+
+def _in_words(digits: str, language: str, kind: str = "cardinal") -> list[str]:
     from num2words import num2words
 
-    sign, ordinal, english = SIGNS.get(written[0], ""), written[-1].isalpha(), language == "en"
-    digits = re.sub(r"[^\d.,]", "", written).replace("," if english else ".", "").replace(",", ".")
-    kinds = ["ordinal"] if ordinal else ["cardinal"] + ["year"] * (len(written) == 4 and not sign)
-    said = []
-    for kind in kinds if len(digits) <= MOST_DIGITS and (english or not sign) else ():
-        with suppress(Exception):  # each of its languages fails in its own ways
-            number = float(digits) if "." in digits else int(digits)
-            said.append(f"{num2words(number, lang=language, to=kind)} {sign}")
-    if english:
-        said += [text.replace(" and ", " ") for text in said]
-        said += [f"a{text[3:]}" for text in said if re.match("one (hun|tho|mil|bil)", text)]
-    return list(dict.fromkeys(said)) or [written]
+    with suppress(Exception):  # each of its languages fails in its own ways
+        if len(digits) <= MOST_DIGITS:
+            return [
+                num2words(float(digits) if "." in digits else int(digits), lang=language, to=kind)
+            ]
+    return []

@@ -16,8 +16,11 @@ BROKEN_TIMING = re.compile(r"[-\d:.,]+(?:\s+-+|-) ?>|\d+:\d+:\d+[.,:]\d+\s")
 REMARK = re.compile(r"(NOTE|STYLE|REGION)\b", re.IGNORECASE)
 MARKUP = re.compile(r"<rt>[^<]*|<[/\w][^<>]*>|\{[^{}]*\}")
 INVISIBLE = re.compile("[\xad\u200b\u200e\u200f\u202a-\u202e\u2060\ufeff]")
-UNSPOKEN = re.compile(r"\[[^\[\]]*\]|\([^()]*\)|（[^（）]*）|\*[^*]*\*|[♪♫][^♪♫]*[♪♫]?")
-SPEAKER = re.compile(r"^(?:[-–—]+|>>+)\s*(?:[A-Z][A-Z .'\d]{1,25}:\s)?|^[A-Z][A-Z .'\d]{1,25}:\s")
+UNSPOKEN = re.compile(
+    r"\[[^\[\]]*\]|\([^()]*\)|（[^（）]*）|(?<![\w*])\*[^*]+\*(?![\w*])|[♪♫][^♪♫]*[♪♫]?|(?m:^# .*)"
+)
+DASH = re.compile(r"^(?:[-–—]+|>>+)\s*")
+NAME = re.compile(r"(\w[\w .']{0,24}):(?: |$)")
 NEW_SPEAKER = "—"
 """Starts a cue's line where somebody else begins to speak."""
 
@@ -49,9 +52,8 @@ def _written_cues(path: Path) -> Iterator[Cue]:
                 yield cue._replace(lines=[lines[n] for n in numbers])
             elif numbers and not is_vtt:
                 raise LrkitError(f"{path}:{numbers[0]}: this text has no times above it")
-            cue = Cue(_seconds(*timing.groups()[:4]), _seconds(*timing.groups()[4:]), [])
-            if cue.end < cue.start:
-                raise LrkitError(f"{path}:{number}: this subtitle ends before it starts")
+            start, end = _seconds(*timing.groups()[:4]), _seconds(*timing.groups()[4:])
+            cue = Cue(start, max(start, end), [])  # the times only say where to look
             numbers, in_remark = [], False
         elif BROKEN_TIMING.match(line):
             raise LrkitError(
@@ -88,8 +90,16 @@ def spoken_lines(lines: list[str]) -> list[str]:
     text = re.sub(r"\\N|<br ?/?>", "\n", "\n".join(lines)).replace(r"\h", " ")
     text = INVISIBLE.sub("", html.unescape(MARKUP.sub("", text)))
     tidy = (" ".join(line.split()) for line in UNSPOKEN.sub(" ", text).split("\n"))
-    marked = (SPEAKER.sub(f"{NEW_SPEAKER} ", line) for line in tidy)
-    return [line for line in marked if any(map(str.isalnum, line))]
+    return [line for line in map(_marking_speaker, tidy) if any(map(str.isalnum, line))]
+
+
+def _marking_speaker(line: str) -> str:
+    """A word that is wrongly taken for a name is only left out of its clip."""
+    said = DASH.sub("", line)
+    name = NAME.match(said)
+    if name and (name[1].isupper() or (name[1].istitle() and name[1].count(" ") < 2)):
+        said = said[name.end() :]
+    return line if said == line else f"{NEW_SPEAKER} {said}"
 
 
 def _rolls_on(before: Cue, cue: Cue) -> bool:

@@ -63,6 +63,16 @@ def test_only_the_agreeing_part_of_a_paraphrase_is_kept():
     assert [dropped.text for dropped in script.dropped] == ["and declined"]
 
 
+def test_a_word_that_is_not_said_takes_nothing_from_the_sentence_before():
+    heard = Heard(at1="that was also", at3="something quite new")
+    script = aligned(heard, (3, "So something quite new."))
+    assert [line.text for line in script.lines] == ["something quite new"]
+
+
+def test_a_sentence_that_leaves_out_a_word_is_dropped():
+    assert not aligned(Heard(at1="something is quite new"), (1, "Something quite new.")).lines
+
+
 def test_a_short_line_is_not_found_inside_other_speech():
     assert not aligned(Heard(at1="nobody knows"), (1, "No.")).lines
     assert aligned(Heard(at1="nobody knows", at4="no"), (1, "No.")).lines[0].words[0].start > 3.5

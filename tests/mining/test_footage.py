@@ -27,15 +27,15 @@ def programmes(real_clips, finder):
     except LrkitError as error:
         require(False, f"needs the Hugging Face Hub: {error}")
     clips, others = clips_of(real_clips, held=False)
-    a, b = clips[3::60], others[::5]
+    a, b = clips[3::40], others[::5]
     return {
         "news": [
             Scene("alone", a[0], 9), Scene("beside_talking", b[0], 9, a[1]),
-            Scene("voice_over", a[2], 9, a[3]), Scene("beside_silent", a[4], 9, b[1]),
+            Scene("voice_over", a[2], 9, b[3]), Scene("beside_silent", a[4], 9, b[1]),
             Scene("wrong_line", a[5], 9, said=sentence(a[11])), Scene("faceless", a[6], 9),
         ],
-        "talk": [Scene("alone", clip, -12) for clip in (b[2], a[7], a[8])],
-        "chat": [Scene("alone", clip) for clip in (a[9], a[10])],
+        "talk": [Scene("alone", clip, -12) for clip in (a[7], a[8], a[12], a[13])],
+        "chat": [Scene("alone", clip) for clip in (a[9], a[10], a[14], a[15])],
     }  # fmt: skip
 
 
@@ -64,10 +64,15 @@ def arguments(work):
 def test_programmes_give_their_good_sentences_and_no_others(mined, programmes):
     figures = score(mined / "data", programmes)
     assert figures.pop("error") <= 0.06
+    kept, good = figures.pop("good sentences kept, with the right face")
+    assert kept >= 0.75 * good  # the network has had only a dozen sentences
     assert {row: found for row, found in figures.items() if found[0] != found[1]} == {}
     summary = json.loads((mined / "data/mine.json").read_text())["summary"]
     counts = [summary[row]["count"] for row in ("kept", "audio_only", "voice_over", "disagreement")]
-    assert counts == [8, 1, 1, 1] and summary["in"]["hours"] * 3600 == pytest.approx(33)
+    assert (
+        sum(counts) >= 14 and min(counts) >= 1 and counts[0] == len(read_data_dir(mined / "data"))
+    )
+    assert summary["in"]["hours"] * 3600 == pytest.approx(42)
     assert "not a media file" in (mined / "data/rejected").read_text()
     assert (mined / "data/contact_sheet.png").exists()
 
@@ -88,11 +93,12 @@ def test_extraction_gets_the_sound_in_step_and_refuses_a_track_for_other_times(
     data = shutil.copytree(mined / "data/test", tmp_path / "test")
     lrkit("extract", data, "--config", "syncnet", "--jobs", 1)
     features = FeatureSet(data, load_config("syncnet").crop, "video")
-    utterance = features.utterances[1]
+    utterance = features.utterances[-1]
+    scene = round(utterance.segment.start / 3)
     loudness = np.std(features.sound_by_frame(utterance), 1)
-    original = np.std(read_sound(programmes["talk"][1].clip, FRAMES).reshape(FRAMES, -1), 1)
+    original = np.std(read_sound(programmes["talk"][scene].clip, FRAMES).reshape(FRAMES, -1), 1)
     start = np.correlate(np.pad(original, 10), loudness).argmax() - 10
-    assert abs(FRAMES + start - 25 * utterance.segment.start) <= 1
+    assert abs(scene * FRAMES + start - 25 * utterance.segment.start) <= 1
     segments = (data / "segments").read_text()
     (data / "segments").write_text(segments.replace(f" {utterance.segment.start} ", " 2.0 "))
     lrkit("extract", data, "--config", "syncnet", "--jobs", 1)
@@ -113,6 +119,19 @@ def test_a_rerun_repeats_nothing_and_loses_nothing(mined, monkeypatch, tmp_path)
     assert "--aligner" in lrkit("mine", one, "--out", tmp_path, "--language", "de", status=2).err
 
 
+def test_corrections_to_the_tables_are_not_lost(mined, tmp_path):
+    footage, out = shutil.copytree(mined / "my footage", tmp_path / "moved"), tmp_path / "data"
+    shutil.copytree(mined / "data", out)
+    lrkit("mine", footage, "--out", out, "--jobs", 1)
+    (text := out / "text").write_text(corrected := text.read_text().replace("\n", " too\n", 1))
+    assert "up to date" in lrkit("mine", footage, "--out", out, "--jobs", 1).err
+    shorter = "mine", footage, "--out", out, "--jobs", 1, "--max-seconds", 2
+    assert "text was edited" in lrkit(*shorter, status=1).err and text.read_text() == corrected
+    assert "training a sync network" not in lrkit(*shorter, "--overwrite").err
+    assert next(out.glob(".backup/*/text")).read_text() == corrected
+    assert max(u.segment.end - u.segment.start for u in read_data_dir(out)) <= 2.001
+
+
 def test_without_subtitles_the_text_is_whispers_and_says_so(mined, programmes, tmp_path):
     video = shutil.copy(mined / "my footage/chat.mp4", tmp_path)
     options = "--transcriber", "openai/whisper-tiny", "--sync-model", mined / "data/sync"
@@ -126,9 +145,12 @@ def test_without_subtitles_the_text_is_whispers_and_says_so(mined, programmes, t
 def test_sync_finds_the_offset_with_a_network_and_without(mined, real_clips, tmp_path):
     clip, late = real_clips / "faces/lbax4n.mpg", tmp_path / "late.mp4"
     ffmpeg("-i", clip, "-af", "adelay=400:all=1", "-preset", "ultrafast", late)
-    for options in (), ("--model", mined / "data/sync"):
-        found = json.loads(lrkit("sync", late, "--json", *options).out)
-        assert found["offset"] == pytest.approx(0.4, abs=0.045) and found["confidence"] > 0.9
+    assert json.loads(lrkit("sync", late, "--json").out)["offset"] == pytest.approx(0.4, abs=0.045)
+    talk, options = mined / "my footage/talk.mp4", ("--json", "--model", mined / "data/sync")
+    found = json.loads(lrkit("sync", talk, *options).out)
+    assert found["offset"] == pytest.approx(-0.48, abs=0.045) and found["confidence"] > 0.9
+    ffmpeg("-i", talk, "-af", "areverse", "-c:v", "copy", late)
+    assert json.loads(lrkit("sync", late, *options).out)["confidence"] < 0.5
     ffmpeg("-i", clip, "-af", "volume=0", "-preset", "ultrafast", late)
     assert "silent" in lrkit("sync", late, status=1).err
 

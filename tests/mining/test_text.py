@@ -72,6 +72,12 @@ def test_subtitles_read_alike_however_they_were_saved(tmp_path, text):
     assert read(tmp_path, text) == CUES
 
 
+def test_names_and_lyrics_go_and_a_censored_word_stays(tmp_path):
+    lines = "ÉLODIE:", "John: What the f*** is s***?", "# la la #", "*sighs* It was this: rain"
+    (cue,) = read(tmp_path, "00:02,0 --> 00:01,9\n" + "\n".join(lines))
+    assert cue == Cue(2, 2, ["— What the f*** is s***?", "It was this: rain"])
+
+
 def test_rolling_captions_say_each_line_once(tmp_path):
     shown = [
         (0, 2, " \none two"),
@@ -89,7 +95,6 @@ def test_rolling_captions_say_each_line_once(tmp_path):
         ("", "no subtitles in it"),
         ("Just a transcript.\n", "no subtitles in it"),
         (SRT.replace("03,000 --> ", "03,000 -> "), "srt:7: expected times"),
-        (SRT.replace("04,250", "02,250"), "srt:7: this subtitle ends before"),
         ("Lost words\n\n" + SRT, "srt:1: this text has no times"),
     ],
 )
@@ -135,6 +140,10 @@ def test_sentences_end_at_punctuation_and_not_with_their_cues(lines, sentences):
         ("1984", "en", "nineteen eighty four"),
         ("$1,200.", "en", "one thousand two hundred dollars"),
         ("100", "en", "a hundred"),
+        ("$1", "en", "one dollar"),
+        ("£5m", "en", "five million pounds"),
+        ("1980s", "en", "nineteen eighties"),
+        ("05", "en", "oh five"),
         ("21st", "en", "twenty first"),
         ("3.5", "en", "three point five"),
         ("21", "de", "einundzwanzig"),
