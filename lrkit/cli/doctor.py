@@ -43,7 +43,9 @@ def _findings() -> Iterator[Finding]:
     if all(state == "ok" for state, *_ in libraries):
         yield _gpus()
         yield _landmark_file()
-    yield _optional("n-grams", find_spec("kenlm"), "build KenLM: bash utils/setup.sh")
+    yield _optional(
+        "n-grams", find_spec("kenlm"), "use Python 3.12, or the source's utils/setup.sh"
+    )
     for extra, modules in EXTRAS.items():
         advice = f'pip install "lrkit[{extra}]"'
         yield _optional(f"extra {extra}", all(map(find_spec, modules)), advice)

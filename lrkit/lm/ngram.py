@@ -30,7 +30,8 @@ class Ngram:
             import kenlm
         except ImportError:
             raise LrkitError(
-                "n-gram LMs need the kenlm package; utils/setup.sh builds it"
+                "n-gram LMs need the kenlm package, which pip cannot build on Python 3.13 or later. "
+                "Use 3.11 or 3.12, or install lrkit from its source with utils/setup.sh"
             ) from None
         if not path.is_file():
             raise LrkitError(f"{path}: no such LM; `lrkit lm ngram` (stage 5) makes one")

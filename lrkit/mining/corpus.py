@@ -90,9 +90,7 @@ def _write_splits(
     seen = [name for name, video in videos.items() if video.harvest.clips]
     splits = split_videos(seen, held)
     if not all(splits.values()):
-        log.warning(
-            "%s has no train, dev and test, as each needs a video with a speaking face", out
-        )
+        log.info("%s has no train, dev and test, as each needs a video with a speaking face", out)
         if (out / "prep.json").exists():
             for split in SPLITS:  # they name clips that may be gone
                 write_data_dir(out / split, [])
