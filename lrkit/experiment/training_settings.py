@@ -62,7 +62,7 @@ class TrainingSettings(Settings):
     batches_per_step: int = Field(1, ge=1, le=4096)
     """Whose gradients are averaged, over all processes. It is raised to a multiple of those."""
     compile: bool = False
-    """Run the ResNets and the encoders' blocks through `torch.compile`."""
+    """Use `torch.compile` on a visual ResNet, and the encoders' attention and feed-forwards."""
     optimizer: OptimizerSettings = OptimizerSettings()
     phases: Mapping[str, Phase] | None = None
     """By name, in order. The weights are chosen from the last."""

@@ -30,7 +30,7 @@ class Ngram:
             import kenlm
         except ImportError:
             raise LrkitError(
-                "n-gram LMs need the kenlm package, which pip cannot build on Python 3.13 or later. "
+                "n-gram LMs need the kenlm package, which pip cannot build from Python 3.13 on. "
                 "Use 3.11 or 3.12, or install lrkit from its source with utils/setup.sh"
             ) from None
         if not path.is_file():

@@ -18,8 +18,8 @@ from lrkit.training.freezing import train_all_but
 from lrkit.training.optimizer import Optimizer
 from lrkit.training.task import Task
 
-COMPILED = re.compile(r"(^|\.)(trunk|encoder\.blocks\.\d+)$")
-"""Between these parts, shapes depend on the values of masks, which breaks a graph."""
+COMPILED = re.compile(r"\bfrontend\.trunk$|encoder\.blocks\.\d+\.(attention|\w*feed_forward)$")
+"""Elsewhere a mask's values break the graph, or a convolution over time fixes the length."""
 
 
 class Turn(NamedTuple):

@@ -84,7 +84,8 @@ def test_a_killed_rank_loses_only_what_came_after_the_checkpoint_and_one_process
 
 def test_compiled_blocks_learn_the_same(few):
     with torch.compiler.set_stance(force_backend="eager"):
-        short = "model={members: 1, encoder: {layers: 1}}", "train.batch_frames=2000"
+        short = ("model={members: 1, encoder: {kind: transformer, layers: 1, dropout: 0}}",)
+        short += "model.encoder={heads: 2, feed_forward: 32}", "train.batch_frames=2000"
         lrkit(*training("compiled", *short, "train.compile=true"))
     assert torch._dynamo.utils.counters["stats"]["unique_graphs"]
     lrkit(*training("plain", *short))
