@@ -27,6 +27,7 @@ MODEL = "--model exp/lite"
 SYSTEM = "--config lite --size small"
 SETS = "--train data/train --dev data/dev"
 COMMANDS = {
+    "doctor": "doctor",
     "info": "info exp/lite",
     "data validate": "data validate data/train",
     "data fix": "data fix data/train",

@@ -6,6 +6,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from lrkit.core.bulk import in_bulk
 from lrkit.core.errors import LrkitError
 
 if TYPE_CHECKING:
@@ -37,7 +38,8 @@ if not TYPE_CHECKING:  # a type checker would take any name to exist
         """Modules are loaded on first use, so that `import lrkit` loads neither torch nor NumPy."""
         for module, names in _HOMES.items():
             if name in names:
-                return getattr(import_module(f"lrkit.{module}"), name)
+                with in_bulk():
+                    return getattr(import_module(f"lrkit.{module}"), name)
         raise AttributeError(f"module 'lrkit' has no attribute '{name}'")
 
 
@@ -63,7 +65,8 @@ def load_model(
     Giving `lm` (a file, an LSTM LM's directory or "none"), `second_lm` or `grammar` replaces that
     set-up. A `lexicon` file and `hot_words` add to it.
     """
-    from lrkit.inference.reader import LipReader
+    with in_bulk():  # torch loads a third faster
+        from lrkit.inference.reader import LipReader
 
     return LipReader(
         directory,

@@ -1,15 +1,20 @@
 """Running a command in a forked process, with a fault at one of its changes to files."""
 
 import os
+import random
 import resource
+import shutil
 import signal
 import sys
 import traceback
 from itertools import count
 from pathlib import Path
 
+from support import lrkit
+
 from lrkit.cli.main import main
 
+TRIES = int(os.environ.get("LRKIT_TEST_FAULTS", 2))
 CRASH = 70
 CHANGES = "os.rename", "os.remove", "os.rmdir", "os.mkdir", "os.link", "os.utime"
 
@@ -76,9 +81,41 @@ def results(folder):
     found = {}
     for path in sorted(Path(folder).rglob("*")):
         passing = {"log", "tensorboard"} & set(path.parts) or path.suffix in (".log", ".lock")
-        if path.is_file() and not passing and path.name != ".lock":
+        if path.is_file() and not passing and path.name not in (".lock", ".studied"):
             if path.suffix == ".shard":
                 found.setdefault(f"{path.parent}/shards", set()).add(path.read_bytes())
             elif path.suffix != ".index" and path.name != "feats.scp":
                 found[str(path)] = path.read_bytes()
     return found
+
+
+def differences_after_faults(command, tries):
+    """Between an unbroken run in the current folder, and those repeated after a fault."""
+    work, rng, differences = Path.cwd(), random.Random(command[0]), {}
+    before = shutil.copytree(work, work.with_name("before"))
+
+    def restore():
+        for path in work.iterdir():
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
+        shutil.copytree(before, work, dirs_exist_ok=True)
+
+    lrkit(*command)  # here, so that the forks need not import or compile anything
+    wanted = results(".")
+    restore()
+    moments = range(int(Command(command).finish().messages.split()[-1]))
+    for fault in kill, fill_disk, pause:
+        for moment in rng.sample(moments, min(tries, len(moments))):
+            restore()
+            runs = [Command(command, fault, moment)]
+            if fault is pause and runs[0].has_paused():
+                runs.append(Command(command).finish())
+            runs[0].finish()
+            for run in runs:
+                assert run.status in (0, 1, -9) and "Traceback" not in run.messages, run.messages
+                assert (run.status == 1) == ("error: " in run.messages), run.messages
+            if fault is not pause:  # of two runs at once, one must do the work
+                lrkit(*command)
+            found = results(".")
+            if names := {name for name in {*found, *wanted} if found.get(name) != wanted.get(name)}:
+                differences[fault.__name__, moment] = names
+    return differences

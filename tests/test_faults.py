@@ -1,12 +1,9 @@
 """Every stage is killed, runs out of disk and meets itself, at seeded moments."""
 
-import os
-import random
-import shutil
 from pathlib import Path
 
 import pytest
-from faults import Command, fill_disk, kill, pause, results
+from faults import TRIES, differences_after_faults
 from safetensors.torch import save_file
 from support import lrkit, tiny_options
 
@@ -15,7 +12,6 @@ from lrkit.experiment.weights import read_tensors
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork")
 
-TRIES = int(os.environ.get("LRKIT_TEST_FAULTS", 2))
 DATA = "--train", "data/train", "--dev", "data/dev", "--device", "cpu"
 SHORT = tiny_options("train={epochs: 2, average: 2, checkpoint_minutes: 0}", "pretrain.epochs=1")
 STAGES = {
@@ -39,35 +35,9 @@ def small(work):
     return work
 
 
-def restore(work, copy):
-    for path in work.iterdir():
-        shutil.rmtree(path) if path.is_dir() else path.unlink()
-    shutil.copytree(copy, work, dirs_exist_ok=True)
-
-
 @pytest.mark.parametrize("stage", STAGES)
-def test_after_any_fault_a_rerun_gives_what_an_unbroken_run_does(small, tmp_path, stage):
-    command, before = STAGES[stage], shutil.copytree(small, tmp_path / "before")
-    lrkit(*command)  # here, so that the forks need not import or compile anything
-    wanted, rng = results("."), random.Random(stage)
-    restore(small, before)
-    moments = range(int(Command(command).finish().messages.split()[-1]))
-    for fault in kill, fill_disk, pause:
-        for moment in rng.sample(moments, min(TRIES, len(moments))):
-            restore(small, before)
-            runs = [Command(command, fault, moment)]
-            if fault is pause and runs[0].has_paused():
-                runs.append(Command(command).finish())
-            runs[0].finish()
-            for run in runs:
-                assert run.status in (0, 1, -9) and "Traceback" not in run.messages, run.messages
-                assert (run.status == 1) == ("error: " in run.messages), run.messages
-            if fault is not pause or all(run.status for run in runs):
-                assert fault is not pause, "one of two runs must finish"
-                lrkit(*command)
-            found = results(".")
-            differing = {name for name in {*found, *wanted} if found.get(name) != wanted.get(name)}
-            assert not differing, (fault.__name__, moment)
+def test_after_any_fault_a_rerun_gives_what_an_unbroken_run_does(small, stage):
+    assert not differences_after_faults(STAGES[stage], TRIES)
 
 
 def cut_short(path):

@@ -31,7 +31,6 @@ echo $$ >"$(dirname "$0")/queue"
 echo "Submitted batch job $$"
 """
 SQUEUE = '#!/bin/sh\ncat "$(dirname "$0")/queue"\n'
-SRUN = '#!/bin/bash\nwhile [[ $1 != */python* ]]; do shift; done\nexec "$@"\n'
 
 
 @pytest.fixture
@@ -40,7 +39,7 @@ def slurm(tmp_path, monkeypatch):
     monkeypatch.setattr(cluster, "LATE_FILE_SECONDS", 0.1)
     if not os.environ.get("LRKIT_TEST_SLURM"):
         (folder := tmp_path / "bin").mkdir()
-        scripts = {"sbatch": SBATCH, "srun": SRUN, "squeue": SQUEUE, "scancel": "#!/bin/sh\n"}
+        scripts = {"sbatch": SBATCH, "squeue": SQUEUE, "scancel": "#!/bin/sh\n"}
         for name, text in scripts.items():
             (folder / name).write_text(text)
             (folder / name).chmod(0o755)

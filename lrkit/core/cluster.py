@@ -52,10 +52,8 @@ class Cluster:
         logs.mkdir(parents=True, exist_ok=True)
         # Only its owner can write there, as tasks and results travel as pickles.
         folder = Path(tempfile.mkdtemp(prefix="slurm_", dir=logs))
-        size, failures = math.ceil(len(shards) / MOST_TASKS), dict[str, str]()
-        tasks = self._submit(
-            work, [shards[n : n + size] for n in range(0, len(shards), size)], folder
-        )
+        groups = [shards[first::MOST_TASKS] for first in range(min(len(shards), MOST_TASKS))]
+        tasks, failures = self._submit(work, groups, folder), dict[str, str]()
         array = tasks[0].job_id.partition("_")[0]
         log.info("Slurm job %s has %d task%s", array, len(tasks), "s" * (len(tasks) > 1))
         with _cancelling(array):
@@ -76,10 +74,11 @@ class Cluster:
         import submitit
 
         executor = submitit.SlurmExecutor(folder.resolve())
-        # Without these, submitit would ask for five minutes, under a key of its own.
+        # submitit would ask for five minutes, under a key of its own. Some versions of its srun
+        # would leave a task only one of its cores.
         executor.update_parameters(
             job_name="lrkit", array_parallelism=self.count, time=None, wckey=None,
-            additional_parameters=self.options,
+            use_srun=False, additional_parameters=self.options,
         )  # fmt: skip
         try:
             return executor.map_array(_run_task, [work] * len(groups), groups)

@@ -4,13 +4,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import torch
 from torch import nn
 
 from lrkit.core.errors import UsageError
 from lrkit.experiment.config import Size, load_config
 from lrkit.experiment.model_dir import ModelDir, build_network
-from lrkit.experiment.weights import count_parameters
+from lrkit.experiment.weights import Uninitialised, count_parameters
 from lrkit.text.tokens import Tokenizer
 
 
@@ -24,7 +23,7 @@ def describe(name: str, size: Size = "paper", changes: Sequence[str] = ()) -> di
     else:
         config = load_config(name, size, changes)
         kind, tokens = config.kind, config.tokens.published or config.tokens.size
-        with torch.device("meta"):
+        with Uninitialised():
             network = build_network(kind, config, Tokenizer(config.tokens.unit, [""] * tokens))
     parameters = count_parameters(network)
     vocabulary = {} if kind == "sync_network" else {"tokens": tokens}

@@ -6,9 +6,10 @@ import shutil
 import numpy as np
 import pytest
 from conftest import built_once
+from faults import TRIES, differences_after_faults
 from mine import clips_of, score
 from programmes import FRAMES, Scene, sentence, write_programme
-from support import assert_kaldi_would_accept, ffmpeg, lrkit, recipe, require
+from support import assert_kaldi_would_accept, ffmpeg, lrkit, recipe, require, write_files
 
 from lrkit.core.errors import LrkitError
 from lrkit.data.directory import read_data_dir
@@ -130,6 +131,14 @@ def test_corrections_to_the_tables_are_not_lost(mined, tmp_path):
     assert "training a sync network" not in lrkit(*shorter, "--overwrite").err
     assert next(out.glob(".backup/*/text")).read_text() == corrected
     assert max(u.segment.end - u.segment.start for u in read_data_dir(out)) <= 2.001
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_mining_survives_faults(mined, tmp_path, monkeypatch):
+    video = ffmpeg("-i", mined / "my footage/chat.mp4", "-t", "3", "-c", "copy", tmp_path / "a.mp4")
+    options = "--subtitles", mined / "my footage/chat.srt", "--sync-model", mined / "data/sync"
+    monkeypatch.chdir(write_files(tmp_path / "work"))
+    assert not differences_after_faults(["mine", video, "--out", "out", *options], TRIES)
 
 
 def test_without_subtitles_the_text_is_whispers_and_says_so(mined, programmes, tmp_path):
