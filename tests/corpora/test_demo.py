@@ -3,7 +3,7 @@ from pathlib import Path
 import numpy as np
 from support import lrkit
 
-from lrkit.corpora.demo import _invent_sentences, _invent_words
+from lrkit.corpora.demo import DemoSettings, _invent_sentences, _invent_words
 from lrkit.data.directory import read_data_dir
 from lrkit.data.validate import validate
 from lrkit.media.audio import SAMPLE_RATE, read_sound
@@ -32,7 +32,7 @@ def test_picture_and_sound_follow_the_word_times(corpus):
 
 def test_a_large_vocabulary_is_distinct_and_all_used():
     rng = np.random.default_rng(0)
-    words = _invent_words(3000, rng)
+    words = list(_invent_words(DemoSettings(vocabulary=3000), rng)[0])
     assert len(set(words)) == 3000
     assert {word for sentence in _invent_sentences(words, 1000, rng) for word in sentence} == set(
         words

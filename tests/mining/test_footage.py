@@ -165,20 +165,16 @@ def test_sync_finds_the_offset_with_a_network_and_without(mined, real_clips, tmp
 
 
 def test_the_recipe_goes_from_footage_to_a_score(mined, tmp_path):
-    (footage := tmp_path / "footage").mkdir()
-    for name in "chat", "talk":
-        for ending in ".mp4", ".srt":
-            shutil.copy(mined / "my footage" / f"{name}{ending}", footage)
-    parts = "-t", "6", "-c", "copy"
-    ffmpeg("-i", mined / "my footage/news.mp4", *parts, footage / "news.mp4")
-    shutil.copy(mined / "my footage/news.srt", footage)
-    options = "--footage", footage, "--sync-model", mined / "data/sync", "--jobs", 1
+    footage = mined / "my footage"
+    shutil.copytree(mined / "data", tmp_path / "work/data")  # which spares it the listening
+    options = "--footage", footage, "--modality", "av", "--jobs", 1
     options += "--test-list", mined / "test.list", "--dev-list", mined / "dev.list"
     tiny = "pretrain.epochs=0", "train.epochs=1", "lm.epochs=1", "model.members=1"
     sets = [part for change in tiny for part in ("--set", change)]
-    assert "%WER" in recipe("custom", tmp_path / "work", *options, "--size", "small", *sets)
-    subtitled = (footage / "news.srt").read_text().split()[-1].rstrip(".")
-    assert subtitled in (tmp_path / "work/lm.arpa").read_text()
+    output = recipe("custom", tmp_path / "work", *options, "--size", "small", *sets)
+    assert "%WER" in output and "train/audio_only" in output
+    subtitled = len((tmp_path / "work/data/train/lm_text").read_text().splitlines())
+    assert f"from {subtitled} sentences" in output
 
 
 def test_a_sync_network_learns_from_a_data_directory(work):

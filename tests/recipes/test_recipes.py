@@ -117,3 +117,16 @@ def test_the_store_and_the_lm_text_are_remembered(calls, tmp_path):
     first, again = (calls("--stage", 2, "--stop-stage", 6) for _ in range(2))
     assert "[--store][compact]" in first and first.count(f"[{__file__}]") == 2
     assert "lm_lstm][--overwrite]" in first and "[--overwrite]" not in again
+
+
+def test_one_option_spreads_the_shards_and_one_the_training(tmp_path):
+    for name in "lrkit", "torchrun":
+        (stub := tmp_path / name).write_text(f'#!/bin/bash\necho "{name} $*" >&2\n')
+        stub.chmod(0o755)
+    options = "--jobs", "slurm:8,partition=cpu", "--ranks", 4, "--stop-stage", 6
+    calls = recipe("demo", tmp_path / "work", *options, path=tmp_path).splitlines()
+    sharded = {call.split()[1] for call in calls if call.endswith("--jobs slurm:8,partition=cpu")}
+    assert sharded == {"extract", "decode"}
+    spread = [call.split()[6] for call in calls if call.startswith("torchrun --standalone")]
+    assert spread == ["pretrain", "train"]
+    assert "--jobs is a number" in recipe("demo", tmp_path / "w", "--jobs", "slurm", status=2)
