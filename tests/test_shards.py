@@ -96,6 +96,9 @@ def test_decoding_is_the_same_in_any_jobs_and_only_failed_shards_are_redone(
         decode("local", status=1)
     shutil.copytree("local", "slurm")
     assert "1 of 3 shards are done" in decode("local", "--jobs", 2)
+    (done,) = Path("slurm").glob(".shards/*/0.json")
+    done.with_name("1.json").write_text("{}")
+    done.with_name("2.json").write_text(done.read_text()[:50])
     assert "1 of 3 shards are done" in decode("slurm", "--jobs", "slurm:1")
     for name in "text", "ctm", "nbest.jsonl":
         assert len({Path(out, name).read_bytes() for out in ("single", "local", "slurm")}) == 1

@@ -37,7 +37,7 @@ class Cluster:
     def parse(cls, text: str) -> Self:
         if not (match := FORM.fullmatch(text)):
             raise UsageError(
-                f"--jobs {text}: expected a number, or slurm:N with any options of sbatch, "
+                f"--jobs {text}: expected a number, or slurm:N with sbatch's OPTION=VALUE, "
                 "as in slurm:32,partition=cpu,time=2:00:00"
             )
         if not find_spec("submitit"):

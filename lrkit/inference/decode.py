@@ -6,6 +6,7 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 
+from lrkit.core.cluster import Cluster
 from lrkit.core.errors import UsageError, some
 from lrkit.core.jobs import Jobs
 from lrkit.core.log import log
@@ -43,7 +44,7 @@ def decode(
     jobs: Jobs = None,
 ) -> Path:
     """Write the hypotheses with their word times and the references. Returns their directory."""
-    model = TrainedRecognizer(model_dir, device, tta)
+    model = TrainedRecognizer(model_dir, device, tta, here=not isinstance(jobs, Cluster))
     features = model.held_out_data(data, "test", conditions)
     if changes.get("method") == "greedy":
         lm = lm or "none"

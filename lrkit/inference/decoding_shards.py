@@ -6,11 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from lrkit.core.cluster import Cluster
+from lrkit.core.errors import LrkitError
 from lrkit.core.files import read_json, write_json
 from lrkit.core.jobs import Jobs, run_jobs, shards_of
 from lrkit.core.log import log
 from lrkit.data.directory import Utterance
 from lrkit.experiment.device import choose_device
+from lrkit.scoring.files import HYPOTHESES
 
 Shard = Sequence[Utterance]
 Tables = dict[str, dict[str, str] | list[str]]
@@ -28,7 +30,7 @@ def jobs_on(device: str, jobs: Jobs) -> Jobs:
 def read_in_shards(read: Reader, utterances: Shard, store: Path, jobs: Jobs, logs: Path) -> Tables:
     """By default in this process, whose threads use all cores."""
     shards = {store / f"{n}.json": s for n, s in enumerate(shards_of(utterances, LEAST_SHARD))}
-    missing = [(path, shard) for path, shard in shards.items() if not path.exists()]
+    missing = [(path, shard) for path, shard in shards.items() if not _is_done(path, shard)]
     if len(missing) < len(shards):
         log.info("%d of %d shards are done already", len(shards) - len(missing), len(shards))
     count = min(jobs.count if isinstance(jobs, Cluster) else jobs or 1, len(missing))
@@ -42,6 +44,13 @@ def read_in_shards(read: Reader, utterances: Shard, store: Path, jobs: Jobs, log
             else:
                 tables.setdefault(name, []).extend(part)
     return tables
+
+
+def _is_done(path: Path, shard: Shard) -> bool:
+    try:
+        return read_json(path)[HYPOTHESES].keys() == {utterance.id for utterance in shard}
+    except (LrkitError, LookupError, TypeError):
+        return False
 
 
 def _read_and_keep(read: Reader, shards: dict[Path, Shard]) -> None:

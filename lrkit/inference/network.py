@@ -41,9 +41,14 @@ class Encoding:
 
 
 class TrainedRecognizer:
-    def __init__(self, directory: Path, device: str = "auto", tta: int | None = None):
-        """`tta` replaces the config's number of test-time copies."""
-        self.files, self.device = ModelDir(directory), choose_device(device)
+    def __init__(
+        self, directory: Path, device: str = "auto", tta: int | None = None, here: bool = True
+    ):
+        """`tta` replaces the config's number of test-time copies.
+
+        Unless it runs `here`, only the jobs that it is sent to need the device.
+        """
+        self.files, self.device = ModelDir(directory), choose_device(device if here else "cpu")
         network = self.files.load("recognizer").to(self.device)
         assert isinstance(network, Ensemble)
         self.members = network.recognizers

@@ -1,7 +1,7 @@
 """Learning which mouth goes with which sound. The pairs are their own labels."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -67,15 +67,12 @@ def train_sync(config: Config, train: Sequence[Path], dev: Path, run: Run) -> No
         if training.imported:
             raise LrkitError(f"{training.name}: a sync network needs video, not imported features")
         (clips, unused), (dev_clips, _) = (_clips(f, settings.members) for f in (training, held))
-        listed = run.list_unused(training.rejected | unused)
-        log.info("%d clips with sound; %d others are listed in %s",
-                 len(clips), len(training.utterances) - len(clips), listed)  # fmt: skip
         card = Card(
             kind="sync_network",
             inputs={"train": training.fingerprint, "dev": held.fingerprint},
             data=run.places(train=train[0], dev=dev),
         )
-        learn(config, card, clips, dev_clips, run)
+        learn(config, card, clips, dev_clips, run, training.rejected | unused)
 
 
 def sync_settings(config: Config) -> SyncSettings:
@@ -85,10 +82,18 @@ def sync_settings(config: Config) -> SyncSettings:
 
 
 def learn(
-    config: Config, card: Card, train: Sequence[SyncClip], dev: Sequence[SyncClip], run: Run
+    config: Config,
+    card: Card,
+    train: Sequence[SyncClip],
+    dev: Sequence[SyncClip],
+    run: Run,
+    unused: Mapping[str, str] = {},
 ) -> None:
     def make_task(network: nn.Module) -> SyncTask:
         assert isinstance(network, SyncEnsemble)
+        listed = run.list_unused(unused)
+        if unused:
+            log.warning("%d clips cannot be used; see %s", len(unused), listed)
         return SyncTask(network, config, train, dev)
 
     run.train(card, config, sync_settings(config), Tokenizer("char", SPECIAL_TOKENS), make_task)

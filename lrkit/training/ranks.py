@@ -2,6 +2,8 @@
 
 import atexit
 import os
+import secrets
+import time
 from collections.abc import Callable, Sequence
 from datetime import timedelta
 from typing import Any, TypeVar
@@ -30,8 +32,32 @@ def join(device: str) -> None:
             )
         torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
     backend = "cpu:gloo,cuda:nccl" if chosen.type == "cuda" else "gloo"
-    dist.init_process_group(backend, timeout=PATIENCE)
+    store, rank, size = next(dist.rendezvous("env://", timeout=PATIENCE))
+    store = dist.PrefixStore(_name_attempt(store, rank, size), store)
+    dist.init_process_group(backend, store=store, rank=rank, world_size=size, timeout=PATIENCE)
     atexit.register(dist.destroy_process_group)
+
+
+def _name_attempt(store: dist.Store, rank: int, size: int) -> str:
+    """After a restart, torchrun's store still has the addresses of the dead.
+
+    Its count of restarts can differ between machines, so each process asks the leader, under a name
+    that cannot have been answered before.
+    """
+    own, deadline = secrets.token_hex(8), time.monotonic() + PATIENCE.total_seconds()
+    if rank:
+        store.set(f"lrkit/asks/{rank}", own)
+        attempt = store.get(f"lrkit/answer/{own}").decode()
+        store.add(f"lrkit/answered/{attempt}", 1)
+        return attempt
+    while store.add(f"lrkit/answered/{own}", 0) < size - 1:
+        if time.monotonic() > deadline:
+            raise LrkitError(f"not all {size} processes of this run have started")
+        for key in (f"lrkit/asks/{other}" for other in range(1, size)):
+            if store.check([key]):
+                store.set(f"lrkit/answer/{store.get(key).decode()}", own)
+        time.sleep(0.05)
+    return own
 
 
 def _count(variable: str) -> int:

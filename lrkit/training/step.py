@@ -42,6 +42,10 @@ def turns(batches: range) -> list[Turn]:
     return own + [Turn(batches[0], 0)] * (math.ceil(len(batches) / ranks.count()) - len(own))
 
 
+def _has_gradients(optimizer: torch.optim.Optimizer) -> bool:
+    return any(p.grad is not None for group in optimizer.param_groups for p in group["params"])
+
+
 class _Losses(nn.Module):
     def __init__(self, task: Task):
         super().__init__()
@@ -85,7 +89,9 @@ class Stepper:
             self._learn(batch, turn.weight, last=number == len(own))
             for number, (turn, batch) in enumerate(zip(own, loaded, strict=False), 1)
         ]
-        for part in self.optimizer.parts:
+        # The scaler refuses an optimiser whose weights are all frozen.
+        learning = [part for part in self.optimizer.parts if _has_gradients(part)]
+        for part in learning:
             self.scaler.unscale_(part)
         norm = nn.utils.clip_grad_norm_(self._network.parameters(), self._clip_norm, foreach=True)
         losses = ranks.joined([
@@ -94,7 +100,7 @@ class Stepper:
             if turn.weight
         ])  # fmt: skip
         if math.isfinite(norm.item() + sum(sum(named.values()) for named in losses)):
-            for part in self.optimizer.parts:
+            for part in learning:
                 self.scaler.step(part)
         else:  # batch norm has already taken the bad batch into its statistics
             losses = []

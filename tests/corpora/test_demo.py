@@ -32,7 +32,8 @@ def test_picture_and_sound_follow_the_word_times(corpus):
 
 def test_a_large_vocabulary_is_distinct_and_all_used():
     rng = np.random.default_rng(0)
-    words = list(_invent_words(DemoSettings(vocabulary=3000), rng)[0])
+    settings = DemoSettings(vocabulary=3000, talkers=1, train=1, dev=1, test=1, seed=0)
+    words = list(_invent_words(settings, rng)[0])
     assert len(set(words)) == 3000
     assert {word for sentence in _invent_sentences(words, 1000, rng) for word in sentence} == set(
         words
