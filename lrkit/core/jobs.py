@@ -1,5 +1,6 @@
 """Running one function over shards of work on several cores, or on a cluster."""
 
+import math
 import os
 import signal
 import threading
@@ -28,6 +29,15 @@ def available_cores() -> int:
 
 def chunks(items: Sequence[Item], size: int) -> list[Sequence[Item]]:
     return [items[start : start + size] for start in range(0, len(items), size)]
+
+
+def even_size(total: int, most: int) -> int:
+    """Of the fewest chunks that have at most `most`, so that the last is no stub.
+
+    >>> even_size(61, 60)
+    31
+    """
+    return math.ceil(total / math.ceil(total / most))
 
 
 def shards_of(items: Sequence[Item], least: int) -> list[Sequence[Item]]:

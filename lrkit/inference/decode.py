@@ -61,9 +61,8 @@ def decode(
         used = {name: getattr(language, name) for name in ("lm", "second_lm", "grammar", "lexicon")}
         outputs = [HYPOTHESES, WORD_TIMES, *[N_BEST] * bool(n_best)]
         how |= {"hot_words": language.hot_words}
-        if unfit := decoding.update(
-            read, jobs_on(device, jobs), how, outputs, language.key, used
-        ).get(UNFIT):
+        found = decoding.update(read, jobs_on(device, jobs), how, outputs, language.key, used)
+        if unfit := found.get(UNFIT):
             log.warning("the grammar and lexicon allow nothing that fits %s", some(unfit))
     return decoding.path
 

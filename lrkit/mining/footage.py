@@ -89,10 +89,8 @@ class Footage:
 
     def crops(self, sighting: int, frames: slice) -> np.ndarray:
         """(time, height, width, channels), for frames of the video that the sighting has."""
-        shape, count = (
-            (self.crop.height, self.crop.width, self.crop.channels),
-            frames.stop - frames.start,
-        )
+        shape = self.crop.height, self.crop.width, self.crop.channels
+        count = frames.stop - frames.start
         size = int(np.prod(shape))
         row = self._first_rows[sighting] + frames.start - self.faces.sightings[sighting].start
         pixels = np.fromfile(self.work / "crops", np.uint8, count * size, offset=row * size)

@@ -94,13 +94,8 @@ class Mining:
         """Decide on each of its lines, and write the files that its clips need."""
         footage, syncing = self.footage(source), self.syncing
         studied = [file_digest(footage.work / name) for name in (SCRIPT, "faces")]
-        inputs: list[object] = [
-            studied,
-            syncing.version,
-            syncing.learned_here,
-            syncing.crop.plain(),
-        ]
-        inputs.append(self.settings.max_seconds)
+        judged_by = syncing.version, syncing.learned_here, syncing.crop.plain()
+        inputs = [studied, *judged_by, self.settings.max_seconds]
         footage.keep(footage.work / HARVEST, inputs, lambda p: _write(p, self._decide(source)))
         harvest = Harvest.read(footage.work / HARVEST)
         clips, sound = harvest.clips, footage.sound_file

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lrkit.core.errors import MediaError
-from lrkit.core.jobs import chunks
+from lrkit.core.jobs import chunks, even_size
 from lrkit.data.directory import TimedWord
 from lrkit.inference.sync import OFFSETS
 from lrkit.media.landmark_file import find_landmark_file
@@ -92,7 +92,7 @@ def _loud_stretches(sound: np.ndarray) -> Iterator[Line]:
             np.arange(run[0], run[-1] + WORD + 1, WORD).clip(max=len(sound)) / FRAME_RATE
         ).tolist()
         words = [TimedWord("", *span) for span in pairwise(edges)]
-        size = math.ceil(len(words) / math.ceil(len(words) * WORD / LONGEST))
+        size = even_size(len(words), LONGEST // WORD)
         yield from (
             Line(tuple(part), (part[0].start, part[-1].end)) for part in chunks(words, size)
         )

@@ -1,12 +1,11 @@
 """Cutting subtitles into sentences, at punctuation."""
 
-import math
 import re
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
-from lrkit.core.jobs import chunks
+from lrkit.core.jobs import chunks, even_size
 from lrkit.data.directory import TimedWord
 from lrkit.inference.subtitles import Cue
 from lrkit.mining.subtitle_files import NEW_SPEAKER
@@ -38,7 +37,7 @@ def cut_sentences(cues: Sequence[Cue]) -> list[Sentence]:
     sentences = []
     for passage in _passages(cues):
         for clause in _clauses(passage):
-            size = math.ceil(len(clause) / math.ceil(len(clause) / MOST_WORDS))
+            size = even_size(len(clause), MOST_WORDS)
             sentences += [
                 Sentence([timed.word for timed in part], part[0].start, part[-1].end)
                 for part in chunks(clause, size)

@@ -12,7 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from lrkit.core.errors import LrkitError, UsageError
-from lrkit.core.jobs import chunks
+from lrkit.core.jobs import chunks, even_size
 from lrkit.core.log import log
 from lrkit.data.directory import Utterance
 from lrkit.experiment.config import Config
@@ -140,7 +140,7 @@ class SyncTask:
         self._size = max(round(self._settings.batch_frames / mean_frames), 1)
 
     def _pieces(self, clip: SyncClip) -> list[SyncClip]:
-        size = math.ceil(len(clip.frames) / math.ceil(len(clip.frames) / self._settings.max_frames))
+        size = even_size(len(clip.frames), self._settings.max_frames)
         starts = range(0, len(clip.frames), size)
         return [clip._replace(frames=clip.frames[start : start + size]) for start in starts]
 

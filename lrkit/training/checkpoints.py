@@ -37,14 +37,13 @@ class Position:
 class Checkpoints:
     def __init__(self, directory: Path, network: nn.Module, optimizer: Optimizer, origin: str):
         self._directory, self._network, self._optimizer = directory, network, optimizer
-        self._last, self._origin = directory / "last.safetensors", {"origin": origin}
+        self._last, self._origin = directory / "last.safetensors", origin
 
     def save(self, position: Position) -> None:
         parts = {"network": self._network.state_dict(), "optimizer": self._optimizer.state()}
         tensors = {f"{part}/{name}": parts[part][name] for part in parts for name in parts[part]}
-        write_tensors(
-            self._last, tensors, {"position": json.dumps(asdict(position)), **self._origin}
-        )
+        notes = {"position": json.dumps(asdict(position)), "origin": self._origin}
+        write_tensors(self._last, tensors, notes)
 
     def resume(self) -> Position:
         if not self._last.exists():
@@ -59,7 +58,7 @@ class Checkpoints:
         return Position(**json.loads(notes["position"]))
 
     def save_epoch(self, epoch: int) -> None:
-        write_tensors(self._epoch_file(epoch), self._network.state_dict(), self._origin)
+        write_tensors(self._epoch_file(epoch), self._network.state_dict(), {"origin": self._origin})
 
     def keep_only(self, epochs: Collection[int]) -> None:
         for path in set(self._directory.glob("epoch*")) - set(map(self._epoch_file, epochs)):
@@ -76,7 +75,8 @@ class Checkpoints:
     def _read(self, path: Path, *needed: str) -> tuple[dict[str, Tensor], dict[str, str]]:
         try:
             tensors, notes = read_tensors(path)
-            if self._origin | notes != notes | self._origin or not notes.keys() >= {*needed}:
+            # Version 0.3 noted no origin.
+            if notes.get("origin", self._origin) != self._origin or not notes.keys() >= {*needed}:
                 raise LrkitError(f"{path}: not a checkpoint of this run")
         except LrkitError as error:
             raise LrkitError(f"{error}; to train afresh, delete {self._directory}") from None
