@@ -57,7 +57,7 @@ def load_model(
     hot_words: Sequence[str] = (),
     device: str = "auto",
     landmark_model: str | PathLike[str] | None = None,
-) -> "LipReader":
+) -> LipReader:
     """Load a trained recogniser with the decoding set-up that is stored in it.
 
     `directory` may also be a Hugging Face repository's id, as a string.
@@ -80,14 +80,14 @@ def load_model(
     )
 
 
-def read_data_dir(directory: str | PathLike[str]) -> "list[Utterance]":
+def read_data_dir(directory: str | PathLike[str]) -> list[Utterance]:
     """The utterances of a Kaldi-style data directory, in the order of their ids."""
     from lrkit.data.directory import read_data_dir
 
     return read_data_dir(Path(directory))
 
 
-def write_data_dir(directory: str | PathLike[str], utterances: "Iterable[Utterance]") -> None:
+def write_data_dir(directory: str | PathLike[str], utterances: Iterable[Utterance]) -> None:
     """Write or replace a data directory's tables. Utterances that they cannot hold are refused."""
     from lrkit.data.checked import check_utterances
     from lrkit.data.directory import write_data_dir

@@ -78,7 +78,7 @@ def command_group(summary: str) -> typer.Typer:
     )
 
 
-def read_jobs(text: Shards) -> "int | Cluster | None":
+def read_jobs(text: Shards) -> int | Cluster | None:
     from lrkit.core.cluster import Cluster
 
     if text is None or (text.isdecimal() and int(text)):
@@ -88,7 +88,7 @@ def read_jobs(text: Shards) -> "int | Cluster | None":
 
 def read_config(
     name: str, size: Size = "paper", changes: Changes = None, seed: Seed = None
-) -> "Config":
+) -> Config:
     from lrkit.experiment.config import load_config
 
     return load_config(name, size, changes or ()).replace(seed=seed)

@@ -27,7 +27,7 @@ def available_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def chunks(items: Sequence[Item], size: int) -> list[Sequence[Item]]:
+def chunks[Item](items: Sequence[Item], size: int) -> list[Sequence[Item]]:
     return [items[start : start + size] for start in range(0, len(items), size)]
 
 
@@ -40,12 +40,12 @@ def even_size(total: int, most: int) -> int:
     return math.ceil(total / math.ceil(total / most))
 
 
-def shards_of(items: Sequence[Item], least: int) -> list[Sequence[Item]]:
+def shards_of[Item](items: Sequence[Item], least: int) -> list[Sequence[Item]]:
     """The same for any number of jobs, so that the results are too."""
     return chunks(items, min(max(len(items) // SHARDS, least), LARGEST_SHARD))
 
 
-def run_jobs(
+def run_jobs[Item, Result](
     work: Callable[[Item], Result],
     shards: Sequence[Item],
     jobs: Jobs = None,

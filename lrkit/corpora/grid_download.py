@@ -35,7 +35,7 @@ def _list_files(record_url: str) -> dict[str, tuple[str, str]]:
     try:
         files = fetch_json(record_url)["files"]
         return {file["key"]: (file["links"]["self"], file["checksum"]) for file in files}
-    except (KeyError, TypeError):
+    except KeyError, TypeError:
         raise LrkitError(f"{record_url}: not a Zenodo record") from None
 
 

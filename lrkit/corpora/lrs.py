@@ -38,7 +38,7 @@ class Clip(NamedTuple):
     """The path without its extension."""
 
     @classmethod
-    def at(cls, root: Path, part: str, name: str) -> "Clip":
+    def at(cls, root: Path, part: str, name: str) -> Clip:
         return cls(name.partition("/")[0], part, f"{root}/{part}/{name}")
 
     @property
@@ -118,7 +118,7 @@ def _read_times(table: str) -> list[TimedWord]:
                 times.append(
                     TimedWord(sys.intern(word), parse_time(start, ""), parse_time(end, ""))
                 )
-    except (LrkitError, ValueError):
+    except LrkitError, ValueError:
         return []
     times.sort(key=lambda word: word.start)
     return times if all(word.start <= word.end for word in times) else []

@@ -19,7 +19,7 @@ def choose_device(name: str = "auto") -> torch.device:
     return torch.device(name)
 
 
-def to_device(batch: Batch, device: torch.device) -> Batch:
+def to_device[Batch: tuple](batch: Batch, device: torch.device) -> Batch:
     """Move the tensors of a named tuple, and those of its dictionaries."""
 
     def moved(value: Any) -> Any:

@@ -11,7 +11,7 @@ POOL_BATCHES = 50
 """Lengths are sorted within pools of this many batches: little padding, yet fresh company."""
 
 
-def budget_batches(
+def budget_batches[Item](
     items: Sequence[Item],
     lengths: Sequence[int],
     budget: int,

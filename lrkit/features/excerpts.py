@@ -21,13 +21,13 @@ class Excerpt(NamedTuple):
     length: int
 
     @classmethod
-    def whole(cls, frames: int) -> "Excerpt":
+    def whole(cls, frames: int) -> Excerpt:
         return cls(0.0, 1.0, frames)
 
     @classmethod
     def random(
         cls, start: float, end: float, at_least: int, speed: float, rng: np.random.Generator
-    ) -> "Excerpt":
+    ) -> Excerpt:
         """The frames from `start` to before `end`, in no fewer than `at_least` steps."""
         if not speed:
             start, end = round(start), round(end)

@@ -30,7 +30,7 @@ def read_track(entry: str, video: Video) -> Track:
         record = Record(Path(file), int(place[1:] or 0), {})
         header, fitted, landmarks, hidden, motion = map(record.array, range(5))
         start, frames, width, height, bridged = header.tolist()
-    except (LrkitError, ValueError):
+    except LrkitError, ValueError:
         raise MediaError(f"{entry}: damaged, or not a face track") from None
     span = [round((seconds or 0) * FRAME_RATE) for seconds in (video.start, video.end)]
     if span != [start, start + frames]:

@@ -46,7 +46,7 @@ def _read(entry: str) -> np.ndarray:
     require_file(Path(file))  # Kaldi's reader would run a command, or read standard input
     try:
         return np.array(FloatMatrix.read(f"{Path(file).absolute()}{place}").numpy())
-    except (RuntimeError, MemoryError):
+    except RuntimeError, MemoryError:
         raise MediaError(f"{entry}: expected a Kaldi matrix there, and found none whole") from None
 
 

@@ -63,7 +63,7 @@ def read_video(record: Record, frames: slice = ALL) -> np.ndarray:
         return record.array(0, frames)
     try:
         return unpack_video(record.array(0), record.notes["compact"], frames)
-    except (av.FFmpegError, ValueError):
+    except av.FFmpegError, ValueError:
         raise record.damage() from None
 
 

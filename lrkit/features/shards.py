@@ -41,7 +41,7 @@ class Record(NamedTuple):
                     file, kind, (stop - first) * row, "", first * row * kind.itemsize
                 )
                 return values.reshape(stop - first, *shape[1:])
-            except (ValueError, SyntaxError, TokenError):
+            except ValueError, SyntaxError, TokenError:
                 raise self.damage() from None
 
     def damage(self) -> LrkitError:

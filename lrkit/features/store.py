@@ -74,7 +74,7 @@ class FeatureSet:
         if partial := [u.id for u, senses in counts if 0 < senses < len(self._senses)]:
             log.info("%s: only one of the two senses for %s", directory, some(partial))
 
-    def add(self, other: "FeatureSet") -> None:
+    def add(self, other: FeatureSet) -> None:
         """Take in the utterances of another directory."""
         if shared := sorted(self._records.keys() & other._records.keys()):
             raise LrkitError(f"{self.name} and {other.name} both have {some(shared)}")
@@ -84,7 +84,7 @@ class FeatureSet:
         self._records |= other._records
         self.rejected |= other.rejected
 
-    def require_like(self, other: "FeatureSet") -> None:
+    def require_like(self, other: FeatureSet) -> None:
         if self.columns != other.columns:
             kinds = [f"{f.columns} columns" if f.columns else "crops" for f in (self, other)]
             raise LrkitError(f"{self.name} has {kinds[0]} a frame, and {other.name} {kinds[1]}")

@@ -22,7 +22,7 @@ class _Ended(Exception):
     pass
 
 
-def ahead(
+def ahead[Item](
     items: Iterable[Item], most: int, stop: Event | None = None, live_delay: int | None = None
 ) -> Iterator[Item]:
     """The same items and the same error, made up to `most` items early.
@@ -73,7 +73,7 @@ def ahead(
         halt()
 
 
-def up_to_any_fault(
+def up_to_any_fault[Item, Result](
     items: Iterable[Item], stage: Callable[[Iterable[Item]], Iterable[Result]]
 ) -> Iterator[Result]:
     """If the items end in a `MediaError`, `stage` finishes what it holds before that is raised."""

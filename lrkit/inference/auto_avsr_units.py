@@ -65,7 +65,7 @@ def _read_scores(path: Path) -> dict[str, float]:
     _require_small(path)
     try:
         model = sentencepiece.SentencePieceProcessor(model_file=str(path))
-    except (OSError, RuntimeError):
+    except OSError, RuntimeError:
         raise LrkitError(f"{path}: not a SentencePiece model") from None
     return {model.id_to_piece(number): model.get_score(number) for number in range(len(model))}
 

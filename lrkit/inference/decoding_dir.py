@@ -31,7 +31,7 @@ class Decoding:
     @contextmanager
     def open(
         cls, model: ModelDir, features: FeatureSet, out: Path | None, suffix: str
-    ) -> Iterator["Decoding"]:
+    ) -> Iterator[Decoding]:
         out = out or model.path / f"decode_{features.directory.resolve().name}{suffix}"
         if (out / HYPOTHESES).exists() and not (out / "settings.json").exists():
             raise UsageError(f"{out} has a `text` that is not a decoding; choose another --out")

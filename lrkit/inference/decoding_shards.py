@@ -49,7 +49,7 @@ def read_in_shards(read: Reader, utterances: Shard, store: Path, jobs: Jobs, log
 def _is_done(path: Path, shard: Shard) -> bool:
     try:
         return read_json(path)[HYPOTHESES].keys() == {utterance.id for utterance in shard}
-    except (LrkitError, LookupError, TypeError):
+    except LrkitError, LookupError, TypeError:
         return False
 
 

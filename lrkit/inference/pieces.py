@@ -77,12 +77,12 @@ class Piece:
         """Whether nothing can have been said. A clip of one word has few frames to show it in."""
         return self.active_frames < min(LEAST_SPEECH, self.frames / 4 if self.whole else np.inf)
 
-    def part(self, first: int, stop: int) -> "Piece":
+    def part(self, first: int, stop: int) -> Piece:
         clip = {sense: frames[first:stop] for sense, frames in self.clip.items()}
         activity, windows = self.activity[first:stop], self.windows[first:stop]
         return Piece(self.start + first, clip, activity, windows)
 
-    def followed_by(self, other: "Piece") -> "Piece":
+    def followed_by(self, other: Piece) -> Piece:
         clip = {sense: np.concatenate([self.clip[sense], other.clip[sense]]) for sense in self.clip}
         activity = np.concatenate([self.activity, other.activity])
         return Piece(self.start, clip, activity, [*self.windows, *other.windows])

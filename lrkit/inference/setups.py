@@ -30,7 +30,7 @@ class Language:
     hot_words: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, lm: Choice, grammar: Choice, second_lm: Choice = None) -> "Language":
+    def of(cls, lm: Choice, grammar: Choice, second_lm: Choice = None) -> Language:
         given = lm, grammar, second_lm
         paths = [None if c is None or str(c).lower() == "none" else Path(c) for c in given]
         chosen = cls(paths[0], paths[1], paths[2])
@@ -41,7 +41,7 @@ class Language:
             raise LrkitError(f"{chosen.grammar}: no such grammar file")
         return chosen
 
-    def with_words(self, lexicon: Choice, hot_words: Sequence[str]) -> "Language":
+    def with_words(self, lexicon: Choice, hot_words: Sequence[str]) -> Language:
         """These are never stored or tuned for, so they add to any set-up."""
         if lexicon and not Path(lexicon).is_file():
             raise LrkitError(f"{lexicon}: no such lexicon")

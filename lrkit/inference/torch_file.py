@@ -64,7 +64,7 @@ class _Ignored:
     def __init__(self, *arguments: object, **named: object):
         pass
 
-    def __call__(self, *arguments: object) -> "_Ignored":
+    def __call__(self, *arguments: object) -> _Ignored:
         return self
 
     __setstate__ = __setitem__ = append = extend = add = __call__

@@ -28,7 +28,7 @@ class Reading(NamedTuple):
     of_tokens: bool
 
     @classmethod
-    def of(cls, ngram: Ngram, tokenizer: Tokenizer, common_words: Sequence[str]) -> "Reading":
+    def of(cls, ngram: Ngram, tokenizer: Tokenizer, common_words: Sequence[str]) -> Reading:
         space: Callable[[str], str] = str
         if of_tokens := ngram.counts_tokens(tokenizer.tokens):  # each token is then a word to it
             common_words = tokenizer.tokens[len(SPECIAL_TOKENS) :]

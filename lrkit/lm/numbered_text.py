@@ -45,7 +45,7 @@ class NumberedText:
     def sentence_count(self) -> int:
         return len(self.stream) - int(np.count_nonzero(self.stream))
 
-    def respelled(self, spell: Callable[[str], str]) -> "NumberedText":
+    def respelled(self, spell: Callable[[str], str]) -> NumberedText:
         """`spell` turns a word into any number of words. Sentences left with none are dropped."""
         spellings, text = [BREAK, *map(spell, self.vocabulary[1:])], self
         if spellings != self.vocabulary:

@@ -143,7 +143,7 @@ def blank(contrast: np.ndarray) -> np.ndarray:
     return contrast <= max(1, BLANK_CONTRAST * np.median(contrast))
 
 
-def bridged(
+def bridged[T](
     frames: Iterable[tuple[T, np.ndarray | None]],
 ) -> Iterator[tuple[T, np.ndarray | None]]:
     """Gives the frames of a short gap the next crop, or at the very end the last.

@@ -41,5 +41,5 @@ def _ready(graph: Graph) -> Iterator[av.VideoFrame]:
     while True:
         try:
             yield graph.vpull()
-        except (BlockingIOError, EOFError):
+        except BlockingIOError, EOFError:
             return

@@ -47,7 +47,7 @@ def _fetch(path: Path) -> None:
         ) from None
     try:
         content = bz2.decompress(archive.read_bytes())
-    except (OSError, ValueError):
+    except OSError, ValueError:
         content = b""
     archive.unlink()
     if hashlib.sha256(content).hexdigest() != SHA256:

@@ -36,7 +36,7 @@ class Sighting:
     def end(self) -> int:
         return self.start + len(self.hidden)
 
-    def excerpt(self, start: int, end: int) -> "Sighting":
+    def excerpt(self, start: int, end: int) -> Sighting:
         fits = slice(*np.searchsorted(self.fitted, [start, end]))
         rows = (a[start - self.start : end - self.start] for a in self.arrays()[2:])
         return Sighting(start, self.fitted[fits], self.landmarks[fits], *rows)

@@ -23,7 +23,7 @@ class Line(NamedTuple):
     def text(self) -> str:
         return " ".join(timed.word for timed in self.words)
 
-    def part(self, first: int, end: int) -> "Line":
+    def part(self, first: int, end: int) -> Line:
         """Some of its words, with half of the pauses round them."""
         words, (start, until) = self.words, self.room
         if first:
@@ -32,7 +32,7 @@ class Line(NamedTuple):
             until = (words[end - 1].end + words[end].start) / 2
         return Line(words[first:end], (start, until))
 
-    def dropped(self, reason: Reason) -> "Dropped":
+    def dropped(self, reason: Reason) -> Dropped:
         return Dropped(self.words[0].start, self.words[-1].end, self.text, reason)
 
 

@@ -40,7 +40,7 @@ class Syncing:
     learned_here: bool = False
 
     @classmethod
-    def choose(cls, model: Path | None, changes: Sequence[str], device: str) -> "Syncing":
+    def choose(cls, model: Path | None, changes: Sequence[str], device: str) -> Syncing:
         choose_device(device)
         if not model:
             return cls(load_config("syncnet", changes=changes), device)
@@ -71,7 +71,7 @@ class Syncing:
         turn = sum(footage.work.name.encode()) + int(line.words[0].start / FOLD_SECONDS)
         return turn % sync_settings(self.config).members
 
-    def trained_on(self, spoken: Mapping[Footage, Sequence[Line]], out: Path) -> "Syncing":
+    def trained_on(self, spoken: Mapping[Footage, Sequence[Line]], out: Path) -> Syncing:
         """Itself, if it has a model or the footage is too little."""
         if self.model:
             return self

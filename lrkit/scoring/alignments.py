@@ -48,7 +48,7 @@ class Alignments(Sequence[Sentence]):
     """As `align` describes them."""
 
     @classmethod
-    def of(cls, sentences: Sequence[Sentence]) -> "Alignments":
+    def of(cls, sentences: Sequence[Sentence]) -> Alignments:
         if isinstance(sentences, Alignments):
             return sentences
         numbers = new_vocabulary()
@@ -72,7 +72,7 @@ class Alignments(Sequence[Sentence]):
         name, speaker = self.ids[index], self.speakers[index]
         return Sentence(name, speaker, reference, hypothesis, letters(operations))
 
-    def take(self, indices: np.ndarray) -> "Alignments":
+    def take(self, indices: np.ndarray) -> Alignments:
         chosen = indices.tolist()
         ids, speakers = ([names[n] for n in chosen] for names in (self.ids, self.speakers))
         return Alignments(ids, speakers, self.words, self.columns.take(indices))

@@ -19,7 +19,7 @@ class Skippable(NamedTuple):
 
 
 class Choice(NamedTuple):
-    alternatives: list[list["Item"]]
+    alternatives: list[list[Item]]
 
 
 Item = str | Skippable | Choice | None

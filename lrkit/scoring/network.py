@@ -75,7 +75,7 @@ class _Side(NamedTuple):
     last: np.ndarray
 
     @classmethod
-    def of(cls, networks: list[Network]) -> "_Side":
+    def of(cls, networks: list[Network]) -> _Side:
         lengths = np.array([len(network) for network in networks])
         word, shown, gap_cost, sources = zip(*(a for arcs in networks for a in arcs), strict=True)
         most = max(map(len, sources))

@@ -14,7 +14,7 @@ class Ragged:
     lengths: np.ndarray
 
     @classmethod
-    def join(cls, parts: Sequence["Ragged"], places: Sequence[np.ndarray]) -> "Ragged":
+    def join(cls, parts: Sequence[Ragged], places: Sequence[np.ndarray]) -> Ragged:
         """Gather parts, given where each of their sequences belongs."""
         values = np.concatenate([part.values for part in parts], axis=-1)
         lengths = np.concatenate([part.lengths for part in parts])
@@ -33,7 +33,7 @@ class Ragged:
     def __getitem__(self, index: int) -> np.ndarray:
         return self.values[..., self.bounds[index] : self.bounds[index + 1]]
 
-    def take(self, indices: np.ndarray) -> "Ragged":
+    def take(self, indices: np.ndarray) -> Ragged:
         lengths = self.lengths[indices]
         items = (self.bounds[indices] - lengths.cumsum() + lengths).repeat(lengths)
         items += np.arange(len(items))

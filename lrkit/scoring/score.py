@@ -95,7 +95,7 @@ class Score:
         }
 
     @cached_property
-    def by_subset(self) -> dict[str, "Score"]:
+    def by_subset(self) -> dict[str, Score]:
         groups, missing = defaultdict(list), set(self.missing)
         for index, utterance in enumerate(self.aligned.ids if self.subsets else ()):
             for name in {name.upper() for name in self.subsets.get(utterance, ()) if name}:

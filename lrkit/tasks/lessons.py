@@ -18,7 +18,7 @@ class Lesson:
     stored_features: bool
 
     @classmethod
-    def of(cls, config: Config, epoch: int) -> "Lesson":
+    def of(cls, config: Config, epoch: int) -> Lesson:
         train, settled = config.train, config.train.settled_epoch
         phase = train.phases[train.phase_at(epoch)[0]] if train.phases else RecognitionPhase()
         words, sampling = None, 0.0

@@ -45,7 +45,7 @@ class _Loader(yaml.SafeLoader):
         """PyYAML lets Python's own errors through, as for the date 2024-13-01."""
         try:
             return super().construct_object(node, deep)
-        except (ValueError, LookupError, AttributeError):
+        except ValueError, LookupError, AttributeError:
             raise _fault(node, f"this is no {node.tag.rpartition(':')[2]}") from None
 
 

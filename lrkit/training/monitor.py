@@ -35,7 +35,7 @@ class Monitor:
                 draw_curves(history).savefig(temporary, format="png", dpi=100)
 
 
-def draw_curves(history: History) -> "Figure":
+def draw_curves(history: History) -> Figure:
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(12, 3.2), layout="constrained")

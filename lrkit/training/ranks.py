@@ -81,11 +81,11 @@ def leads() -> bool:
     return number() == 0
 
 
-def share(items: Sequence[T]) -> Sequence[T]:
+def share[T](items: Sequence[T]) -> Sequence[T]:
     return items[number() :: count()]
 
 
-def gather(value: T) -> list[T]:
+def gather[T](value: T) -> list[T]:
     """Every process's, in their order. All wait here for each other."""
     values: list[Any] = [value] * count()
     if count() > 1:
@@ -93,7 +93,7 @@ def gather(value: T) -> list[T]:
     return values
 
 
-def joined(own: Sequence[T]) -> list[T]:
+def joined[T](own: Sequence[T]) -> list[T]:
     """The inverse of `share`."""
     shares = gather(own)
     return [shares[n % len(shares)][n // len(shares)] for n in range(sum(map(len, shares)))]
@@ -103,7 +103,7 @@ def totals(*values: float) -> list[float]:
     return [sum(column) for column in zip(*gather(values), strict=True)]
 
 
-def by_leader(work: Callable[[], T]) -> T:
+def by_leader[T](work: Callable[[], T]) -> T:
     """The others wait, and get its result or its error."""
     outcome: Any = None
     try:

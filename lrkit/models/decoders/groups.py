@@ -23,7 +23,7 @@ class Groups:
     def unfold(self, folded: Tensor) -> Tensor:
         return folded.flatten(0, 1).index_select(0, self._places)
 
-    def narrow(self, by_utterance: Tensor, before: "Groups") -> Tensor:
+    def narrow(self, by_utterance: Tensor, before: Groups) -> Tensor:
         """Drop the utterances of `before` that have no rows now."""
         if len(before.utterances) == len(self.utterances):
             return by_utterance

@@ -29,7 +29,7 @@ class RecurrentDecoderSettings(Settings):
     """The width of a ReLU layer before the output; 0 for none."""
     dropout: float = Field(0.1, ge=0, lt=1)
 
-    def build(self, streams: int, width: int, tokens: int) -> "RecurrentDecoder":
+    def build(self, streams: int, width: int, tokens: int) -> RecurrentDecoder:
         return RecurrentDecoder(self, streams, width, tokens)
 
 

@@ -32,7 +32,7 @@ class TransformerDecoderSettings(Settings):
     """By the root of the width."""
     norm_epsilon: PositiveFloat = 1e-5
 
-    def build(self, streams: int, width: int, tokens: int) -> "TransformerDecoder":
+    def build(self, streams: int, width: int, tokens: int) -> TransformerDecoder:
         return TransformerDecoder(self, streams, width, tokens)
 
 

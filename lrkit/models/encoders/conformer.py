@@ -25,7 +25,7 @@ class ConformerSettings(Settings):
     """How many frames each convolution sees on either side."""
     dropout: float = Field(0.1, ge=0, lt=1)
 
-    def build(self, inputs: int, width: int) -> "Conformer":
+    def build(self, inputs: int, width: int) -> Conformer:
         return Conformer(self, inputs, width)
 
 

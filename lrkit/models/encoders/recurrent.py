@@ -26,7 +26,7 @@ class RecurrentSettings(Settings):
     dense_width: PositiveInt = 256
     dropout: float = Field(0.0, ge=0, lt=1)
 
-    def build(self, inputs: int, width: int) -> "RecurrentEncoder":
+    def build(self, inputs: int, width: int) -> RecurrentEncoder:
         return RecurrentEncoder(self, inputs, width)
 
 

@@ -23,7 +23,7 @@ class TemporalConvSettings(Settings):
     """Finish with a bidirectional LSTM, which sees the whole utterance."""
     dropout: float = Field(0.1, ge=0, lt=1)
 
-    def build(self, inputs: int, width: int) -> "TemporalConv":
+    def build(self, inputs: int, width: int) -> TemporalConv:
         return TemporalConv(self, inputs, width)
 
 

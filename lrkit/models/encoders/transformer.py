@@ -18,7 +18,7 @@ class TransformerSettings(Settings):
     feed_forward: PositiveInt = 2048
     dropout: float = Field(0.1, ge=0, lt=1)
 
-    def build(self, inputs: int, width: int) -> "TransformerEncoder":
+    def build(self, inputs: int, width: int) -> TransformerEncoder:
         return TransformerEncoder(self, inputs, width)
 
 
