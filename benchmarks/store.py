@@ -63,7 +63,7 @@ def compare_reading(work: Path) -> None:
         starts = [int(rng.integers(max(features.frames(u) - 12, 1))) for u in clips]
         for parts in [slice(None)] * len(clips), [slice(start, start + 12) for start in starts]:
             began = time.perf_counter()
-            frames = sum(map(len, map(features.video, clips, parts)))
+            frames = sum(map(len, map(features.video, clips, parts, strict=True)))
             speeds.append(f"{frames / (time.perf_counter() - began):,.0f}")
         quality = f"{10 * np.log10(255**2 / noise):.1f} dB" if noise else "exact"
         sizes = f"{size / hours:.0f} | {size / hours - sound:.0f}"

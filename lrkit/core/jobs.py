@@ -9,7 +9,6 @@ from concurrent.futures import ProcessPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
 from multiprocessing import get_context, parent_process
 from pathlib import Path
-from typing import TypeVar
 
 from lrkit.core.bulk import collect_seldom
 from lrkit.core.cluster import Cluster
@@ -17,8 +16,6 @@ from lrkit.core.errors import LrkitError
 from lrkit.core.log import console
 
 SHARDS, LARGEST_SHARD = 32, 1000
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 Jobs = int | Cluster | None
 """So many processes here, Slurm's, or one for each core."""
 

@@ -1,12 +1,10 @@
 """Choosing where a network runs."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 
 from lrkit.core.errors import UsageError
-
-Batch = TypeVar("Batch", bound=tuple)
 
 
 def choose_device(name: str = "auto") -> torch.device:

@@ -1,11 +1,8 @@
 """Batches by frame budget, so that one long clip among short ones costs no more memory."""
 
 from collections.abc import Sequence
-from typing import TypeVar
 
 import numpy as np
-
-Item = TypeVar("Item")
 
 POOL_BATCHES = 50
 """Lengths are sorted within pools of this many batches: little padding, yet fresh company."""

@@ -6,12 +6,8 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from queue import Empty, Queue
 from threading import Event, Thread
-from typing import TypeVar
 
 from lrkit.core.errors import MediaError
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 POLL = 0.1
 PATIENCE = 1.0

@@ -72,7 +72,7 @@ class Ngram:
 
     def contexts_after(self, contexts: Iterable[Any], words: Sequence[str]) -> list[Any]:
         after = [self._new_context() for _ in words]
-        list(map(self._model.BaseScore, contexts, words, after))
+        list(map(self._model.BaseScore, contexts, words, after, strict=True))
         return after
 
     @cached_property

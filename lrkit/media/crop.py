@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from itertools import repeat
-from typing import Literal, NamedTuple, Self, TypeVar
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
@@ -22,7 +22,6 @@ from lrkit.media.tracker import MAX_GAP
 from lrkit.media.tracking import Track
 from lrkit.media.video import Video
 
-T = TypeVar("T")
 Anchor = Literal["eyes", "mean_face"]
 Window = tuple[complex, complex]
 """A crop's centre, and its step from one pixel to the next."""

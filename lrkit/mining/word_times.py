@@ -28,7 +28,7 @@ def timed_line(words: Sequence[str], spans: np.ndarray, listener: Listener) -> L
         following = later[0] / STEP_RATE - LEAD
         high = min(high, (ends[-1] + following) / 2, max(following, starts[-1] + 1 / STEP_RATE))
     times = np.clip([starts, ends], low, high).round(3).tolist()
-    return Line(tuple(map(TimedWord, words, *times)), (round(low, 3), round(high, 3)))
+    return Line(tuple(map(TimedWord, words, *times, strict=True)), (round(low, 3), round(high, 3)))
 
 
 def within_limits(line: Line, settings: MiningSettings) -> Iterator[Line]:

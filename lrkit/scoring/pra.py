@@ -67,7 +67,7 @@ def _rows(
         cells = spellings[wrong.astype(np.intp), side]
         short = np.flatnonzero(sizes[side] < widths)
         fills = np.where(wrong[short] & (side[short] == 0), b"*", b" ").tolist()
-        padded = map(bytes.ljust, cells[short], widths[short].tolist(), fills)
+        padded = map(bytes.ljust, cells[short], widths[short].tolist(), fills, strict=True)
         cells[short] = np.fromiter(padded, object, len(short))
         rows.append(b" ".join(cells.tolist()) + b" ")
     marks = np.full(offsets[-1], ord(" "), np.uint8)

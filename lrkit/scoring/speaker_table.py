@@ -93,12 +93,12 @@ def _boxed(title: str, header: Row, rows: list[Row], total: Row, footer: list[Ro
     inner = sum(widths) + count - 1
 
     def joined(cells: Row, separators: str = SEPARATORS) -> str:
-        return f"|{''.join(map(str.__add__, cells[:-1], separators))}{cells[-1]}|"
+        return f"|{''.join(map(str.__add__, cells[:-1], separators, strict=True))}{cells[-1]}|"
 
     def line(row: Row, centre_name: bool = False) -> str:
-        cells = [*map(_centred, row, needed)]
+        cells = [*map(_centred, row, needed, strict=True)]
         cells[0] = cells[0] if centre_name else row[0].ljust(needed[0])
-        return joined([*map(_centred, cells, widths)])
+        return joined([*map(_centred, cells, widths, strict=True)])
 
     rule = joined(["-" * width for width in widths], SEPARATORS.replace("|", "+").replace(" ", "-"))
     lines = [f",{'-' * inner}.", f"|{_centred(title, inner)}|", f"|{'-' * inner}|", line(header)]

@@ -91,7 +91,7 @@ class RecognitionData:
         moves = draw_moves(clips["video"], augment, rng) if "video" in clips else None
         lengths = torch.tensor(list(map(len, times)))
         numbers = np.split(np.arange(int(lengths.sum())), lengths.cumsum(0).tolist()[:-1])
-        sentences = list(map(Sentence, (example.text for example in examples), numbers))
+        sentences = [Sentence(e.text, own) for e, own in zip(examples, numbers, strict=True)]
         sentences += self._recombined(examples, times, numbers, augment, rng)
         return Batch(
             clips,
@@ -100,8 +100,8 @@ class RecognitionData:
             pad_sequence([torch.from_numpy(sentence.frames) for sentence in sentences], True),
             torch.tensor([len(sentence.frames) for sentence in sentences]),
             *shifted_pairs([self.tokenizer.encode(sentence.text) for sentence in sentences]),
-            torch.cat(list(map(self._states, examples, times))),
-            torch.cat(list(map(self._sound_target, examples, times))),
+            torch.cat(list(map(self._states, examples, times, strict=True))),
+            torch.cat(list(map(self._sound_target, examples, times, strict=True))),
             moves,
         )
 
@@ -146,7 +146,8 @@ class RecognitionData:
         for example, shown, frames in zip(examples, times, numbers, strict=True):
             if augment.swapped_copies and (spans := example.transcript.spans) is not None:
                 cuts = np.searchsorted(shown + 0.5, spans[example.words[1:], 0])
-                pieces.append(list(map(Sentence, example.text.split(), np.split(frames, cuts))))
+                parts = np.split(frames, cuts)
+                pieces.append(list(map(Sentence, example.text.split(), parts, strict=False)))
         for _ in range(augment.swapped_copies if pieces else 0):
             for order in swap_words([len(words) for words in pieces], augment.swap_words, rng):
                 words, spoken = zip(*(pieces[clip][word] for clip, word in order), strict=True)

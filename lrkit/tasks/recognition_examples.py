@@ -28,7 +28,7 @@ class Example(NamedTuple):
 
 def steps_needed(tokens: Sequence[int]) -> int:
     """CTC needs a step for each token, and a blank between equal ones."""
-    return len(tokens) + sum(map(eq, tokens, tokens[1:]))
+    return len(tokens) + sum(map(eq, tokens[:-1], tokens[1:], strict=True))
 
 
 class Examples:

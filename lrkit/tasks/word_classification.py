@@ -171,5 +171,5 @@ def _batch(
     plan: Plan, frames: list[Tensor], times: list[np.ndarray], marked: list[bool]
 ) -> WordBatch:
     spans = (clip.word if mark else None for (clip, _), mark in zip(plan, marked, strict=True))
-    marks = pad_sequence(list(map(boundary_marks, spans, times)), batch_first=True)
+    marks = pad_sequence(list(map(boundary_marks, spans, times, strict=True)), batch_first=True)
     return WordBatch(*pad_clips(frames), marks, torch.tensor([clip.label for clip, _ in plan]))

@@ -6,7 +6,7 @@ import secrets
 import time
 from collections.abc import Callable, Sequence
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 import torch.distributed as dist
@@ -15,7 +15,6 @@ from torch import nn
 from lrkit.core.errors import LrkitError, UsageError
 from lrkit.experiment.device import choose_device
 
-T = TypeVar("T")
 PATIENCE = timedelta(hours=2)
 """For a process that is slow, as in opening a large corpus. One that dies is noticed at once."""
 

@@ -109,7 +109,7 @@ def chain(phrase: Phrase, scores: list[np.ndarray]) -> np.ndarray:
     """The score of its weakest word, when all come closely and in order, at its middle word."""
     if len(phrase) == 1:
         return scores[0]
-    middle, scores = len(phrase) // 2, list(map(_only_peaks, phrase, scores))
+    middle, scores = len(phrase) // 2, list(map(_only_peaks, phrase, scores, strict=True))
     leading = _follow(phrase[: middle + 1], scores[: middle + 1])
     trailing = _follow(phrase[middle:][::-1], [row[::-1] for row in scores[middle:][::-1]])
     return np.minimum(leading, trailing[::-1])
