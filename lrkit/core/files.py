@@ -5,7 +5,7 @@ import math
 import os
 import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -78,13 +78,13 @@ def read_json(path: Path, most_bytes: float = MAX_WHOLE_BYTES) -> Any:
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a temporary path that replaces `path` if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = path.with_name(f".{path.name}.{os.getpid()}.tmp")
+    temporary = temporary_name(path)
     try:
         yield temporary
         with temporary.open("rb+") as written:
             os.fsync(written.fileno())
         temporary.replace(path)
-        _remove_leftovers(path)
+        remove_leftovers(path)
     except OSError as error:
         raise LrkitError(f"{path}: cannot write it: {error.strerror or error}") from None
     except UnicodeEncodeError as error:
@@ -93,14 +93,19 @@ def atomic(path: Path) -> Iterator[Path]:
         temporary.unlink(missing_ok=True)
 
 
-def _remove_leftovers(path: Path) -> None:
+def temporary_name(path: Path) -> Path:
+    return path.with_name(f".{path.name}.{os.getpid()}.tmp")
+
+
+def remove_leftovers(path: Path) -> None:
     """Of processes that were killed while writing it. A huge folder is not searched to its end."""
     with os.scandir(path.parent) as entries:
         names = [entry.name for entry in islice(entries, SEARCHED_FOR_LEFTOVERS)]
     for name in (name for name in names if name.endswith(".tmp")):
         process = name.removeprefix(f".{path.name}.").removesuffix(".tmp")
         if name.startswith(".") and process.isdecimal() and _has_ended(int(process)):
-            path.with_name(name).unlink(missing_ok=True)
+            with suppress(FileNotFoundError):
+                remove(path.with_name(name))
 
 
 def _has_ended(process: int) -> bool:
