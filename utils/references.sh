@@ -6,6 +6,7 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 bash utils/setup.sh --dev
 python=.venv/bin/python
+bash utils/kenlm.sh
 # Its search needs few of its dependencies.
 "$python" -m pip install --quiet typeguard packaging
 "$python" -m pip install --quiet --no-deps espnet==202511

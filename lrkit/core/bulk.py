@@ -1,6 +1,5 @@
 """Building millions of small objects."""
 
-import atexit
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -21,4 +20,3 @@ def in_bulk() -> Iterator[None]:
 def collect_seldom() -> None:
     """For lrkit's own processes: full collections are a third of a short command's time."""
     gc.set_threshold(*gc.get_threshold()[:2], 200)
-    atexit.register(gc.freeze)
