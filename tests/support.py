@@ -194,3 +194,11 @@ def assert_kaldi_would_accept(directory):
         assert all(0 <= float(start) < float(end) for _, _, start, end in rows("segments"))
         recordings = sorted({row[1] for row in rows("segments")})
     assert "wav.scp" not in present or keys("wav.scp") == recordings
+
+
+def pad_to_one_size_and_time(*videos):
+    """As clips of one length often are when they have been unzipped. Players skip the zeros."""
+    size = max(Path(video).stat().st_size for video in videos)
+    for video in videos:
+        os.truncate(video, size)
+        os.utime(video, (1e9, 1e9))

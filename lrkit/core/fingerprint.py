@@ -3,11 +3,16 @@
 import hashlib
 import json
 import os
+import stat
+import time
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
-from lrkit.core.files import write_text
+from lrkit.core.errors import LrkitError
+from lrkit.core.files import read_text, write_text
 
 ENCODER = json.JSONEncoder(sort_keys=True, default=str)
 
@@ -30,13 +35,66 @@ def file_digest(path: Path, algorithm: str = "sha256") -> str:
         return hashlib.file_digest(file, algorithm).hexdigest()
 
 
-def file_version(path: str | Path) -> str | None:
-    """Size and modification time, for files too many to hash. None if there is no such file."""
+def file_status(path: str | Path) -> str | None:
+    """Changes whenever the content does, and on a touch or a copy too. None if it is no file.
+
+    Unlike the modification time, the inode's change time cannot be set back.
+    """
     try:
-        status = os.stat(path)  # noqa: PTH116 - making a Path costs more than the call
+        found = os.stat(path)  # noqa: PTH116 - making a Path costs more than the call
     except OSError:
         return None
-    return f"{status.st_size}-{status.st_mtime_ns}"
+    if not stat.S_ISREG(found.st_mode):
+        return None
+    status = f"{found.st_size}-{found.st_mtime_ns}-{found.st_ctime_ns}-{found.st_ino}"
+    # Within one tick of the file system's clock, another write could leave all of these alone.
+    tick, now = 2 * 10**7 if found.st_ctime_ns % 10**9 else 2 * 10**9, time.time_ns()
+    return f"{status}-{now}" if abs(now - found.st_ctime_ns) < tick else status
+
+
+def file_version(path: str | Path, known: str | None = None) -> str | None:
+    """A file's status and the digest of its content. None if it cannot be read.
+
+    As in git's index, a file that still has the status of its `known` version is not read.
+    """
+    if not (status := file_status(path)):
+        return None
+    if known and known.startswith(f"{status} "):
+        return known
+    try:
+        return f"{status} {_digest_with(status, path)}"
+    except OSError:
+        return None
+
+
+@lru_cache(4096)
+def _digest_with(status: str, path: str | Path) -> str:
+    """Many utterances may share a long recording or an ark file."""
+    return file_digest(Path(path))[:32]
+
+
+def digest_in(version: str) -> str:
+    """Empty for a version that 0.4.0 stored, which is only the size and modification time."""
+    return version.partition(" ")[2]
+
+
+def size_and_time(version: str) -> str:
+    return "-".join(version.split("-")[:2])
+
+
+def content_name(path: Path, note: Path) -> str | None:
+    """A name that lasts as long as the file's content, with the help of a `note` kept for it."""
+    name, _, known = (read_text(note) if note.exists() else "").partition("\n")
+    if not (version := file_version(path, known)):
+        return None
+    if not known:  # 0.4.0 stored what it made from the file under this name
+        name = size_and_time(version)
+    elif digest_in(known) != digest_in(version):
+        name = digest_in(version)
+    if version != known:
+        with suppress(LrkitError):  # what is stored can be read where it cannot be written
+            write_text(note, f"{name}\n{version}")
+    return name
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from lrkit.core.errors import LrkitError
 from lrkit.core.files import copy_file, locked, read_text, write_text
-from lrkit.core.fingerprint import file_version, fingerprint
+from lrkit.core.fingerprint import content_name, fingerprint
 from lrkit.core.log import log, stage_log
 from lrkit.core.unpacking import unpack_archive
 from lrkit.corpora.layout import UNPACKED_FROM, contents, folders_in, names_in, root_near
@@ -65,7 +65,8 @@ def list_folders(shipment: Shipment, source: Path) -> list[Path]:
 def _unpack_once(name: str, parts: list[Path], out: Path) -> None:
     # Another release of an archive replaces the files of the earlier one.
     manifest = out / ".unpacked" / fingerprint(RELEASE.sub("", name))
-    version = fingerprint([(part.name, file_version(part)) for part in parts])
+    notes = {part: manifest.with_name(f"{manifest.name}.{part.name}") for part in parts}
+    version = fingerprint([(part.name, content_name(part, notes[part])) for part in parts])
     before, *files = read_text(manifest).split("\n") if manifest.exists() else [""]
     if before == version and all((out / file).exists() for file in files[::CHECK_EVERY]):
         log.info("%s is unpacked already", parts[0])

@@ -10,10 +10,6 @@ from lrkit.core.errors import LrkitError
 from lrkit.core.files import read_lines, write_lines
 
 PLACE_IN_ARK = re.compile(r"(:\d+)?(\[[\d:,]+\])?$")
-NOT_READ_FROM_ARK = (
-    "recordings inside an ark file are not read; give each as a file, or as a command such as "
-    "`wav-copy wav.ark:14 - |`"
-)
 
 
 class RepeatedKey(LrkitError):
@@ -63,6 +59,5 @@ def split_entry(entry: str) -> tuple[str, str]:
 
 
 def is_inside_ark(entry: str) -> bool:
-    """Whether an entry that is no file itself names a place in one."""
-    file, place = split_entry(entry)
-    return bool(place) and Path(file).is_file()
+    """Whether an entry is no file itself, and names a place in one, as `wav.ark:14` does."""
+    return ":" in entry and entry.rpartition(":")[2].isdecimal() and not Path(entry).is_file()

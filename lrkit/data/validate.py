@@ -15,7 +15,7 @@ from lrkit.data.directory import (
     read_complete_utterances,
     speaker_table,
 )
-from lrkit.data.tables import NOT_READ_FROM_ARK, is_inside_ark, read_rows, read_table, split_entry
+from lrkit.data.tables import is_inside_ark, read_rows, read_table, split_entry
 
 KEYED_FILES = (*TABLES, "spk2utt", *CARRIED)
 RESERVED_WORDS = frozenset({"<s>", "</s>", "#0"})
@@ -51,6 +51,8 @@ def validate(directory: Path) -> int:
 
 def _missing_files(utterances: list[Utterance]) -> list[str]:
     files = {entry for u in utterances for entry in (u.video, u.audio) if entry}
+    files -= (arks := {u.audio for u in utterances if u.audio and is_inside_ark(u.audio)})
+    files |= {split_entry(entry)[0] for entry in arks}
     files |= {split_entry(e)[0] for u in utterances for e in (u.matrix, u.track) if e}
     return sorted(f for f in files if not is_command(f) and not os.path.isfile(f))  # noqa: PTH113
 
@@ -84,10 +86,8 @@ def _content_problems(utterances: list[Utterance]) -> Iterator[str]:
                 "start each id with its speaker and a hyphen"
             )
             break
-    absent = _missing_files(utterances)
-    missing = [entry for entry in absent if not is_inside_ark(entry)]
+    missing = _missing_files(utterances)
     faults = {
-        NOT_READ_FROM_ARK: list(filter(is_inside_ark, absent)),
         "files do not exist": missing,
         "text uses <s>, </s> or #0": [
             u.id for u in utterances if RESERVED_WORDS.intersection((u.text or "").split())

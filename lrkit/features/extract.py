@@ -6,15 +6,15 @@ from pathlib import Path
 
 from lrkit.core.errors import LrkitError, UsageError, some
 from lrkit.core.files import locked, read_json, write_json
-from lrkit.core.fingerprint import file_digest, file_version
+from lrkit.core.fingerprint import file_digest, file_status
 from lrkit.core.jobs import Jobs, run_jobs, shards_of
 from lrkit.core.log import log, progress, stage_log
 from lrkit.data.directory import Utterance, is_command
-from lrkit.data.tables import split_entry
+from lrkit.data.tables import is_inside_ark, split_entry
 from lrkit.features.extract_job import Extraction, Job, face_of
 from lrkit.features.extract_report import report, write_tables
 from lrkit.features.imported import rows_per_frame
-from lrkit.features.records import Form, current_records, form_of
+from lrkit.features.records import Form, current_records, form_of, renew_sources
 from lrkit.features.senses import Modality
 from lrkit.features.shards import Record, remove_unused
 from lrkit.features.store import FORMAT_VERSION, feature_dir, read_utterances, resolve_crop
@@ -51,6 +51,7 @@ def extract(
         raise UsageError(f"{directory}: its tracks.scp has chosen the faces, so --face cannot")
     features, tracks = feature_dir(directory, crop), directory / "feats" / "tracks"
     with locked(directory), stage_log(directory / "log" / "extract.log"):
+        renew_sources(directory / "feats", utterances)
         digest = None
         if crop.mode == "track" and any(u.video and not u.track for u in utterances):
             landmark_model = find_landmark_file(landmark_model)
@@ -106,7 +107,9 @@ def _not_done(plan: Extraction, utterances: Sequence[Utterance], convert: bool) 
         if not (record := records.get(utterance.id)):
             wanted.append(utterance)
             continue
-        unheard = plan.allow_pipes and is_command(utterance.audio) and "no_sound" in record.notes
+        unheard = "no_sound" in record.notes and (
+            plan.allow_pipes if is_command(audio := utterance.audio or "") else is_inside_ark(audio)
+        )
         rate = record.notes.get("rows_per_frame", plan.rows_per_frame)
         face = face_of(tracks.get(utterance.id, record)) if plan.face is None else plan.face
         unwanted = face != face_of(record) and "other_faces" in record.notes
@@ -114,7 +117,7 @@ def _not_done(plan: Extraction, utterances: Sequence[Utterance], convert: bool) 
         if unheard or unwanted or rate != plan.rows_per_frame:
             # What cannot be read again must not be replaced by a rejection.
             readable = (
-                plan.allow_pipes if is_command(entry) else file_version(entry)
+                plan.allow_pipes if is_command(entry) else file_status(entry)
                 for entry in _entries_read(utterance, record)
             )
             (wanted if all(readable) else stuck).append(utterance)
@@ -128,7 +131,7 @@ def _entries_read(utterance: Utterance, record: Record) -> Iterator[str]:
     if utterance.video:
         yield split_entry(utterance.video)[0] if "columns" in record.notes else utterance.video
     if utterance.audio and "no_sound" not in record.notes:
-        yield utterance.audio
+        yield split_entry(utterance.audio)[0] if is_inside_ark(utterance.audio) else utterance.audio
     if utterance.track:
         yield split_entry(utterance.track)[0]
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from lrkit.core.errors import MediaError
 from lrkit.data.directory import Utterance, is_command
+from lrkit.data.tables import is_inside_ark
 from lrkit.features.compact import pack_sound, pack_video
 from lrkit.features.given_tracks import read_track
 from lrkit.features.imported import read_matrix
@@ -158,6 +159,8 @@ class _Reader:
     def _sound_file(self, utterance: Utterance) -> Path:
         if not utterance.audio:
             raise MediaError("it has no sound in wav.scp")
+        if is_inside_ark(utterance.audio):
+            return self.pipes.output(utterance.audio)
         return self._file(utterance.audio)
 
     def _file(self, entry: str) -> Path:

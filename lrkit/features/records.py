@@ -1,6 +1,6 @@
 """One utterance's record in the store: what it was made from, and its crops and sound."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -8,37 +8,117 @@ import av
 import numpy as np
 
 from lrkit.core.bulk import in_bulk
-from lrkit.core.fingerprint import file_version
+from lrkit.core.errors import LrkitError
+from lrkit.core.fingerprint import digest_in, file_status, file_version, size_and_time
 from lrkit.data.directory import Utterance
-from lrkit.data.tables import split_entry
+from lrkit.data.tables import is_inside_ark, split_entry
 from lrkit.features.compact import unpack_sound, unpack_video
-from lrkit.features.shards import ALL, Record, read_records
+from lrkit.features.shards import ALL, Record, read_records, update_notes
+from lrkit.media.audio import read_sound
+from lrkit.media.video import Video
 
 Form = Literal["lossless", "compact"]
 
 
-def source_of(utterance: Utterance) -> dict[str, list | None]:
-    """What a record must have been made from, to be this utterance's."""
-    video, audio = utterance.video, utterance.audio
-    seen = video and file_version(split_entry(video)[0] if video == utterance.matrix else video)
-    versions = [seen, seen if audio == video else audio and file_version(audio)]
-    tracks = [utterance.track] if utterance.track else []
-    return {
-        "files": [video, audio, *tracks],
-        "span": list(utterance.segment[1:]) if utterance.segment else None,
-        "versions": versions + [file_version(split_entry(track)[0]) for track in tracks],
-    }
+def _entries(utterance: Utterance) -> list[str | None]:
+    return [utterance.video, utterance.audio, *([utterance.track] if utterance.track else [])]
 
 
-def _is_from(made_from: dict, source: dict) -> bool:
-    """Features outlive their videos, so a file that is gone does not make them stale."""
-    return made_from == source or (
-        (made_from["files"], made_from["span"]) == (source["files"], source["span"])
-        and all(
-            now in (then, None)
-            for then, now in zip(made_from["versions"], source["versions"], strict=True)
-        )
-    )
+def _parts(utterance: Utterance, entry: str) -> tuple[str, str]:
+    """The file of one of its entries, and any place in that."""
+    inside = entry in (utterance.matrix, utterance.track) or is_inside_ark(entry)
+    return split_entry(entry) if inside else (entry, "")
+
+
+def _span(utterance: Utterance) -> list | None:
+    return list(utterance.segment[1:]) if utterance.segment else None
+
+
+def source_of(utterance: Utterance) -> dict:
+    """What a record that is made now is made from."""
+    entries = _entries(utterance)
+    versions = [entry and file_version(_parts(utterance, entry)[0]) for entry in entries]
+    return {"files": entries, "span": _span(utterance), "versions": versions}
+
+
+def _renewed(source: dict, utterance: Utterance) -> dict | None:
+    """A record's source as it is now, or None if the utterance has other content."""
+    entries, versions = _entries(utterance), list[str | None]()
+    if source["span"] != _span(utterance) or len(entries) != len(source["files"]):
+        return None
+    for entry, before, then in zip(entries, source["files"], source["versions"], strict=True):
+        if versions and (entry, before) == (entries[0], source["files"][0]):
+            versions.append(versions[0])  # the sound is the video's
+            continue
+        file, place = _parts(utterance, entry) if entry else ("", "")
+        if then and not digest_in(then):
+            now, same = then, entry == before and size_and_time(file_status(file) or then) == then
+        elif entry == before:
+            # Features outlive their videos, so a file that is gone does not make them stale.
+            # Nor does sound inside an ark file, which 0.4.0 did not read.
+            now = file_version(file, then) or then
+            same = digest_in(now) == digest_in(then) if then and now else not now or bool(place)
+        else:
+            now = file_version(file)
+            same = bool(then and now and digest_in(then) == digest_in(now))
+            same &= not place or place == split_entry(before or "")[1]
+        if not same:
+            return None
+        versions.append(then and now)
+    return source | {"files": entries, "versions": versions}
+
+
+@in_bulk()
+def renew_sources(feats: Path, utterances: Sequence[Utterance]) -> None:
+    """Note which files were touched, moved or copied, so that later commands need not read them."""
+    wanted, migrated = {u.id: u for u in utterances}, dict[tuple[str, str], str]()
+
+    def renew(key: str, record: Record) -> bool:
+        before = record.notes["source"]
+        if utterance := wanted.get(key):
+            source = before | {"versions": list(_migrated(record, utterance, migrated))}
+            record.notes["source"] = _renewed(source, utterance) or source
+        return record.notes["source"] != before
+
+    # Tracks have no sound to tell a video by, so they follow what the features found.
+    for store in sorted(feats.glob("*/"), key=lambda store: store.name == "tracks"):
+        update_notes(store, renew)
+
+
+def _migrated(
+    record: Record, utterance: Utterance, found: dict[tuple[str, str], str]
+) -> Iterator[str | None]:
+    """A record's versions, with digests for the files that 0.4.0 knew by their size and time."""
+    source = record.notes["source"]
+    for entry, then in zip(source["files"], source["versions"], strict=True):
+        if then and not digest_in(then) and entry in _entries(utterance):
+            file = _parts(utterance, entry)[0]
+            if (file, then) not in found and (now := file_version(file)):
+                same = size_and_time(now) == then
+                touched = not same or Path(file).stat().st_ctime > record.notes["time"]
+                if touched and now.split("-")[0] == then.split("-")[0]:
+                    same = _sounds_the_same(record, entry, otherwise=same)
+                found[file, then] = now if same else f"{then} replaced"
+            then = found.get((file, then), then)
+        yield then
+
+
+def _sounds_the_same(record: Record, video: str, otherwise: bool) -> bool:
+    """Whether the video has the record's sound, if that came from it and is not silence."""
+    source = record.notes["source"]
+    if source["files"][:2] != [video, video] or len(record.notes.get("digests", ())) < 2:
+        return otherwise
+    try:
+        span = source["span"] or (0.0,)
+        next((opened := Video(Path(video), *span)).frames())
+        heard = read_sound(Path(video), record.notes["frames"], span[0], opened.origin, whole=False)
+        stored = read_samples(record).astype(float)
+    except LrkitError:
+        return False
+    if not (stored.any() or heard.any()):
+        return otherwise
+    # Another release of FFmpeg may round differently.
+    return bool(np.linalg.norm(heard - stored) <= 0.05 * np.linalg.norm(stored))
 
 
 @in_bulk()
@@ -47,7 +127,7 @@ def current_records(directory: Path, utterances: Sequence[Utterance]) -> dict[st
     for key, record in read_records(directory):
         if (
             (utterance := wanted.get(key))
-            and _is_from(record.notes.pop("source"), source_of(utterance))
+            and _renewed(record.notes.pop("source"), utterance)
             and (key not in records or records[key].notes["time"] < record.notes["time"])
         ):
             records[utterance.id] = record

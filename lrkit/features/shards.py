@@ -67,8 +67,8 @@ def new_shard(directory: Path) -> Iterator[Adder]:
     write_json(shard.with_suffix(".index"), {"bytes": shard.stat().st_size, "records": index})
 
 
-def read_records(directory: Path) -> Iterator[tuple[str, Record]]:
-    """The records of every shard that is whole. A key can be in several."""
+def _indexes(directory: Path) -> Iterator[tuple[Path, dict]]:
+    """Each shard that is whole, with its index."""
     for path in sorted(directory.glob("*.index")):
         shard = path.with_suffix(".shard")
         try:
@@ -76,8 +76,22 @@ def read_records(directory: Path) -> Iterator[tuple[str, Record]]:
         except LrkitError:
             continue  # its utterances are then missing, which every reader reports
         if shard.is_file() and shard.stat().st_size == index["bytes"]:
-            for key, notes in index["records"].items():
-                yield key, Record(shard, notes.pop("offset"), notes)
+            yield shard, index
+
+
+def read_records(directory: Path) -> Iterator[tuple[str, Record]]:
+    """The records of every shard that is whole. A key can be in several."""
+    for shard, index in _indexes(directory):
+        for key, notes in index["records"].items():
+            yield key, Record(shard, notes.pop("offset"), notes)
+
+
+def update_notes(directory: Path, update: Callable[[str, Record], bool]) -> None:
+    """`update` may change the notes of each record, and says whether it did."""
+    for shard, index in _indexes(directory):
+        records = index["records"].items()
+        if sum(update(key, Record(shard, notes["offset"], notes)) for key, notes in records):
+            write_json(shard.with_suffix(".index"), index)
 
 
 def remove_unused(directory: Path, used: Iterable[Record]) -> None:

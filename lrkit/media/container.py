@@ -13,7 +13,6 @@ from av.container import InputContainer
 from av.stream import Disposition
 
 from lrkit.core.errors import MediaError
-from lrkit.data.tables import NOT_READ_FROM_ARK, is_inside_ark
 from lrkit.media.truncation import shortfall
 
 # PyAV 18, the last for Python 3.11, fails on tags that are not UTF-8 unless it is told not to.
@@ -43,8 +42,6 @@ def require_file(path: Path) -> None:
         cause = "a folder, not a file" if path.is_dir() else f"no such file{here}"
         if path.exists() and not path.is_dir():
             cause = "a pipe or a device, not a file"
-        elif is_inside_ark(str(path)):
-            cause = NOT_READ_FROM_ARK
         raise MediaError(f"{path}: {cause}")
     if path.stat().st_size == 0:
         raise MediaError(f"{path}: the file is empty")

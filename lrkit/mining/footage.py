@@ -11,7 +11,7 @@ import numpy as np
 
 from lrkit.core.errors import MediaError
 from lrkit.core.files import atomic
-from lrkit.core.fingerprint import Stamp, file_digest, file_version, fingerprint
+from lrkit.core.fingerprint import Stamp, content_name, file_digest, fingerprint
 from lrkit.features.shards import write_arrays
 from lrkit.media.audio import SAMPLE_RATE, SAMPLES_PER_FRAME, stream_sound_alone
 from lrkit.media.crop import CropSettings
@@ -41,7 +41,7 @@ class Footage:
 
     @property
     def version(self) -> str:
-        return fingerprint(file_version(self.video))
+        return fingerprint(content_name(self.video, self.work / ".version"))
 
     def keep(self, path: Path, inputs: object, write: Callable[[Path], object]) -> None:
         """Write the file, unless it was made from this video and these inputs."""

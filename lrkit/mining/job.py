@@ -7,7 +7,7 @@ from pathlib import Path
 import cv2
 
 from lrkit.core.errors import LrkitError, MediaError
-from lrkit.core.fingerprint import Stamp, file_digest, file_version, fingerprint
+from lrkit.core.fingerprint import Stamp, file_digest, file_status, fingerprint
 from lrkit.inference.subtitles import Cue
 from lrkit.mining.aligning import align
 from lrkit.mining.calibration import calibrated
@@ -48,13 +48,13 @@ class Mining:
         return self._studied(source).is_current()
 
     def _studied(self, source: Source) -> Stamp:
-        """A quick one, by the files' sizes and times, which spares a job the thorough ones."""
+        """A quick one, by the files' status, which spares a job the thorough ones."""
         footage, settings = self.footage(source), self.settings
         files = [source.subtitles, self.landmark_model, footage.sound_file]
         files += [footage.work / name for name in (SCRIPT, "faces", "crops")]
         inputs = fingerprint(
             footage.version,
-            [(file, file and file_version(file)) for file in files],
+            [(file, file and file_status(file)) for file in files],
             [settings.plain(), footage.crop.plain()],
             [model_version(name) for name in (settings.aligner, settings.transcriber)],
         )

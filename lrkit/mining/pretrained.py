@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from lrkit.core.errors import LrkitError, some
-from lrkit.core.fingerprint import file_version, fingerprint
+from lrkit.core.fingerprint import digest_in, file_version, fingerprint
 from lrkit.experiment.device import choose_device
 from lrkit.media.audio import SAMPLE_RATE
 
@@ -23,7 +23,7 @@ def require_extra() -> None:
 def model_version(name: str) -> str:
     """Changes with a folder's files. A repository is known by its name."""
     files = sorted(Path(name).iterdir()) if Path(name).is_dir() else []
-    return fingerprint([(file.name, file_version(file)) for file in files] or name)
+    return fingerprint([(file.name, digest_in(file_version(file) or "")) for file in files] or name)
 
 
 @cache

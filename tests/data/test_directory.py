@@ -69,8 +69,7 @@ def test_an_incomplete_utterance_stops_readers_until_fix_drops_it_with_a_backup(
         ({"words_ctm": "a 1 0.1 x\n"}, "words.ctm:1"),
         ({"words_ctm": "a 1 0.1 0.2 y\n"}, "other words than text"),
         ({"video_scp": "a gone.mp4\n"}, "do not exist: gone.mp4"),
-        ({"wav_scp": f"a {__file__}:14\n"}, "inside an ark file are not read"),
-        ({"wav_scp": "a gone.ark:14\n"}, "do not exist: gone.ark:14"),
+        ({"wav_scp": "a gone.ark:14\n"}, "do not exist: gone.ark"),
         ({"spk2utt": "s b\n"}, "not the inverse"),
         (
             {

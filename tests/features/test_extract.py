@@ -1,11 +1,20 @@
+import json
 import shutil
 from dataclasses import replace
+from pathlib import Path
 from types import SimpleNamespace
 
 import cv2
 import numpy as np
 import pytest
-from support import assert_kaldi_would_accept, ffmpeg, lrkit, tiny_config, tiny_options
+from support import (
+    assert_kaldi_would_accept,
+    ffmpeg,
+    lrkit,
+    pad_to_one_size_and_time,
+    tiny_config,
+    tiny_options,
+)
 
 from lrkit.core.errors import LrkitError
 from lrkit.data.directory import FACE_POSITION, Segment, Utterance, read_data_dir, write_data_dir
@@ -47,10 +56,11 @@ def test_stores_crops_sound_and_a_contact_sheet_whatever_the_jobs(data):
 
 
 def test_only_what_changed_is_done_again_and_stale_features_are_refused(data):
+    first, second = read_data_dir(data)[:2]
+    pad_to_one_size_and_time(first.video, second.video)
     extract(data)
     assert "up to date" in extract(data)
-    first, second = read_data_dir(data)[:2]
-    shutil.copy(second.video, first.video)
+    shutil.copy2(second.video, first.video)
     with pytest.raises(LrkitError, match=f"{first.id} are missing, damaged or out of date"):
         FeatureSet(data, CROP)
     assert "cropping 1 utterances" in extract(data)
@@ -58,6 +68,39 @@ def test_only_what_changed_is_done_again_and_stale_features_are_refused(data):
     np.testing.assert_array_equal(features.video(first), features.video(second))
     with pytest.raises(LrkitError, match="lrkit extract"):
         FeatureSet(data, CROP.replace(colour=True))
+
+
+def test_touched_and_moved_videos_are_read_once_and_not_extracted_again(data, monkeypatch):
+    extract(data)
+    first, *others = read_data_dir(data)
+    moved = shutil.copy(first.video, str(data / "moved.mp4"))
+    for utterance in others:
+        Path(utterance.video).touch()
+    write_data_dir(data, [replace(first, video=moved, audio=moved), *others])
+    monkeypatch.setattr("lrkit.core.fingerprint.time", SimpleNamespace(time_ns=lambda: 0))
+    assert len(FeatureSet(data, CROP).kept) == 20 and "up to date" in extract(data)
+    monkeypatch.setattr("lrkit.core.fingerprint._digest_with", None)
+    assert len(FeatureSet(data, CROP).kept) == 20
+
+
+def test_features_that_knew_videos_by_size_and_time_are_migrated(data):
+    replaced, other, touched, copied, later = (Path(u.video) for u in read_data_dir(data)[:5])
+    pad_to_one_size_and_time(replaced, other, later)
+    extract(data)
+    for path in data.glob("feats/*/*.index"):
+        index = json.loads(path.read_text())
+        for source in (notes["source"] for notes in index["records"].values()):
+            status = Path(source["files"][0]).stat()
+            source["versions"] = [f"{status.st_size}-{status.st_mtime_ns}"] * 2
+        path.write_text(json.dumps(index))
+    Path(shutil.copy2(copied, data / "copy")).replace(copied)
+    assert len(FeatureSet(data, CROP).kept) == 20
+    touched.touch()
+    for video in replaced, later:
+        shutil.copy2(other, video)
+        assert "cropping 1 utterances" in extract(data)
+    digests = FeatureSet(data, CROP).clip_digests
+    assert len(set(digests.values())) == 18
 
 
 def test_an_interrupted_run_keeps_its_finished_shards(data, monkeypatch):

@@ -46,6 +46,30 @@ def test_commands_run_only_on_request_and_once_for_a_recording(piped):
     assert FeatureSet(piped, CROP, "audio").fingerprint == expected
 
 
+@pytest.mark.parametrize("writer", ["kaldi", "espnet"])
+def test_sound_inside_an_ark_file_is_that_of_the_file(piped, writer):
+    ffmpeg("-i", "a.wav", "-af", "areverse", "b.wav")
+    if writer == "kaldi":
+        with kaldi.WaveWriter("ark,scp:wav.ark,places") as ark:
+            for key in "ba":
+                ark[key] = kaldi.read_wave(f"{key}.wav")
+    else:
+        flac = ffmpeg("-i", "a.wav", Path("a.flac")).read_bytes()
+        Path("wav.ark").write_bytes(b"a AUDIO\3" + len(flac).to_bytes(3, "little") + flac + b"b ")
+        Path("places").write_text("a wav.ark:2")
+
+    def heard(entry):
+        write_files(piped, wav_scp=f"r {entry}\n")
+        lrkit("data", "validate", piped)
+        lrkit("extract", piped, *HEARING)
+        return FeatureSet(piped, CROP, "audio").fingerprint
+
+    assert heard("a.wav") == heard(read_table(Path("places"))["a"])
+    assert "up to date" in lrkit("extract", piped, *HEARING).err
+    Path("wav.ark").write_bytes(Path("wav.ark").read_bytes()[:-100])
+    assert "found none whole" in lrkit("extract", piped, *HEARING, status=1).err
+
+
 def test_lips_go_on_without_a_command_and_get_their_sound_later(piped):
     options = tiny_options("crop.mode=cropped")
     write_files(piped, video_scp="r a clip.mp4\n")

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from conftest import built_once
-from support import ROOT, ffmpeg, lrkit, tiny_options
+from support import ROOT, ffmpeg, lrkit, pad_to_one_size_and_time, tiny_options
 
 from lrkit.data.directory import read_data_dir
 from lrkit.inference.keywords.by_ctc import ByCtc
@@ -97,13 +97,16 @@ def test_an_index_is_searched_without_the_video_until_that_changes(work, monkeyp
     def find(**options):
         return KeywordSearch("exp/lite", sorted(vocabulary), method=method, **options).find("v.mp4")
 
-    shutil.copy(first.video, "v.mp4")
+    pad_to_one_size_and_time(shutil.copy(first.video, "v.mp4"), shutil.copy(second.video, "w.mp4"))
     fresh = find()
     assert fresh and find(index="index") == fresh
     with monkeypatch.context() as patch:
         patch.setattr("lrkit.inference.clip_reader.ClipReader.pieces", None)
+        Path("v.mp4").touch()
         assert find(index="index") == fresh
-    shutil.copy(second.video, "v.mp4")
+        pad_to_one_size_and_time("v.mp4")
+        assert find(index="index") == fresh
+    shutil.copy2("w.mp4", "v.mp4")
     assert find(index="index") == find() != fresh
     (shard,) = Path("index").rglob("*.shard")
     os.truncate(shard, 100)

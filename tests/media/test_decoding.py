@@ -95,12 +95,6 @@ def test_unusable_files_are_refused_with_the_cause(tmp_path):
         assert name in str(refusal.value)
 
 
-def test_a_place_in_an_ark_file_is_refused_with_advice(tmp_path):
-    (tmp_path / "wav.ark").write_bytes(b"r RIFF")
-    with pytest.raises(MediaError, match="ark:2: recordings inside an ark file"):
-        read_sound(tmp_path / "wav.ark:2", 1)
-
-
 def test_a_name_with_a_colon_is_a_file(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write_video(Path("take:1.mp4"), np.zeros((3, 16, 16, 3), np.uint8))

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from lrkit.core.errors import LrkitError
 from lrkit.core.files import locked
-from lrkit.core.fingerprint import file_version, fingerprint
+from lrkit.core.fingerprint import content_name, fingerprint
 from lrkit.features.shards import Record, new_shard, read_records, remove_unused
 from lrkit.inference.keywords.method import Evidence, Method
 
@@ -29,7 +29,7 @@ class Index:
         )
 
     def find(self, video: Path) -> Watched | None:
-        folder, version = self._folder(video), file_version(video)
+        folder, version = self._folder(video), self._version(video)
         stored = list(read_records(folder))
         ends = (r for key, r in stored if key == END and r.notes["version"] == version)
         if not (end := next(ends, None)):
@@ -38,7 +38,7 @@ class Index:
 
     def keep(self, video: Path, watched: Watched) -> Iterator[tuple[str, Evidence]]:
         """Passes all on. It is kept only if the video is read to its end."""
-        folder, version = self._folder(video), file_version(video)
+        folder, version = self._folder(video), self._version(video)
         with locked(folder):
             remove_unused(folder, [])
             with new_shard(folder) as add:
@@ -47,6 +47,9 @@ class Index:
                     add(key, sizes, evidence.arrays)
                     yield key, evidence
                 add(END, {"video": str(video.resolve()), "version": version}, [])
+
+    def _version(self, video: Path) -> str | None:
+        return content_name(video, self._folder(video) / "version")
 
     def _folder(self, video: Path) -> Path:
         return self._directory / fingerprint(self._reader, video.resolve())
