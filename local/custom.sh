@@ -2,13 +2,15 @@
 # The options and stage 1 of a user's own folder, and the choice of settings for it.
 
 corpus="" table="" test_list="" dev_list="" min_kept=0.5
+file_column="" text_column="" speaker_column="" split_column=""
+table_options=(table file_column text_column speaker_column split_column)
 footage="" language="" aligner="" transcriber="" sync_model=""
 mining_options=(language aligner transcriber sync_model)
-data_options=(corpus table test_list dev_list min_kept footage "${mining_options[@]}")
+data_options=(corpus "${table_options[@]}" test_list dev_list min_kept footage "${mining_options[@]}")
 
 prepare_data() {
   local name options=(--min-kept "$min_kept")
-  for name in table test_list dev_list "${mining_options[@]}"; do
+  for name in "${table_options[@]}" test_list dev_list "${mining_options[@]}"; do
     if [[ -n ${!name} ]]; then options+=("--${name//_/-}" "${!name}"); fi
   done
   if [[ -z $footage ]]; then

@@ -15,6 +15,10 @@ Data = Annotated[Path, Argument(help="Where train, dev and test are written.")]
 Source = Annotated[Path, Argument(help="The unpacked corpus. Nothing is written there.")]
 Pretrain = Annotated[bool, Option(help="Write the pretrain set too, cut into segments.")]
 MaxSeconds = Annotated[float, Option(min=1, max=600, help="Of a pretrain segment.")]
+Column = Annotated[
+    str | None,
+    Option(help="The table's column, by heading or number from 1.", show_default="by its heading"),
+]
 SPEAKERS_HELP = "Talkers, such as 1,2,20-22, or all."
 
 
@@ -122,6 +126,10 @@ def prep_folder(
     table: Annotated[
         Path | None, Option(help="A CSV or TSV of transcripts.", show_default="the folder's")
     ] = None,
+    file_column: Column = None,
+    text_column: Column = None,
+    speaker_column: Column = None,
+    split_column: Column = None,
     test_list: Annotated[
         Path | None, Option(help="The test clips, one a line.", show_default="any test.list")
     ] = None,
@@ -133,9 +141,12 @@ def prep_folder(
     """Your own videos, each with a .txt beside it or a row in one table."""
     from lrkit.corpora import folder
 
+    named = {"file": file_column, "text": text_column}
+    named |= {"speaker": speaker_column, "split": split_column}
     folder.prepare(
-        source, data, table=table, test_list=test_list, dev_list=dev_list, min_kept=min_kept
-    )
+        source, data, table=table, columns={role: name for role, name in named.items() if name},
+        test_list=test_list, dev_list=dev_list, min_kept=min_kept,
+    )  # fmt: skip
 
 
 @prep.command("demo")

@@ -7,24 +7,19 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from lrkit.core.bulk import in_bulk
-from lrkit.core.errors import LrkitError, some
+from lrkit.core.errors import LrkitError
 from lrkit.core.files import locked
 from lrkit.core.fingerprint import fingerprint
 from lrkit.core.log import log, stage_log
 from lrkit.corpora import grid_files
 from lrkit.corpora.folder_clips import EXPECTED, Folder
-from lrkit.corpora.folder_files import folded, stem
+from lrkit.corpora.folder_files import folded, split_named, stem
 from lrkit.corpora.holding_out import read_held_list, split_videos
 from lrkit.corpora.layout import find_list, require_outside
 from lrkit.corpora.naming import as_key, rejection_rows
 from lrkit.corpora.splits import write_splits
 from lrkit.data.directory import Utterance
 
-SPLIT_NAMES = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("dev", "val", "valid", "validation"), "dev"),
-    **dict.fromkeys(("test", "testing", "eval"), "test"),
-}
 ONLY_SPEAKER = "talker"
 
 
@@ -34,6 +29,7 @@ def prepare(
     out: Path,
     *,
     table: Path | None = None,
+    columns: Mapping[str, str] = {},
     test_list: Path | None = None,
     dev_list: Path | None = None,
     min_kept: float = 0.5,
@@ -42,9 +38,9 @@ def prepare(
         raise LrkitError(f"{source}: no such folder; expected {EXPECTED}")
     require_outside(out, source)
     with locked(out), stage_log(out / "log" / "prep.log"):
-        folder = Folder(source.resolve(), table)
+        folder = Folder(source.resolve(), table, columns)
         places, assigned = _places_and_splits(folder.videos)
-        assigned |= _splits_of_column(folder)
+        assigned |= folder.splits
         beside = [source, source / _common_folder(folder.videos)]
         for split, given in ("dev", dev_list), ("test", test_list):
             if path := given or find_list(beside, f"{split}.list"):
@@ -86,19 +82,11 @@ def _places_and_splits(videos: Iterable[str]) -> tuple[dict[str, str], dict[str,
     """Each path from where speakers' folders would be, and what folders such as `test` say."""
     places = _below_common_folder({video: video for video in videos})
     tops = {video: place.partition("/")[0].lower() for video, place in places.items()}
-    splits = {video: SPLIT_NAMES[top] for video, top in tops.items() if top in SPLIT_NAMES}
-    for top in sorted(SPLIT_NAMES.keys() & tops.values()):  # Val may be a speaker
-        log.info("taking the folder '%s' as %s data", top, SPLIT_NAMES[top])
+    named = {top: split for top in sorted(set(tops.values())) if (split := split_named(top))}
+    splits = {video: named[top] for video, top in tops.items() if top in named}
+    for top, split in named.items():  # Val may be a speaker
+        log.info("taking the folder '%s' as %s data", top, split)
     return _below_common_folder(places | {v: places[v].partition("/")[2] for v in splits}), splits
-
-
-def _splits_of_column(folder: Folder) -> dict[str, str]:
-    named = {video: label.split.lower() for video, label in folder.labels.items() if label.split}
-    if odd := sorted(set(named.values()) - SPLIT_NAMES.keys()):
-        raise LrkitError(
-            f"{folder.root}: its table has the split {some(odd)}; expected train, dev or test"
-        )
-    return {video: SPLIT_NAMES[name] for video, name in named.items()}
 
 
 def _with_list(assigned: dict[str, str], split: str, path: Path, folder: Folder) -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -9,6 +10,7 @@ from pathlib import Path
 
 from lrkit.core.errors import LrkitError
 from lrkit.core.fingerprint import file_digest
+from lrkit.core.invisible import visible
 from lrkit.corpora.layout import names_in
 
 VIDEO_EXTENSIONS = frozenset(
@@ -19,6 +21,11 @@ VIDEO_EXTENSIONS = frozenset(
 )  # fmt: skip
 MOST_FILES = 3_000_000
 SAMPLE_BYTES = 4096
+SPLIT_NAMES = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("dev", "devel", "development", "val", "valid", "validation"), "dev"),
+    **dict.fromkeys(("test", "testing", "eval", "evaluation"), "test"),
+}
 
 
 def list_files(root: Path) -> list[str]:
@@ -47,9 +54,17 @@ def stem(name: str) -> str:
     return name.rpartition(".")[0] if extension(name) in VIDEO_EXTENSIONS else name
 
 
+def split_named(name: str) -> str | None:
+    """
+    >>> split_named("Validation"), split_named("test_set"), split_named("anna")
+    ('dev', 'test', None)
+    """
+    return SPLIT_NAMES.get(re.sub(r"[ _-]?(set|data|split)$", "", visible(name).lower()))
+
+
 def folded(name: str) -> str:
     """Equal for names that differ in case, or in how accents and spaces are encoded."""
-    return unicodedata.normalize("NFKC", name).casefold()
+    return unicodedata.normalize("NFKC", visible(name)).casefold()
 
 
 def _loose(path: str) -> str:
@@ -100,7 +115,7 @@ class VideoNames:
 
 
 def _tidy(name: str) -> str:
-    return name.strip().replace("\\", "/").removeprefix("./")
+    return visible(name).strip().replace("\\", "/").removeprefix("./")
 
 
 def _spellings(video: str) -> list[str]:

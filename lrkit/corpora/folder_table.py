@@ -1,183 +1,265 @@
-"""A CSV or TSV table of transcripts. The videos that it names show how it is laid out."""
+"""A CSV or TSV table of transcripts, read by its headings or by columns that the user names."""
 
 import csv
 import io
 import re
-from collections.abc import Iterator, Sequence
-from itertools import islice, product
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from lrkit.core.errors import LrkitError
+from lrkit.core.errors import LrkitError, some
 from lrkit.core.files import read_text
+from lrkit.core.invisible import visible
 from lrkit.core.log import log
-from lrkit.corpora.folder_files import VIDEO_EXTENSIONS, VideoNames, extension
+from lrkit.corpora.folder_files import VIDEO_EXTENSIONS, VideoNames, extension, split_named
 
 SEPARATORS = "\t;,|"
 HEADINGS = {
-    "file": ("file", "filename", "path", "filepath", "video", "videofile", "clip", "name", "id"),
-    "text": ("transcript", "transcription", "text", "sentence", "phrase", "utterance", "label"),
-    "speaker": ("speaker", "speakerid", "speakername", "talker", "spk", "person", "clientid"),
-    "split": ("split", "set", "partition"),
-    "start": ("start", "starttime", "begin"),
+    "file": re.compile(r"(video|clip)?(file)?(name|path)?|(video|clip|file|utt|utterance)?id"),
+    "text": re.compile(r"(transcript|transcription|text|sentence)s?"),
+    "speaker": re.compile(r"(speaker|talker|spk|person)(id|name)?|clientid"),
+    "split": re.compile(r"(data)?(split|subset|partition)|set"),
 }
-"""What a column can be called, the likeliest first."""
-ADVICE = "give it a first row that names the columns, such as file, text and speaker"
+MAYBE_TEXT = re.compile(r"(phrase|utterance|label|word|caption|subtitle)s?")
+"""These count only where no other column could be the transcripts."""
+TIME = re.compile(
+    r"\b(t|ts)?(start(s|ing)?|begin(s|ning)?|onset|offset|ends?|stop)(time|frame|ms|sec|seconds)?\b"
+    r"(?! date)|^(time |timecode |tc )?(from|to|in|out)( time| point)?$|^t ?[01]$"
+)
+HOLDING_OUT = re.compile(r"\b(split|train|dev|val|test|hold ?out|held ?out)\b")
 NUMBER = re.compile(r"[-+]?\d[\d.,:/-]*")
-SAMPLED_ROWS = 1000
+NONE = "none"
 
-Line = tuple[int, list[str]]
+type Line = tuple[int, list[str]]
 
 
 class Row(NamedTuple):
     line: int
     file: str
-    text: str
+    text: str = ""
     speaker: str = ""
     split: str = ""
 
 
-class Table:
-    def __init__(self, path: Path, videos: VideoNames):
-        self.path, self._videos, self._content = path, videos, read_text(path)
-        # Tools that write TSV often do not quote, so that a lone " would swallow the next rows.
-        dialects = product(SEPARATORS, (csv.QUOTE_MINIMAL, csv.QUOTE_NONE))
-        named = {dialect: self._most_named(*dialect) for dialect in dialects}
-        self._dialect = max(named, key=named.__getitem__)
-        self._named = named[self._dialect]
-        if not self._named:
-            raise LrkitError(
-                f"{path}: expected a column of videos, such as {videos.example}, "
-                "and one of transcripts"
-            )
+class OtherTable(LrkitError):
+    """It may be a table of something else, as a folder can have."""
 
-    def rows(self) -> list[Row]:
+
+class Table:
+    def __init__(self, path: Path, videos: VideoNames, given: Mapping[str, str] = {}):
+        """`given` has, for any role, its column's heading or number, or "none"."""
+        self.path, self._videos, self._given = path, videos, given
         try:
-            lines = list(self._lines(*self._dialect))
-        except csv.Error as error:
-            raise LrkitError(f"{self.path}: {error}; is a quotation mark not closed?") from None
-        header, lines = self._without_header(lines)
-        columns = _headed_columns(header)
-        if "start" in columns:
-            raise LrkitError(
-                f"{self.path}: it has start times, and each row must be a whole video; "
-                "cut the videos, or write a data directory with `segments`"
-            )
-        sample = [cells for _, cells in lines[:SAMPLED_ROWS]]
-        columns["file"] = self._file_column(sample, columns)
-        # Unquoted commas make some rows longer, and missing cells a few shorter.
-        width = len(header) or max(sorted(map(len, sample))[len(sample) // 4], 2)
-        if "text" not in columns:
-            columns |= self._unheaded_columns(sample, columns, width, bool(header))
-        roles = [role for role in Row._fields if role in columns]
-        layout = ", ".join(f"the {role} in column {columns[role] + 1}" for role in roles)
-        log.info("%s: %d rows, with %s", self.path, len(lines), layout)
+            self._content = read_text(path)
+        except LrkitError as error:
+            raise OtherTable(str(error)) from None
+        first, self._separator = self._first_line()
+        lines = self._lines()
+        above = [line for line in lines if line[0] < first and sum(map(bool, line[1])) > 1]
+        self._rows = [line for line in lines if line[0] >= first]
+        self._header: list[str] = []
+        if not self._rows:
+            raise self._no_videos()
+        if self._is_header(self._rows[0][1]):
+            self._header = self._rows.pop(0)[1]
+        elif above:  # headings that are not known, and then any rows whose videos are missing
+            number, self._header = max(above, key=lambda line: sum(map(bool, line[1])))
+            self._rows = [line for line in lines if line[0] > number]
+        self._titles = ["".join(_words(heading)) for heading in self._header]
+        self._columns = {role: self._column(role) for role in given if given[role] != NONE}
+        # Unquoted commas make some rows longer, and a spreadsheet adds empty cells.
+        sizes = sorted(max(n for n, c in enumerate(cells, 1) if c) for _, cells in self._rows)
+        self._width = len(self._header) or max(sizes[(len(sizes) - 1) // 2], 2)
+
+    def rows(self, with_text: bool = True) -> list[Row]:
+        """Without `with_text`, no transcripts are looked for."""
+        self._take_headed("split")
+        self._take_headed("speaker")
+        self._take_file()
+        self._require_no_other_splits()
+        if with_text:
+            self._take_text()
+            self._require_whole_videos()
+        taken = [f"the {role} in column {self._name(n)}" for role, n in self._columns.items()]
+        log.info("%s: %d rows, with %s", self.path, len(self._rows), ", ".join(sorted(taken)))
         rows = []
-        for number, cells in lines:
-            if any(map(self._swallows_rows, cells)):
-                raise LrkitError(f"{self.path}:{number}: a quotation mark above is not closed")
-            cells = self._fitted(number, cells, width, columns["text"])
-            rows.append(Row(number, **{role: _cell(cells, columns[role]) for role in roles}))
+        for number, cells in self._rows:
+            fitted = self._fitted(number, cells)
+            rows.append(Row(number, **{r: _cell(fitted, n) for r, n in self._columns.items()}))
         return rows
 
-    def _lines(self, separator: str, quoting: int) -> Iterator[Line]:
-        text = io.StringIO(self._content)
-        reader = csv.reader(text, delimiter=separator, quoting=quoting, skipinitialspace=True)  # type: ignore[arg-type]
-        for cells in reader:
-            if any(stripped := [cell.strip() for cell in cells]):
-                yield reader.line_num, stripped
+    def _first_line(self) -> tuple[int, str]:
+        """The number and separator of the first line that has known headings or a video."""
+        for number, line in enumerate(io.StringIO(self._content), 1):
+            for separator in SEPARATORS:
+                cells = [cell.strip().strip('"') for cell in line.split(separator)]
+                if len(cells) > 1 and (self._is_header(cells) or any(map(self._is_video, cells))):
+                    return number, separator
+        raise self._no_videos()
 
-    def _most_named(self, separator: str, quoting: int) -> int:
+    def _is_header(self, cells: list[str]) -> bool:
+        titles = {title for cell in cells if (title := "".join(_words(cell)))}
+        known = [*HEADINGS.values(), MAYBE_TEXT]
+        named = sum(any(map(pattern.fullmatch, titles)) for pattern in known)
+        return named > 1 and not any(extension(cell) in VIDEO_EXTENSIONS for cell in cells)
+
+    def _is_video(self, cell: str) -> bool:
+        plain = not set(cell) & set(SEPARATORS)
+        return self._videos.names_one(cell) or (plain and extension(cell) in VIDEO_EXTENSIONS)
+
+    def _no_videos(self) -> OtherTable:
+        return OtherTable(
+            f"{self.path}: expected a column of videos, such as {self._videos.example}, "
+            "and one of transcripts"
+        )
+
+    def _lines(self) -> list[Line]:
         try:
-            lines = list(islice(self._lines(separator, quoting), SAMPLED_ROWS))
-        except csv.Error:
-            return 0
-        return sum(len(cells) > 1 and any(map(self._videos.names_one, cells)) for _, cells in lines)
+            return list(self._parsed(quoted=True))
+        except OtherTable:
+            if self._separator in ",;":
+                raise
+            return list(self._parsed(quoted=False))  # tools that write TSV often do not quote
 
-    def _without_header(self, lines: list[Line]) -> tuple[list[str], list[Line]]:
-        """A title or Excel's `sep=;` may stand above the header, which may be in any language."""
-        for place, (_, cells) in enumerate(lines):
-            if len(_headed_columns(cells)) > 1:
-                return cells, lines[place + 1 :]
-            if any(self._videos.names_one(c) or extension(c) in VIDEO_EXTENSIONS for c in cells):
-                break
-        above = [line for line in lines[:place] if sum(map(bool, line[1])) > 1]
-        if not above:
-            return [], lines[place:]
-        # Rows whose videos are missing may follow it.
-        number, header = next((line for line in above if _headed_columns(line[1])), above[0])
-        log.info("%s: taking line %d as the header", self.path, number)
-        return header, [line for line in lines if line[0] > number]
+    def _parsed(self, quoted: bool) -> Iterator[Line]:
+        reader = csv.reader(
+            io.StringIO(self._content),
+            delimiter=self._separator,
+            quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
+            skipinitialspace=True,
+        )
+        try:
+            for cells in reader:
+                inner = (line for cell in cells for line in cell.split("\n")[1:])
+                swallowed = (line.split(self._separator) for line in inner)
+                if any(len(row) > 1 and any(map(self._is_video, row)) for row in swallowed):
+                    raise csv.Error("a cell holds other rows")
+                if any(stripped := [cell.strip() for cell in cells]):
+                    yield reader.line_num, stripped
+        except csv.Error as error:
+            raise OtherTable(
+                f"{self.path}:{reader.line_num}: {error}; is a quotation mark above not closed?"
+            ) from None
 
-    def _file_column(self, sample: Sequence[list[str]], headed: dict[str, int]) -> int:
-        """Row numbers or one-word transcripts may happen to name videos too."""
-        others = {headed[role] for role in headed if role != "file"}
+    def _column(self, role: str) -> int:
+        wanted = self._given[role].strip()
+        found = [n for n, cell in enumerate(self._header) if cell.lower() == wanted.lower()]
+        if len(found) == 1:
+            return found[0]
+        widest = max((len(cells) for _, cells in self._rows), default=0)
+        if wanted in map(str, range(1, widest + 1)):
+            return int(wanted) - 1
+        raise LrkitError(
+            f"{self.path}: --{role}-column {wanted} names no single column; give a heading "
+            f"({some(self._header, 12) or 'it has none'}) or a number from 1 to {widest}"
+        )
 
-        def evidence(column: int) -> tuple[bool, bool, bool, int]:
-            names = [c for cells in sample if self._videos.names_one(c := _cell(cells, column))]
-            extended = any(extension(name) in VIDEO_EXTENSIONS for name in names)
-            most = 2 * len(names) > self._named
-            return bool(names), extended, most and column == headed.get("file"), len(names)
+    def _free(self, pattern: re.Pattern[str] | None = None) -> list[int]:
+        """The columns that have no role yet, or those of them with such a heading."""
+        free = [n for n in range(self._width) if n not in self._columns.values()]
+        if pattern:
+            return [n for n in free if (t := _cell(self._titles, n)) and pattern.fullmatch(t)]
+        return free
 
-        free = [n for n in range(max(map(len, sample), default=0)) if n not in others]
-        best = max(free, key=evidence, default=None)
-        if best is None or not evidence(best)[0]:
-            raise LrkitError(f"{self.path}: no column names the videos; {ADVICE}")
-        for rival in (column for column in free if evidence(column) == evidence(best)):
-            if any(_cell(cells, rival) != _cell(cells, best) for cells in sample):
+    def _values(self, column: int) -> list[str]:
+        return [cell for _, cells in self._rows if (cell := _cell(cells, column))]
+
+    def _name(self, column: int) -> str:
+        heading = _cell(self._header, column)
+        return f"{column + 1} ({heading})" if heading else str(column + 1)
+
+    def _unclear(self, role: str, holds: str) -> OtherTable:
+        return OtherTable(
+            f"{self.path}: cannot tell which column has the {holds}, of "
+            f"{some([self._name(n) for n in self._free()], 12)}; name it with --{role}-column, "
+            "by heading or number, or head the columns file, text, speaker and split"
+        )
+
+    def _take_headed(self, role: str) -> None:
+        if role not in self._given and (found := self._free(HEADINGS[role])):
+            self._columns[role] = found[0]
+
+    def _take_file(self) -> None:
+        """An `id` or a `clip` may be a number that happens to name a video, so a path wins."""
+        if "file" in self._columns:
+            return
+        naming = [n for n in self._free() if any(map(self._videos.names_one, self._values(n)))]
+        if not naming:
+            raise self._no_videos()
+        headed = [n for n in naming if n in (self._free(HEADINGS["file"]) if self._header else [0])]
+        paths = [n for n in naming if extension(self._values(n)[0]) in VIDEO_EXTENSIONS]
+        found = [n for n in headed if n in paths] or ([] if paths else headed)
+        # Of a name and a path for the same videos, the path says more.
+        found.sort(key=lambda n: -len("".join(self._values(n))))
+        if not found or any(
+            not set(self._videos.find(path)) <= set(self._videos.find(other))
+            for n in found[1:]
+            for path, other in zip(self._values(found[0]), self._values(n), strict=False)
+        ):
+            raise self._unclear("file", "videos")
+        self._columns["file"] = found[0]
+
+    def _take_text(self) -> None:
+        if "text" in self._columns:
+            return
+        worded = [n for n in self._free() if not all(map(NUMBER.fullmatch, self._values(n)))]
+        found = self._free(HEADINGS["text"])
+        if not found and set(worded) <= {*self._free(MAYBE_TEXT), *self._free(HEADINGS["file"])}:
+            found = [n for n in self._free(MAYBE_TEXT) if n in worded]
+        if not self._header and self._width == 2:
+            found = worded
+        if len(found) != 1 or (worded and found[0] not in worded):
+            raise self._unclear("text", "transcripts")
+        self._columns["text"] = found[0]
+
+    def _require_no_other_splits(self) -> None:
+        if "split" in self._given:
+            return
+        for column in self._free():
+            values = self._values(column)
+            if "split" in self._columns and values == self._values(self._columns["split"]):
+                continue
+            flags = HOLDING_OUT.search(" ".join(_words(_cell(self._header, column))))
+            if 2 * sum(bool(split_named(value)) for value in values) > len(values) or (
+                flags and 0 < len(set(values)) <= 3
+            ):
                 raise LrkitError(
-                    f"{self.path}: columns {best + 1} and {rival + 1} both name videos; {ADVICE}"
+                    f"{self.path}: column {self._name(column)} seems to choose the test clips; "
+                    f"if it holds train, dev and test, give --split-column {column + 1}, "
+                    f"and to ignore it, --split-column {NONE}"
                 )
-        return best
 
-    def _unheaded_columns(
-        self, sample: Sequence[list[str]], known: dict[str, int], width: int, has_header: bool
-    ) -> dict[str, int]:
-        """The text, and perhaps a speaker: a few short names beside longer sentences."""
-        values = {
-            column: found
-            for column in range(width)
-            if column not in known.values()
-            and (found := [cell for cells in sample if (cell := _cell(cells, column))])
-        }
-        worded = [n for n in values if not all(map(NUMBER.fullmatch, values[n]))]
-        if not worded and not has_header:
-            worded = [n for n in values if all(map(str.isdecimal, values[n]))]
-        if len(worded) == 1:
-            return {"text": worded[0]}
-        if len(worded) == 2 and "speaker" not in known:
-            speaker, text = sorted(worded, key=lambda column: len("".join(values[column])))
-            names, sentences = set(values[speaker]), set(values[text])
-            filled = len(values[speaker]) == len(values[text]) == len(sample)
-            if filled and 2 * len(names) <= len(sentences):
-                return {"text": text, "speaker": speaker} if len(names) > 1 else {"text": text}
-        raise LrkitError(f"{self.path}: cannot tell which column has the transcripts; {ADVICE}")
+    def _require_whole_videos(self) -> None:
+        for column in self._free():
+            timed = TIME.search(" ".join(_words(_cell(self._header, column))))
+            if timed and any(NUMBER.match(value) for value in self._values(column)):
+                raise LrkitError(
+                    f"{self.path}: column {self._name(column)} has start or end times, and each "
+                    "row must be a whole video; cut the videos, or write a data directory with "
+                    "`segments`. If the videos are cut already, delete the column"
+                )
 
-    def _swallows_rows(self, cell: str) -> bool:
-        later = (line.split(self._dialect[0]) for line in cell.split("\n")[1:])
-        return any(len(cells) > 1 and any(map(self._videos.names_one, cells)) for cells in later)
-
-    def _fitted(self, number: int, cells: list[str], width: int, text: int) -> list[str]:
+    def _fitted(self, number: int, cells: list[str]) -> list[str]:
         """In a typed table, a last column's commas are often not quoted."""
-        if not any(cells[width:]):
+        last = self._width - 1
+        if not any(cells[self._width :]):
             return cells
-        separator = self._dialect[0]
-        if text != width - 1:
+        if self._columns.get("text") != last or any(map(split_named, cells[self._width :])):
             raise LrkitError(
-                f"{self.path}:{number}: expected {width} cells, found {len(cells)}; "
-                f"put quotation marks round a text that has {separator!r} in it"
+                f"{self.path}:{number}: expected {self._width} cells, found {len(cells)}; "
+                f"put quotation marks round a text that has {self._separator!r} in it"
             )
-        return [*cells[:text], f"{separator} ".join(filter(None, cells[text:]))]
+        return [*cells[:last], f"{self._separator} ".join(filter(None, cells[last:]))]
 
 
-def _cell(cells: Sequence[str], column: int) -> str:
+def _cell(cells: list[str], column: int) -> str:
     return cells[column] if column < len(cells) else ""
 
 
-def _headed_columns(header: Sequence[str]) -> dict[str, int]:
-    titles = [re.sub(r"[\W_]", "", cell.lower()) for cell in header]
-    return {
-        role: titles.index(found[0])
-        for role, names in HEADINGS.items()
-        if (found := [name for name in names if name in titles])
-    }
+def _words(heading: str) -> list[str]:
+    """
+    >>> _words("startTime (s)"), _words("FILE_NAME")
+    (['start', 'time'], ['file', 'name'])
+    """
+    bare = re.sub(r"[(\[].{0,99}?[])]", " ", visible(heading))
+    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", bare).lower())

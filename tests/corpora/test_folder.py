@@ -80,11 +80,13 @@ ROWS = list(SAID.items())
 STEMS = [(video.rpartition(".")[0], text) for video, text in ROWS]
 TABLES = {
     "plain": as_table(ROWS),
-    "excel": "\ufeffsep=;\r\n" + as_table([("Datei", "Satz"), *ROWS, ("", "")], delimiter=";"),
+    "excel": "\ufeffsep=;\r\n" + as_table([("File", "Label"), *ROWS, ("", "")], delimiter=";"),
     "title": as_table([("Text", ""), (), ("Transcript", "File name"), *(r[::-1] for r in ROWS)]),
-    "swapped": as_table([row[::-1] for row in STEMS], delimiter="\t", quoting=csv.QUOTE_ALL),
+    "quoted": as_table(STEMS, delimiter="\t", quoting=csv.QUOTE_ALL),
     "typed": "".join(f"{video}, {text}\n" for video, text in STEMS),
-    "indexed": as_table([(7 + n, video, text, 2.5) for n, (video, text) in enumerate(ROWS)]),
+    "headed": as_table(
+        [("id", "path", "Label", "Transcript (English)"), *((7, v, "a", t) for v, t in ROWS)]
+    ),
     "windows": as_table([("C:\\Me\\" + v.upper().replace("/", "\\"), text) for v, text in ROWS]),
     "decomposed": unicodedata.normalize("NFD", as_table(ROWS)),
     "no zeros": as_table(STEMS).replace("anna-marie/007", "7"),
@@ -103,14 +105,57 @@ def test_a_lone_quotation_mark_in_a_tsv_swallows_no_row(folder):
     assert texts(folder({"a.tsv": "".join(f"{v}\t{t}\n" for v, t in said.items())})) == said
 
 
-def test_one_below_the_sampled_rows_is_an_error(folder, monkeypatch):
-    monkeypatch.setattr("lrkit.corpora.folder_table.SAMPLED_ROWS", 1)
-    rows = "".join(f"{v}\t{t}\n" for v, t in (SAID | {"Zoë/привет.mp4": '"Hello'}).items())
-    assert "a.tsv:6: a quotation mark above" in refusal(folder({"a.tsv": rows}))
+def test_one_in_a_csv_is_an_error(folder):
+    rows = "".join(f"{v},{t}\n" for v, t in (SAID | {"Zoë/привет.mp4": '"Hello'}).items())
+    assert "a.csv:6: a cell holds other rows" in refusal(folder({"a.csv": rows}))
 
 
-@pytest.mark.parametrize("header", [[], [("clip", "Speaker", "sentence")]])
-def test_a_speaker_column_names_speakers_and_tells_equal_names_apart(folder, header):
+@pytest.mark.parametrize(
+    "header", ["file,label,words", "file,utterance,caption", "Datei,Art,Satz", ""]
+)
+def test_columns_that_their_headings_do_not_settle_are_named_by_options(folder, header):
+    root = folder({"t.csv": f"{header}\n" + as_table([(v, "a", t) for v, t in ROWS])})
+    assert "-column, by heading or number" in refusal(root)
+    assert "names no single column" in refusal(root, "--text-column", "4")
+    assert texts(root, "--file-column", 1, "--text-column", header.split(",")[-1] or 3) == SAID
+
+
+@pytest.mark.parametrize("heading", ["start time (s)", "startMs", "Onset [ms]", "from", "t_end"])
+def test_times_are_refused_under_any_of_their_headings(folder, heading):
+    table = as_table([("file", heading, "text"), *((v, "0:01.5", t) for v, t in ROWS)])
+    assert "must be a whole video" in refusal(folder({"t.csv": table}))
+
+
+def test_splits_are_never_ignored(folder):
+    def root(heading, *splits):
+        rows = [(v, t, split) for (v, t), split in zip(ROWS, splits * 2, strict=True)]
+        return folder({"t.csv": as_table([("file", "text", heading), *rows])})
+
+    held, splits = {ROWS[2][0], ROWS[5][0]}, ("Train", "validation", "test set")
+    assert prepared(root("Subset", *splits))["test"].keys() == held
+    assert "--split-column 3" in refusal(unknown := root("use", *splits))
+    assert prepared(unknown, "--split-column", "use")["test"].keys() == held
+    assert "seems to choose the test clips" in refusal(root("is_test", 0, 0, 1))
+    assert "t.csv:3: expected the split" in refusal(root("split", "train", "", "test"))
+    assert "found 'later'" in refusal(odd := root("split", "train", "later", "test"))
+    assert texts(odd, "--split-column", "none") == SAID
+
+
+def test_a_txt_may_be_like_lrs2s_but_have_no_other_times_or_fields(folder, tmp_path):
+    lrs = "Text:  {} {{LG}}\r\nConf:  4\r\n\r\nWORD START END ASDSCORE\r\nA 0.1 0.2 5\r\n"
+    others = {
+        "grid": "0 23750 sil\n23750 29500 bin",
+        "srt": "1\n00:00:01,000 --> 00:00:02,000\nhi",
+        "labels": "0.00\t1.25\thi",
+        "fields": "Speaker: al\nSaid: hi",
+    }
+    files = beside({v: lrs.format(t) for v, t in ROWS}) | {f"{n}.txt": t for n, t in others.items()}
+    assert texts(folder(files, [*SAID, *(f"{name}.mp4" for name in others)])) == SAID
+    assert (tmp_path / "data/rejected").read_text().count("leave only the words") == len(others)
+
+
+def test_a_speaker_column_names_speakers_and_tells_equal_names_apart(folder):
+    header = [("clip", "Speaker", "sentence")]
     rows = [(f"{n}.mp4", who, f"{who} says {n}") for who in ("al", "bo") for n in "xyz"]
     root = folder({"t.csv": as_table(header + rows)}, [f"all/{w}/{v}" for v, w, _ in rows])
     found = {video: (u.speaker, u.text) for video, u in kept(root).items()}
@@ -213,6 +258,6 @@ def test_grid_clips_without_transcripts_lead_to_the_script_that_writes_them(fold
     assert "egs/custom/label_grid.sh '/" in refusal(folder({}, ["bbaf2a.mp4", "sgwz7p.mpg"]))
 
 
-def test_a_table_that_is_not_needed_is_not_ignored_in_silence(folder, tmp_path):
-    root = folder(beside(SAID) | {"splits.csv": "file,split\n007,test\n"})
-    assert "--table would read splits.csv" in lrkit("prep", "folder", root, tmp_path / "d").err
+def test_a_table_gives_its_splits_even_if_text_files_give_the_transcripts(folder):
+    root = folder(beside(SAID) | {"splits.csv": "file,split\n007,test\nother,test\n"})
+    assert prepared(root)["test"].keys() == {"anna-marie/007.webm", "Zoë/other.avi"}
