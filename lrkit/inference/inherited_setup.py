@@ -5,12 +5,12 @@ from pathlib import Path
 from lrkit.core.errors import LrkitError
 from lrkit.core.log import log
 from lrkit.experiment.model_dir import ModelDir
-from lrkit.inference.language_scorers import load_scorers
+from lrkit.inference.language_scorers import load_grammar, load_scorers
 from lrkit.inference.network import TrainedRecognizer
 from lrkit.inference.setups import STORED, Language, StoredSetups
 from lrkit.lm.corpus import read_sentences
 from lrkit.search.settings import SearchSettings
-from lrkit.text.grammar import Grammar, read_grammar
+from lrkit.text.grammar import Grammar
 
 
 def inherited_setup(
@@ -42,7 +42,7 @@ def _misfit(model: TrainedRecognizer, language: Language) -> str | None:
         return str(error)
     if language.grammar:  # a small dev set may lack the sentences that it would rule out
         rule = model.config.text
-        grammar = read_grammar(language.grammar, rule.normalize)
+        grammar = load_grammar(model, language.grammar)
         for sentence in dict.fromkeys(read_sentences(model.files.data_dir("train"), rule)):
             if not _allows(grammar, sentence):
                 return f"it does not allow the training sentence '{sentence}'"

@@ -3,13 +3,13 @@
 from pathlib import Path
 
 from lrkit.core.errors import LrkitError
-from lrkit.experiment.model_dir import ModelDir
+from lrkit.experiment.model_dir import DECODING, ModelDir
 from lrkit.inference.network import TrainedRecognizer
 from lrkit.inference.setups import Language
 from lrkit.lm.lstm import LstmScorer
 from lrkit.models.language_model import LanguageModel
 from lrkit.models.scorer import Scorer
-from lrkit.text.grammar import read_grammar
+from lrkit.text.grammar import Grammar, read_grammar
 
 
 def load_scorers(model: TrainedRecognizer, language: Language) -> dict[str, Scorer]:
@@ -18,7 +18,7 @@ def load_scorers(model: TrainedRecognizer, language: Language) -> dict[str, Scor
     if path := language.grammar:
         from lrkit.lm.grammar import GrammarScorer
 
-        scorers["grammar"] = GrammarScorer(read_grammar(path, normalize), tokenizer, path)
+        scorers["grammar"] = GrammarScorer(load_grammar(model, path), tokenizer, path)
     phrases, words = set[str](), set[str]()
     if language.hot_words:
         from lrkit.lm.hot_words import HotWordScorer, spell_hot_words
@@ -34,6 +34,11 @@ def load_scorers(model: TrainedRecognizer, language: Language) -> dict[str, Scor
     return {
         name: _load_lm(model, path, words, phrases) for name, path in lms.items() if path
     } | scorers
+
+
+def load_grammar(model: TrainedRecognizer, path: Path) -> Grammar:
+    stored = path.match(f"{DECODING}/grammar-*")
+    return read_grammar(path, model.config.text.normalize, stored)
 
 
 def _load_lm(model: TrainedRecognizer, path: Path, lexicon: set[str], hot: set[str]) -> Scorer:

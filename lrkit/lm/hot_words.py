@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Iterable
 
 from lrkit.core.errors import UsageError
 from lrkit.lm.automaton import AutomatonScorer
+from lrkit.text.lists import several_entries
 from lrkit.text.tokens import END, Tokenizer
 from lrkit.text.words import spaced
 
@@ -13,6 +14,8 @@ def spell_hot_words(
 ) -> set[str]:
     spelled = {phrase: normalize(phrase) for phrase in phrases}
     for phrase, text in spelled.items():
+        if cause := several_entries(phrase):
+            raise UsageError(f"{cause}; repeat --hot-word for each, or leave it out of a phrase")
         if not text or not all(map(tokenizer.can_write, text.split())):
             raise UsageError(f"--hot-word '{phrase}': the model has no tokens to write it")
     return set(spelled.values())

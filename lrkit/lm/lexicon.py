@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from lrkit.core.errors import LrkitError, some
-from lrkit.core.files import read_lines
 from lrkit.core.log import log
 from lrkit.lm.spelling import ROOT, WordTree
 from lrkit.models.scorer import Scorer, State
+from lrkit.text.lists import first_word, read_entries, words_after_first
 from lrkit.text.pronunciations import split_variant
 from lrkit.text.tokens import BLANK, Tokenizer
 from lrkit.text.words import spaced
@@ -17,7 +17,14 @@ from lrkit.text.words import spaced
 
 def read_lexicon(path: Path, normalize: Callable[[str], str], tokenizer: Tokenizer) -> set[str]:
     """The first field of each line. A spelling or pronunciation may follow it."""
-    entries = (split_variant(line.split(maxsplit=1)[0])[0] for _, line in read_lines(path))
+    lines = read_entries(path)
+    entries = [split_variant(first_word(path, *line))[0] for line in lines]
+    if crowded := [(number, line) for number, line in lines if words_after_first(line)]:
+        number, line = crowded[0]
+        cause = f"{path}:{number}: only the first word of a line counts, as in '{line[:60]}'"
+        if len(lines) == 1:
+            raise LrkitError(f"{cause}; put one word on each line")
+        log.warning("%s; lines that seem to have more: %d", cause, len(crowded))
     words = set(normalize(" ".join(entries)).split())
     unwritten = sorted(word for word in words if not tokenizer.can_write(word))
     if len(unwritten) == len(words):

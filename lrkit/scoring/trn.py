@@ -5,12 +5,14 @@ from pathlib import Path
 
 from lrkit.core.errors import LrkitError
 from lrkit.core.files import read_lines
+from lrkit.core.invisible import visible
 from lrkit.scoring.markup import SIGNS, Markup, Transcript, parse
 
 
 def records(path: Path) -> Iterator[tuple[int, str]]:
     """The numbered lines of a trn, stm or ctm file, without its comments."""
-    return (record for record in read_lines(path) if not record[1].startswith(";;"))
+    lines = ((number, visible(line).strip()) for number, line in read_lines(path))
+    return (record for record in lines if record[1] and not record[1].startswith(";;"))
 
 
 def parse_at(path: Path, number: int, text: str, markup: Markup) -> Transcript:

@@ -8,6 +8,7 @@ from typing import Literal
 
 import numpy as np
 
+from lrkit.core.invisible import visible
 from lrkit.scoring.ragged import Ragged
 from lrkit.text.words import spaced
 
@@ -17,8 +18,8 @@ SENTENCES_AT_ONCE = 200
 
 
 def split_units(text: str, unit: Unit) -> list[str]:
-    """Letter case is ignored, as in sclite; all else is literal. Spaces are not characters."""
-    text = unicodedata.normalize("NFC", text.lower())
+    """Letter case is ignored, as in sclite; all else that shows is literal. Spaces do not count."""
+    text = unicodedata.normalize("NFC", visible(text).lower())
     if unit == "char":
         return list("".join(text.split()))
     return spaced(text).split()

@@ -41,7 +41,7 @@ class Dictionary:
     @classmethod
     def load(cls, model: ModelDir) -> Self:
         assert model.config.kws
-        lexicon = read_pronunciations(model.path / LEXICON, model.config.text)
+        lexicon = {w: tuple(said.split()) for w, said in read_table(model.path / LEXICON).items()}
         return cls(model.config.kws, lexicon, read_table(model.path / KEYWORDS))
 
     def save(self, directory: Path) -> None:

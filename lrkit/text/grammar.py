@@ -1,7 +1,7 @@
 """Grammars: the sentences that a search may output, as an automaton over words.
 
 Each line is one pattern. `a|b` is one slot with a choice of words, `(turn on|switch off)` a choice
-of phrases, and `[please]` is optional. A line that starts with `#` is a comment.
+of phrases, and `[please]` is optional. A `#` starts a comment.
 """
 
 import re
@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from lrkit.core.errors import LrkitError
-from lrkit.core.files import read_lines
+from lrkit.text.lists import SEPARATOR, read_entries
 
 Position = frozenset[int]
 """All the nodes that the words so far can lead to."""
@@ -18,6 +18,11 @@ Position = frozenset[int]
 START, FINAL = 0, 1
 MAX_BYTES = 20_000_000
 SLOT = re.compile(r"\(([^][()]*)\)|\[([^][()]*)\]|([^][()\s]+)|(\S)")
+COMMENT = re.compile(r"(?:^|\s)#.*|#\s.*")
+MARK = re.compile(rf"(?:{SEPARATOR}(?<!\|)|(?<!\d)[/:]|[\\／?])(?=[^]|)\w]*\w)|[*{{}}]|(?<=[])])\?")
+"""Punctuation that other notations give a meaning, which normalisation would drop."""
+NOTATION = re.compile(r"""\b\w(?:-|\.\.+)\w\b|"\w+ [^"|]*"\s*\||\|\s*"\w+ [^"|]*"|\s=\s""")
+"""Ranges, quoted phrases and named rules."""
 
 
 class Grammar:
@@ -63,22 +68,32 @@ class Grammar:
         return frozenset(node for node in seen if node in self._arcs or node == FINAL)
 
 
-def read_grammar(path: Path, normalize: Callable[[str], str]) -> Grammar:
-    grammar = Grammar(
-        list(_parse_slots(line, f"{path}:{number}", normalize))
-        for number, line in read_lines(path, MAX_BYTES)
-        if not line.startswith("#")
-    )
+def read_grammar(path: Path, normalize: Callable[[str], str], stored: bool = False) -> Grammar:
+    """A grammar that is `stored` in a model was accepted once, and is not refused now."""
+    patterns = []
+    for number, line in read_entries(path, MAX_BYTES):
+        if pattern := COMMENT.sub("", line):
+            if not stored:
+                _require_plain(pattern, f"{path}:{number}", normalize)
+            patterns.append(list(_parse_slots(pattern, f"{path}:{number}", normalize)))
+    grammar = Grammar(patterns)
     if not grammar.words:
         raise LrkitError(f"{path}: the grammar has no words")
     return grammar
 
 
+def _require_plain(line: str, where: str, normalize: Callable[[str], str]) -> None:
+    marks = [mark for mark in MARK.findall(line) if not normalize(mark)]
+    if found := marks or NOTATION.findall(line):
+        raise LrkitError(
+            f"{where}: '{found[0]}' is ambiguous in '{line[:60]}'; write a|b for a choice, "
+            "(a b|c) for phrases and [a] for maybe, or leave it out"
+        )
+
+
 def _parse_slots(
     line: str, where: str, normalize: Callable[[str], str]
 ) -> Iterator[list[list[str]]]:
-    if listed := re.search(r"(?<![^\W\d])[^\W\d]+[,;][^\W\d]+", line):
-        raise LrkitError(f"{where}: '{listed[0]}' is ambiguous; put | between choices")
     joined = "|".join(part.strip() for part in line.split("|"))
     for group, optional, bare, stray in (slot.groups("") for slot in SLOT.finditer(joined)):
         if stray:

@@ -4,6 +4,7 @@ import unicodedata
 from functools import cache
 from typing import Literal
 
+from lrkit.core.invisible import visible
 from lrkit.core.settings import Settings
 
 APOSTROPHES = "'’"
@@ -22,7 +23,7 @@ class TextSettings(Settings):
         """
         if self.case != "keep":
             text = text.lower() if self.case == "lower" else text.upper()
-        text = unicodedata.normalize("NFC", text)
+        text = unicodedata.normalize("NFC", visible(text))
         if text.isalnum():  # most of an LM's vocabulary, which comes a word at a time
             return text
         words = text.split()

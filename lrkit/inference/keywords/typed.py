@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from lrkit.core.errors import UsageError
+from lrkit.text.lists import several_entries
 from lrkit.text.normalize import TextSettings
 
 MAX_KEYWORDS, MAX_LETTERS = 100_000, 200
@@ -22,6 +23,8 @@ def written_keywords(keywords: Sequence[str], rule: TextSettings) -> dict[str, s
         if not (written := rule.normalize(keyword)):
             cause = "has no letters" if keyword.strip() else "is empty"
             raise UsageError(f"the keyword {keyword!r} {cause}")
+        if several := several_entries(keyword):
+            raise UsageError(f"{several}; repeat --keyword for each, or leave it out of a phrase")
         if len(written) > MAX_LETTERS:
             raise UsageError(f"the keyword '{keyword[:20]}…' is over {MAX_LETTERS} letters long")
         typed.setdefault(written, " ".join(keyword.split()))
