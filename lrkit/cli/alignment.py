@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from lrkit.cli.data import Face
-from lrkit.cli.options import Device, LandmarkModel, Model, TestData
+from lrkit.cli.options import Device, LandmarkModel, Model, Overwrite, TestData
 from lrkit.core.errors import UsageError
 
 
@@ -19,7 +19,7 @@ def align(
         Path | None,
         Option(help="The CTM to write.", show_default="DATA/words.ctm; a video's is printed"),
     ] = None,
-    overwrite: Annotated[bool, Option("--overwrite", help="Replace that file.")] = False,
+    overwrite: Overwrite = False,
     face: Face = None,
     landmark_model: LandmarkModel = None,
     device: Device = "auto",

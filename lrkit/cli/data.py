@@ -8,6 +8,7 @@ from typer import Argument, Option
 from lrkit.cli.options import (
     Changes,
     LandmarkModel,
+    Overwrite,
     Shards,
     Size,
     command_group,
@@ -48,24 +49,26 @@ def subset(
     speaker: Annotated[list[str] | None, Option(help="Keep this speaker; repeatable.")] = None,
     count: Annotated[int | None, Option(min=1, help="Keep so many, at random.")] = None,
     seed: int = 0,
+    overwrite: Overwrite = False,
 ) -> None:
     """Copy some of the utterances to a new directory."""
     from lrkit.data import operations
     from lrkit.features.sharing import link_features
 
     operations.subset(
-        source, target, utterance_list=utt_list, speakers=speaker or (), count=count, seed=seed
-    )
+        source, target, utterance_list=utt_list, speakers=speaker or (), count=count, seed=seed,
+        overwrite=overwrite,
+    )  # fmt: skip
     link_features([source], target)
 
 
 @app.command()
-def combine(target: Path, sources: list[Path]) -> None:
+def combine(target: Path, sources: list[Path], overwrite: Overwrite = False) -> None:
     """Join directories into a new one."""
     from lrkit.data import operations
     from lrkit.features.sharing import link_features
 
-    operations.combine(target, sources)
+    operations.combine(target, sources, overwrite)
     link_features(sources, target)
 
 

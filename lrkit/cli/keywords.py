@@ -14,7 +14,7 @@ from lrkit.cli.options import (
     Json,
     LandmarkModel,
     Model,
-    Overwrite,
+    OverwriteModel,
     OwnModel,
     Seed,
     Size,
@@ -54,7 +54,7 @@ def train(
     changes: Changes = None,
     seed: Seed = None,
     device: Device = "auto",
-    overwrite: Overwrite = False,
+    overwrite: OverwriteModel = False,
 ) -> None:
     """Stage 4: train a keyword spotter on the front end of --init, and choose its threshold."""
     from lrkit.tasks.keyword_spotting import train_spotter

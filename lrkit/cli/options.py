@@ -38,6 +38,10 @@ Shards = Annotated[
     ),
 ]
 Overwrite = Annotated[
+    bool,
+    Option("--overwrite", help="Also replace files that were edited, or not written by this."),
+]
+OverwriteModel = Annotated[
     bool, Option("--overwrite", help="Replace a model that has other data or settings.")
 ]
 Model = Annotated[

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from lrkit.cli.options import Device, Grammar, Lm, TestData
+from lrkit.cli.options import Device, Grammar, Lm, Overwrite, TestData
 
 
 def report(
@@ -18,15 +18,16 @@ def report(
         int, Option(min=1, help="Utterances on which beams, noise and shifts are tried.")
     ] = 200,
     device: Device = "auto",
+    overwrite: Overwrite = False,
 ) -> None:
     """Analyse a recogniser's training, errors and attention, in one HTML file."""
     from lrkit.report.page import write_report
 
-    print(
-        write_report(
-            model, data=data, out=out, lm=lm, grammar=grammar, sample=sample, device=device
-        )
-    )
+    page = write_report(
+        model, data=data, out=out, lm=lm, grammar=grammar, sample=sample, device=device,
+        overwrite=overwrite,
+    )  # fmt: skip
+    print(page)
 
 
 def results(

@@ -13,6 +13,7 @@ from lrkit.cli.options import (
     Device,
     Json,
     Overwrite,
+    OverwriteModel,
     Seed,
     Size,
     command_group,
@@ -65,7 +66,7 @@ def _training_command(task: Literal["pretrain", "train"], summary: str) -> Calla
         changes: Changes = None,
         seed: Seed = None,
         device: Device = "auto",
-        overwrite: Overwrite = False,
+        overwrite: OverwriteModel = False,
     ) -> None:
         from lrkit.tasks import recognition, suggestions, synchronising, word_classification
         from lrkit.training.run import Run
@@ -163,6 +164,7 @@ def ngram(
     model: Annotated[str | None, Option(help="Count this model's tokens, not words.")] = None,
     changes: Changes = None,
     ids: Ids = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """An n-gram with modified Kneser-Ney smoothing."""
     from lrkit.lm.arpa import build_arpa
@@ -180,7 +182,7 @@ def ngram(
         recognizer = ModelDir(find_model(model))
         rule, tokenizer = recognizer.config.text, recognizer.tokenizer
     files, thresholds = _files_and_counts(texts, prune)
-    build_arpa(files, out, order, rule, ids, tokenizer, thresholds)
+    build_arpa(files, out, order, rule, ids, tokenizer, thresholds, overwrite)
 
 
 def _files_and_counts(arguments: list[Path], prune: str | None) -> tuple[list[Path], list[int]]:
@@ -204,7 +206,7 @@ def lstm(
     ids: Ids = None,
     seed: Seed = None,
     device: Device = "auto",
-    overwrite: Overwrite = False,
+    overwrite: OverwriteModel = False,
 ) -> None:
     """An LSTM LM over a recogniser's tokens."""
     from lrkit.experiment.hub import find_model

@@ -19,6 +19,7 @@ from lrkit.cli.options import (
     Lexicon,
     Lm,
     Model,
+    Overwrite,
     SecondLm,
 )
 from lrkit.core.log import log
@@ -38,7 +39,7 @@ def transcribe(
     preview: Annotated[
         Path | None, Option(help="Write this MP4, with the mouth and the words drawn on it.")
     ] = None,
-    overwrite: Annotated[bool, Option("--overwrite", help="Replace those files.")] = False,
+    overwrite: Overwrite = False,
     live: Annotated[
         bool,
         Option("--live", help="Read a camera (0, /dev/video0), a URL, a pipe or - as it plays."),
@@ -74,7 +75,7 @@ def transcribe(
             log.info("reading %s; Ctrl-C ends it", videos[0])
             transcripts.write(partial(reader.live, face=face, stop=pressed))
     else:
-        transcripts.write(partial(reader.stream, face=face, preview=preview))
+        transcripts.write(partial(reader.stream, face=face, preview=preview, overwrite=overwrite))
     raise Exit(int(transcripts.failed))
 
 

@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import re
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -101,9 +102,10 @@ def remove_leftovers(path: Path) -> None:
     """Of processes that were killed while writing it. A huge folder is not searched to its end."""
     with os.scandir(path.parent) as entries:
         names = [entry.name for entry in islice(entries, SEARCHED_FOR_LEFTOVERS)]
-    for name in (name for name in names if name.endswith(".tmp")):
-        process = name.removeprefix(f".{path.name}.").removesuffix(".tmp")
-        if name.startswith(".") and process.isdecimal() and _has_ended(int(process)):
+    # An atomic writer that is given a temporary path makes a temporary name from that.
+    pattern = re.compile(rf"\.+{re.escape(path.name)}\.(\d+)(\.tmp\.\d+)?\.tmp")
+    for name in names:
+        if (found := pattern.fullmatch(name)) and _has_ended(int(found[1])):
             with suppress(FileNotFoundError):
                 remove(path.with_name(name))
 

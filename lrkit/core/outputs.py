@@ -39,6 +39,20 @@ def is_own(path: Path, command: str) -> bool:
     return path.is_file() and _entry(path, command) in _read_record(path.parent)
 
 
+def is_recorded(path: Path) -> bool:
+    """Whether any command has recorded a file of this name, as lrkit 0.4.0 did not."""
+    return os.fsencode(f" {path.name}\n") in _read_record(path.parent)
+
+
+def written_with(mark: Path) -> Vouch:
+    """For files of 0.4.0, which wrote a stamp or a line of a log right after them."""
+    if not mark.exists():
+        return lambda path: False
+    time = mark.stat().st_mtime
+    # In a copied folder, either may be the later one.
+    return lambda path: not is_recorded(path) and -1 < time - path.stat().st_mtime < 60
+
+
 def adopt(path: Path, command: str) -> None:
     """Record a file that `command` is known to have written."""
     _record(path.parent, _entry(path, command))
@@ -54,9 +68,10 @@ def require_replaceable(
     if overwrite:
         return
     if kept := [p for p in present if not (is_own(p, command) or (vouch and vouch(p)))]:
+        state = "exists, and was" if len(kept) == 1 else "exist, and were"
         raise UsageError(
-            f"{some([str(path) for path in kept])} exists, and was edited or not written by this "
-            "command; choose another name, or replace it with --overwrite"
+            f"{some([str(path) for path in kept])} {state} edited or not written by this command; "
+            "choose another place, or give --overwrite"
         )
 
 
@@ -65,7 +80,7 @@ def replacing(
     path: Path, command: str, overwrite: bool = False, vouch: Vouch | None = None
 ) -> Iterator[Path]:
     """Yield a temporary path that replaces `path` if the block succeeds and the rule allows it."""
-    with atomic(path) as temporary:
+    with atomic(path) as temporary, _named(temporary, path):
         yield temporary
         if not _same(temporary, path):
             require_replaceable([path], command, overwrite, vouch)
@@ -93,10 +108,8 @@ def replacing_files(
         remove_leftovers(directory / "new")
         shutil.rmtree(new, ignore_errors=True)
         new.mkdir()
-        try:
+        with _named(new, directory):
             yield new
-        except LrkitError as error:
-            raise type(error)(str(error).replace(str(new), str(directory))) from None
         files = sorted(path for path in new.rglob("*") if path.is_file() and path.name != RECORD)
         written = {directory / path.relative_to(new): path for path in files}
         changed = {place: path for place, path in written.items() if not _same(path, place)}
@@ -119,6 +132,16 @@ def replacing_files(
         raise LrkitError(f"{directory}: cannot write it: {error.strerror or error}") from None
     finally:
         shutil.rmtree(new, ignore_errors=True)
+
+
+@contextmanager
+def _named(temporary: Path, path: Path) -> Iterator[None]:
+    """Errors name the place that the user knows."""
+    try:
+        yield
+    except LrkitError as error:
+        error.args = (str(error).replace(str(temporary), str(path)),)
+        raise
 
 
 def _same(new: Path, old: Path) -> bool:

@@ -12,6 +12,7 @@ from lrkit.core.bulk import in_bulk
 from lrkit.core.errors import LrkitError, some
 from lrkit.core.files import read_lines, write_lines
 from lrkit.core.log import log
+from lrkit.core.outputs import UNFINISHED
 from lrkit.data.carried import carry
 from lrkit.data.tables import parse_time, read_table, write_table
 
@@ -19,8 +20,6 @@ TABLES = (
     "utt2spk", "text", "video.scp", "wav.scp", "segments", "utt2subset", "feats.scp", "tracks.scp",
 )  # fmt: skip
 FACE_POSITION, FRAME_SHIFT = "face_position.json", "frame_shift"
-# Present while the tables are being replaced, when they may disagree with each other.
-UNFINISHED = ".unfinished"
 SHARED_SPANS = 200_000
 
 

@@ -7,10 +7,10 @@ from pathlib import Path
 from lrkit.core.errors import LrkitError, UsageError, some
 from lrkit.core.files import copy_file, locked, read_text, write_text
 from lrkit.core.log import log
+from lrkit.core.outputs import UNFINISHED, replacing_files
 from lrkit.data.directory import (
     FACE_POSITION,
     FRAME_SHIFT,
-    UNFINISHED,
     Utterance,
     read_complete_utterances,
     read_data_dir,
@@ -62,6 +62,7 @@ def subset(
     speakers: Sequence[str] = (),
     count: int | None = None,
     seed: int = 0,
+    overwrite: bool = False,
 ) -> None:
     """Copy the utterances that meet every given condition; `count` picks at random."""
     if not utterance_list and not speakers and count is None:
@@ -78,10 +79,10 @@ def subset(
         chosen = [u for u in chosen if u.speaker in speakers]
     if len(chosen) < (count or 1):
         raise LrkitError(f"{source}: only {len(chosen)} utterances meet the conditions")
-    _write_derived(target, shuffled(chosen, seed)[:count], [source])
+    _write_derived(target, shuffled(chosen, seed)[:count], [source], overwrite)
 
 
-def combine(target: Path, sources: Sequence[Path]) -> None:
+def combine(target: Path, sources: Sequence[Path], overwrite: bool = False) -> None:
     """Join directories. An id may be in several only if it means the same in each."""
     utterances: dict[str, Utterance] = {}
     recordings: dict[str, tuple[str | None, str | None]] = {}
@@ -102,19 +103,27 @@ def combine(target: Path, sources: Sequence[Path]) -> None:
     ):
         if len(having) > 1:
             raise LrkitError(f"{some([str(s) for s in sources])}: only some have a {table} file")
-    _write_derived(target, joined, sources)
+    _write_derived(target, joined, sources, overwrite)
 
 
-def _write_derived(target: Path, utterances: list[Utterance], sources: Sequence[Path]) -> None:
+def _write_derived(
+    target: Path, utterances: list[Utterance], sources: Sequence[Path], overwrite: bool
+) -> None:
     if target.resolve() in {source.resolve() for source in sources}:
         raise UsageError(f"{target} is also a source; write to a new directory")
     shared = [path for name in (FACE_POSITION, FRAME_SHIFT) if (path := _the_same(name, sources))]
-    with locked(target):
-        if (target / "utt2spk").exists() and not _can_replace(target, utterances):
-            raise LrkitError(f"{target} already holds other data; remove it or choose another name")
+    owned = *KEYED_FILES, "words.ctm", FACE_POSITION, FRAME_SHIFT
+
+    def from_extract(path: Path) -> bool:
+        return path.name == "utt2num_frames"
+
+    with (
+        locked(target),
+        replacing_files(target, "data", overwrite, owned=owned, vouch=from_extract) as new,
+    ):
         for path in shared:
-            copy_file(path, target / path.name)
-        write_data_dir(target, utterances, sources)
+            copy_file(path, new / path.name)
+        write_data_dir(new, utterances, sources)
     log.info("%s: %d utterances", target, len(utterances))
 
 
@@ -124,7 +133,3 @@ def _the_same(name: str, sources: Sequence[Path]) -> Path | None:
     if len(files) > 1:
         raise LrkitError(f"{some([str(path) for path in files.values()])} differ")
     return next(iter(files.values()), None)
-
-
-def _can_replace(target: Path, utterances: list[Utterance]) -> bool:
-    return (target / UNFINISHED).exists() or set(read_data_dir(target)) == set(utterances)

@@ -6,6 +6,7 @@ from pathlib import Path
 from lrkit.core.errors import LrkitError, some
 from lrkit.core.files import write_lines
 from lrkit.core.log import log
+from lrkit.core.outputs import replacing, require_replaceable
 from lrkit.data.tables import write_table
 from lrkit.inference.clip_reader import ClipReader
 from lrkit.inference.formats import recording_name
@@ -34,7 +35,8 @@ def align_data(
     features = features_for(model.files, data, model.config.model.modality)
     features.require_transcripts()
     out = out or features.directory / "words.ctm"
-    require_free(out, overwrite)
+    listing, total = out.with_name(f"{out.name}.rejected"), len(features.utterances)
+    require_replaceable([out], "align", overwrite)
     texts = {utterance.id: utterance.text or "" for utterance in features.kept}
     _warn_of_unknown_words(model, list(texts.values()))
     lines, rejected = [], dict(features.rejected)
@@ -43,11 +45,11 @@ def align_data(
             lines += [word.ctm_line(name) for word in align_text(model, encoding, texts[name])]
         except CannotAlign as cause:
             rejected[name] = str(cause)
-    listing, total = out.with_name(f"{out.name}.rejected"), len(features.utterances)
-    write_table(listing, rejected)
+    with replacing(listing, "align", overwrite) as temporary:
+        write_table(temporary, rejected)
     if not lines:
         raise LrkitError(f"{features.directory}: no utterance can be aligned; see {listing}")
-    write_lines(out, lines)
+    _write(out, lines, overwrite)
     log.info("%s: %d of the %d utterances of %s", out, total - len(rejected), total,
              features.directory)  # fmt: skip
     if rejected:
@@ -68,7 +70,7 @@ def align_video(
 ) -> list[str]:
     """The lines of a CTM, which are also written to any `out`."""
     if out:
-        require_free(out, overwrite, [video])
+        require_free(out, overwrite, [video], "align")
     model = TrainedRecognizer(model_dir, device)
     encoding = model.encode(ClipReader(model.files, landmark_model).read(video, face))
     _warn_of_unknown_words(model, [text])
@@ -78,8 +80,13 @@ def align_video(
         raise LrkitError(f"{video}: {cause}") from None
     lines = [word.ctm_line(recording_name(video)) for word in words]
     if out:
-        write_lines(out, lines)
+        _write(out, lines, overwrite)
     return lines
+
+
+def _write(out: Path, lines: Sequence[str], overwrite: bool) -> None:
+    with replacing(out, "align", overwrite) as temporary:
+        write_lines(temporary, lines)
 
 
 def align_text(model: TrainedRecognizer, encoding: Encoding, text: str) -> list[SpokenWord]:

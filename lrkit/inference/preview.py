@@ -9,6 +9,7 @@ import numpy as np
 
 from lrkit.core.errors import MediaError
 from lrkit.core.log import log
+from lrkit.core.outputs import replacing, require_replaceable
 from lrkit.inference.mending import Reading
 from lrkit.inference.subtitles import cues
 from lrkit.media.audio import stream_sound
@@ -21,9 +22,10 @@ SPEAKING, SILENT = (60, 230, 90), (190, 190, 190)
 
 
 def previewed(
-    readings: Iterable[Reading], path: Path, crop: CropSettings, out: Path
+    readings: Iterable[Reading], path: Path, crop: CropSettings, out: Path, overwrite: bool
 ) -> Iterator[Reading]:
     """Pass the readings on, and draw each on the frames of a second pass through the file."""
+    require_replaceable([out], "preview", overwrite)
     video = Video(path, max_seconds=math.inf)
     sound, frames = stream_sound(video), video.frames()
     frames = chain([next(frames)], frames)  # the sound is timed from the first
@@ -34,7 +36,10 @@ def previewed(
         heard = None
     width, height = (side - side % 2 for side in video.size)
     captioner = Captioner((width, height))
-    with writing_video(out, (width, height), heard is not None) as writer:
+    with (
+        replacing(out, "preview", overwrite) as temporary,
+        writing_video(temporary, (width, height), heard is not None) as writer,
+    ):
         for reading in readings:
             yield reading
             piece, stretch = reading.piece, reading.stretch

@@ -51,16 +51,27 @@ class LipReader:
         self._pieces = PieceReader(model, searcher, settings)
 
     def transcribe(
-        self, video: PathName, *, face: int | None = None, preview: PathName | None = None
+        self,
+        video: PathName,
+        *,
+        face: int | None = None,
+        preview: PathName | None = None,
+        overwrite: bool = False,
     ) -> Transcription:
         """Read a file of any length with the senses that the model has. Its name is not used.
 
-        `preview` is an MP4 file to write, with the crop and the words drawn on the picture.
+        `preview` is an MP4 file to write, with the crop and the words drawn on the picture. It
+        replaces only an earlier preview, unless `overwrite` is set.
         """
-        return Transcription.of(self.stream(video, face=face, preview=preview))
+        return Transcription.of(self.stream(video, face=face, preview=preview, overwrite=overwrite))
 
     def stream(
-        self, video: PathName, *, face: int | None = None, preview: PathName | None = None
+        self,
+        video: PathName,
+        *,
+        face: int | None = None,
+        preview: PathName | None = None,
+        overwrite: bool = False,
     ) -> Iterator[Stretch]:
         """The stretches of `transcribe`, as they are read."""
         path = Path(video)
@@ -70,7 +81,7 @@ class LipReader:
 
             if Path(preview).resolve() == path.resolve():
                 raise UsageError(f"{video}: its preview would replace it")
-            readings = previewed(readings, path, self._model.config.crop, Path(preview))
+            readings = previewed(readings, path, self._model.config.crop, Path(preview), overwrite)
         return _merged(path, readings)
 
     def live(

@@ -11,6 +11,7 @@ from typing import Self, cast
 from lrkit.core.errors import MediaError, UsageError, some
 from lrkit.core.files import atomic
 from lrkit.core.log import log
+from lrkit.core.outputs import replacing, require_replaceable
 from lrkit.inference.formats import LIVE_WRITERS, WRITERS, Format, recording_name
 from lrkit.inference.transcription import Stretch
 
@@ -23,6 +24,10 @@ class Transcripts:
     live: bool
     files: dict[Path | None, list[str]]
     """The videos that go into each file. None is standard output."""
+    overwrite: bool
+    recorded: bool
+    """Whether a later call may replace the file. A live transcript cannot be made again, and in a
+    folder the name may be that of another video's."""
     failed: bool = False
 
     @classmethod
@@ -57,9 +62,16 @@ class Transcripts:
             files = {folder / f"{Path(video).stem}.{form}": [video] for video in videos}
         elif form in ("srt", "vtt") and len(videos) > 1:
             raise UsageError("each video needs a subtitle file of its own; give a folder as --out")
-        for path in filter(None, [*files, preview]):
-            require_free(path, overwrite, videos)
-        return cls(form, live, files)
+        if out and preview and out.resolve() == preview.resolve():
+            raise UsageError(f"{out} is named as both --out and --preview")
+        recorded = not (live or folder)
+        for path in filter(None, files):
+            require_free(path, overwrite or not recorded, videos, "transcribe")
+            if path.exists() and not (recorded or overwrite):
+                raise UsageError(f"{path} exists; choose another place, or give --overwrite")
+        if preview:
+            require_free(preview, overwrite, videos, "preview")
+        return cls(form, live, files, overwrite, recorded)
 
     def write(self, read: Read) -> None:
         """A video that cannot be read is logged and sets `failed`. The others are still done."""
@@ -70,9 +82,10 @@ class Transcripts:
                     sys.stdout.write(text)
                     sys.stdout.flush()
             elif (first := next(texts, None)) is not None:
+                own = replacing(path, "transcribe", self.overwrite)
                 # A video's name may hold bytes that are not UTF-8.
                 with (
-                    atomic(path) as temporary,
+                    own if self.recorded else atomic(path) as temporary,
                     temporary.open("w", 1, "utf-8", "surrogateescape", "\n") as file,
                 ):
                     file.writelines(chain([first], texts))
@@ -106,10 +119,9 @@ class Transcripts:
             self.failed = True
 
 
-def require_free(out: Path, overwrite: bool, videos: Sequence[str | Path] = ()) -> None:
-    if out.is_dir():
-        raise UsageError(f"{out} is a directory; name a file")
+def require_free(
+    out: Path, overwrite: bool, videos: Sequence[str | Path] = (), command: str = "export"
+) -> None:
     if out.exists() and any(Path(video).exists() and out.samefile(video) for video in videos):
         raise UsageError(f"{out} is a video to be read; choose another name for the output")
-    if out.exists() and not overwrite:
-        raise UsageError(f"{out} exists; choose another name, or replace it with --overwrite")
+    require_replaceable([out], command, overwrite)

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from lrkit.core.bulk import in_bulk
 from lrkit.core.errors import LrkitError, UsageError
-from lrkit.core.files import atomic
 from lrkit.core.fingerprint import Stamp, fingerprint
 from lrkit.core.log import log, progress, stage_log
+from lrkit.core.outputs import adopt, replacing, require_replaceable, written_with
 from lrkit.lm.arpa_format import arpa_blocks
 from lrkit.lm.corpus import read_corpus, text_file
 from lrkit.lm.kneser_ney import estimate
@@ -26,23 +26,30 @@ def build_arpa(
     ids: bool | None = None,
     tokenizer: Tokenizer | None = None,
     prune: Sequence[int] = (),
+    overwrite: bool = False,
 ) -> None:
     """Of words or, given a tokenizer, of its tokens. `prune` is as for lmplz."""
     thresholds = _thresholds(order, prune)
     if out.resolve() in {text_file(text).resolve() for text in texts}:
         raise UsageError(f"{out} is one of the texts; choose another --out")
+    mark = out.with_name(f".{out.name}.stamp")
+    if not mark.exists():
+        require_replaceable([out], "ngram", overwrite)
     with stage_log(out.parent / "log" / f"{out.name}.log"):
         try:
             text = _units([read_corpus(path, rule, ids) for path in texts], tokenizer)
             inputs = fingerprint(thresholds, text.digest())
-            stamp = Stamp(out.with_name(f".{out.name}.stamp"), inputs, [out])
+            stamp = Stamp(mark, inputs, [out])
             if stamp.is_current():
+                adopt(out, "ngram")
                 log.info("%s is up to date", out)
                 return
-            _write(text, thresholds, out)
+            with replacing(out, "ngram", overwrite, written_with(mark)) as temporary:
+                sizes = _write(text, thresholds, temporary)
         except MemoryError:
             raise LrkitError(f"{out}: out of memory; use less text or a lower --order") from None
         stamp.record()
+        log.info("%s: %s from %d sentences", out, sizes, text.sentence_count)
 
 
 def _thresholds(order: int, prune: Sequence[int]) -> list[int]:
@@ -67,11 +74,11 @@ def _units(texts: Sequence[NumberedText], tokenizer: Tokenizer | None) -> Number
     return whole
 
 
-def _write(text: NumberedText, thresholds: Sequence[int], out: Path) -> None:
+def _write(text: NumberedText, thresholds: Sequence[int], out: Path) -> str:
+    """Returns the number of n-grams of each order, in words."""
     with progress("n-grams", 2) as advance:
         model = estimate(text, thresholds)
         advance(1)
-        with atomic(out) as temporary, temporary.open("wb") as file:
+        with out.open("wb") as file:
             file.writelines(map(str.encode, arpa_blocks(model)))
-    sizes = ", ".join(f"{order.kept.sum()} {n}-grams" for n, order in enumerate(model.orders, 1))
-    log.info("%s: %s from %d sentences", out, sizes, text.sentence_count)
+    return ", ".join(f"{order.kept.sum()} {n}-grams" for n, order in enumerate(model.orders, 1))

@@ -6,8 +6,9 @@ from typing import Any
 import jinja2
 
 from lrkit.core.errors import UsageError
-from lrkit.core.files import read_json, write_text
+from lrkit.core.files import read_json, read_text
 from lrkit.core.log import log, stage_log
+from lrkit.core.outputs import replacing, require_replaceable, written_with
 from lrkit.data.directory import Utterance
 from lrkit.inference.explain import explain
 from lrkit.inference.network import TrainedRecognizer
@@ -30,17 +31,22 @@ def write_report(
     grammar: Choice = None,
     sample: int = 200,
     device: str = "auto",
+    overwrite: bool = False,
 ) -> Path:
     out = out or model_dir / "report.html"
     if out.suffix.lower() not in (".html", ".htm"):
         raise UsageError(f"--out {out}: the report is one file, whose name ends in .html")
+    log_file = model_dir / "log" / "report.log"
+    logged = log_file.exists() and read_text(log_file).endswith(f" wrote {out}\n")
+    vouch = written_with(log_file) if logged else None
+    require_replaceable([out], "report", overwrite, vouch)
     model = TrainedRecognizer(model_dir, device)
     features = model.held_out_data(data, "test")
     features.require_transcripts()
     language, settings = StoredSetups(model.files).choose(lm, grammar)
     searcher = Searcher(model, language)
     searcher.check(settings)
-    with stage_log(model_dir / "log" / "report.log"), pictures.drawing():
+    with stage_log(log_file), pictures.drawing():
         log.info("analysing %s with %s, %s", features.directory, language, settings)
         analysis = Analysis(model, searcher, settings, features, sample)
         texts = analysis.decode(analysis.references)
@@ -62,7 +68,8 @@ def write_report(
             autoescape=True,
             undefined=jinja2.StrictUndefined,
         )
-        write_text(out, templates.get_template("page.html").render(content))
+        with replacing(out, "report", overwrite, vouch) as temporary:
+            temporary.write_bytes(templates.get_template("page.html").render(content).encode())
         log.info("wrote %s", out)
     return out
 

@@ -102,7 +102,7 @@ def test_operations_lose_nothing(data, clips, tmp_path):
         "differs"
         in lrkit("data", "combine", tmp_path / "c", data, tmp_path / "other", status=1).err
     )
-    lrkit("data", "subset", tmp_path / "other", data, "--count", 1, status=1)
+    lrkit("data", "subset", tmp_path / "other", data, "--count", 1, status=2)
     lrkit("data", "subset", data, data, "--count", 1, status=2)
     assert read_data_dir(data) == clips
 
