@@ -93,7 +93,7 @@ def _boxed(title: str, header: Row, rows: list[Row], total: Row, footer: list[Ro
     inner = sum(widths) + count - 1
 
     def joined(cells: Row, separators: str = SEPARATORS) -> str:
-        return f"|{''.join(map(str.__add__, cells[:-1], separators, strict=True))}{cells[-1]}|"
+        return f"|{''.join(map(str.__add__, cells[:-1], separators, strict=False))}{cells[-1]}|"
 
     def line(row: Row, centre_name: bool = False) -> str:
         cells = [*map(_centred, row, needed, strict=True)]
