@@ -10,7 +10,8 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
-from torch import nn
+from torch import Tensor, nn
+from torch.nn.modules.batchnorm import _BatchNorm
 
 from lrkit.core.errors import LrkitError, UsageError
 from lrkit.experiment.device import choose_device
@@ -119,7 +120,48 @@ def require_same(value: object, fault: str) -> None:
         raise LrkitError(fault)
 
 
-def take_leaders_statistics(network: nn.Module) -> None:
-    """Each process's batch norm has seen other batches."""
-    for buffer in network.buffers() if count() > 1 else ():
-        dist.broadcast(buffer, 0)
+class SharedStatistics:
+    """Gives each process's batch norm the statistics of all batches, as one process would have.
+
+    A process sees only some batches, and so perhaps only some members of an ensemble. A batch takes
+    a running statistic from x to kept * x + added, and these steps can be repeated anywhere.
+    """
+
+    def __init__(self, network: nn.Module):
+        """Made before the batches of a step."""
+        learning = (module for module in network.modules() if module.training and count() > 1)
+        norms: list[Any] = [module for module in learning if isinstance(module, _BatchNorm)]
+        self._counts = [norm.num_batches_tracked for norm in norms]
+        self._buffers = [part for norm in norms for part in (norm.running_mean, norm.running_var)]
+        self._steps = list[Tensor]()
+        if norms:
+            self._start = self._last = self._read()
+            self._decays = self._start[0].new_tensor([1 - norm.momentum for norm in norms])
+            self._sizes = self._start[1].new_tensor([2 * norm.num_features for norm in norms])
+
+    def _read(self) -> tuple[Tensor, Tensor]:
+        return torch.cat(self._buffers), torch.stack(self._counts)
+
+    def _kept(self, calls: Tensor) -> Tensor:
+        return (self._decays**calls).repeat_interleave(self._sizes, output_size=len(self._last[0]))
+
+    def note_batch(self) -> None:
+        if self._buffers:
+            (before, counted), self._last = self._last, self._read()
+            calls = self._last[1] - counted
+            self._steps.append(torch.cat([calls, self._last[0] - self._kept(calls) * before]))
+
+    def exchange(self, batches: int) -> None:
+        """Any that were noted beyond the step's `batches` only kept the processes in step."""
+        if not self._buffers:
+            return
+        own = torch.stack(self._steps)
+        shares = [torch.empty_like(own) for _ in range(count())]
+        dist.all_gather(shares, own)
+        values, counts = self._start
+        for step in torch.stack(shares, 1).flatten(0, 1)[:batches]:
+            calls, added = step[: len(counts)].long(), step[len(counts) :]
+            values, counts = self._kept(calls) * values + added, counts + calls
+        parts = *values.split([len(buffer) for buffer in self._buffers]), *counts
+        for buffer, part in zip(self._buffers + self._counts, parts, strict=True):
+            buffer.copy_(part)

@@ -78,17 +78,19 @@ class Stepper:
             # It takes the strides of a dimension of size 1 for a difference.
             warnings.filterwarnings("ignore", "Grad strides do not match")
             # Ensembles, phases and senses all leave some weights out of a batch.
-            self._losses = DistributedDataParallel(self._losses, find_unused_parameters=True)
+            self._losses = DistributedDataParallel(
+                self._losses, find_unused_parameters=True, forward_sync_buffers=False
+            )
         self._frozen = frozen
 
     def step(self, own: Sequence[Turn], loaded: Iterable[Any]) -> list[dict[str, float]]:
         """The losses of all processes' batches; none if a loss or a gradient is not finite."""
         self._network.zero_grad()
         statistics = [buffer.clone() for buffer in self._network.buffers()]
-        found = [
-            self._learn(batch, turn.weight, last=number == len(own))
-            for number, (turn, batch) in enumerate(zip(own, loaded, strict=False), 1)
-        ]
+        shared, found = ranks.SharedStatistics(self._network), []
+        for number, (turn, batch) in enumerate(zip(own, loaded, strict=False), 1):
+            found.append(self._learn(batch, turn.weight, last=number == len(own)))
+            shared.note_batch()
         # The scaler refuses an optimiser whose weights are all frozen.
         learning = [part for part in self.optimizer.parts if _has_gradients(part)]
         for part in learning:
@@ -99,6 +101,7 @@ class Stepper:
             for turn, named in zip(own, found, strict=True)
             if turn.weight
         ])  # fmt: skip
+        shared.exchange(len(losses))
         if math.isfinite(norm.item() + sum(sum(named.values()) for named in losses)):
             for part in learning:
                 self.scaler.step(part)

@@ -118,7 +118,7 @@ class Trainer:
         self._checkpoints.save(self._position)
 
     def _evaluate(self) -> DevFigures:
-        ranks.take_leaders_statistics(self._task.network.eval())
+        self._task.network.eval()
         with torch.no_grad():
             return self._task.evaluate()
 

@@ -20,9 +20,7 @@ STEADY = (
     "augment={mirror: 0, rotate: 0, shift: 0, zoom: 0, speed: 0, trim: 0, swapped_copies: 0}",
     "model={members: 2, encoder: {dropout: 0}, decoder: {dropout: 0}, frontend: {dropout: 0}}",
     "train={epochs: 2, average: 1, optimizer: {kind: sgd, learning_rate: 0.05}}",
-    # The front end has the batch norms.
-    "train.phases={stored: {freeze: [frontend], stored_features: true}, "
-    "live: {freeze: [convolutions.1, convolutions.4]}}",
+    "train.phases={stored: {freeze: [frontend], stored_features: true}, live: {}}",
 )
 
 
@@ -57,6 +55,9 @@ def test_two_processes_match_one_on_the_same_global_batch(few):
     messages = run.communicate()[1]
     assert run.returncode == 0, messages
     assert_alike("one", "two")
+    before, after = (load_file(f"{out}/model.safetensors") for out in ("exp/lite/pretrain", "two"))
+    seen = [n for weights in (before, after) for key, n in weights.items() if "batches_tr" in key]
+    assert min(seen[-4:]) > seen[0], "the batch norms of both members should have learned"
     history = json.loads((few / "two/history.json").read_text())
     assert any(row["steps"] % 4 for row in history), "the last step should be short of batches"
     assert messages.count("epoch 1/2") == (few / "two/log/train.log").read_text().count("epoch 1/2")
