@@ -12,7 +12,7 @@ from lrkit.models.stream import as_batch
 from lrkit.search.basic_scorers import LengthBonus, OneForEach, mean_of
 from lrkit.search.ctc import greedy_search
 from lrkit.search.hypothesis import Panel, Result
-from lrkit.search.joint import joint_search
+from lrkit.search.joint import MOST_RISE, joint_search
 from lrkit.search.prefix_scorers import CtcPrefixScorer, WordStateScorer
 from lrkit.search.settings import SearchSettings
 
@@ -23,8 +23,8 @@ BATCH_ROW_STEPS = {"greedy": 0, "ctc": 4_000_000, "joint": 40_000}
 BATCH_SCORES = 20_000_000
 """The most that its steps and hypotheses can be, times the tokens."""
 BATCH_LSTM_ROWS = 800
-PROBABILITIES = {"ctc", "attention", "word_states"}
-"""The scorers that never give a token a positive score."""
+NEVER_REGAINING = {"ctc", "attention", "word_states", "length"}
+"""The scorers that give a token no positive score, other than the length bonus."""
 
 
 class Searcher:
@@ -125,10 +125,9 @@ class Searcher:
         self, encodings: Sequence[Encoding], settings: SearchSettings, most: int | None
     ) -> list[list[Result]]:
         panel, steps = self._panel(settings, encodings), [encoding.steps for encoding in encodings]
-        only_falls = PROBABILITIES.issuperset(panel.names) and not settings.length_power
-        settle, as_espnet = most if only_falls else None, self._as_espnet(settings)
-        lists = joint_search(panel, settings.beam, steps, settings.normalise, as_espnet, settle)
-        return [results[:most] for results in lists]
+        rise = 0 if NEVER_REGAINING.issuperset(panel.names) else MOST_RISE
+        as_espnet = self._as_espnet(settings)
+        return joint_search(panel, settings.beam, steps, settings.normalise, as_espnet, most, rise)
 
     def _as_espnet(self, settings: SearchSettings) -> bool:
         """Its pre-beam could drop the only tokens that a grammar or lexicon allows."""

@@ -27,6 +27,8 @@ class Scorer(ABC):
 
     keeps_to_lexicon = False
     """Whether it gives minus infinity outside a lexicon, which then needs no scorer of its own."""
+    bonus = 0.0
+    """What it adds for every token, whichever that is."""
 
     @abstractmethod
     def start(self, utterances: int) -> State:

@@ -13,16 +13,16 @@ class LengthBonus(Scorer):
     """Gives `bonus` for every token. As a weight, a negative one would turn the bounds over."""
 
     def __init__(self, bonus: float, counts_end: bool = False):
-        self._bonus, self._for_end = bonus, bonus * counts_end
+        self.bonus, self._for_end = bonus, bonus * counts_end
 
     def start(self, utterances: int) -> State:
-        return State(np.full((utterances, 1), max(self._bonus, self._for_end)), None)
+        return State(np.full((utterances, 1), max(self.bonus, self._for_end)), None)
 
     def extend(self, state: State, rows: np.ndarray, tokens: np.ndarray) -> State:
         return self.start(len(rows))
 
     def score(self, state: State, rows: np.ndarray, tokens: np.ndarray) -> np.ndarray:
-        return np.where(tokens == END, self._for_end, self._bonus)
+        return np.where(tokens == END, self._for_end, self.bonus)
 
 
 class MeanScorer(Scorer):

@@ -13,7 +13,7 @@ SMALLEST_GAIN, LARGEST_GAIN = -600, 80
 """The CTC search works with their exponentials, in 64 and in 32 bits."""
 
 Rank = Callable[[np.ndarray, np.ndarray], np.ndarray]
-"""From total scores and lengths to what results are ordered by."""
+"""From total scores and lengths to what results are ordered by: each length has its factor."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,7 @@ class Panel:
     def __init__(self, scorers: Mapping[str, tuple[float, Scorer]], tokens: int):
         active = {name: entry for name, entry in scorers.items() if entry[0] != 0}
         self.names, self._members, self.tokens = list(active), list(active.values()), tokens
+        self.bonus = sum(weight * scorer.bonus for weight, scorer in self._members)
         self._factors = np.ones((1, tokens), np.float32)
 
     def start(self, utterances: int) -> Beam:

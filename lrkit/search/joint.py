@@ -1,17 +1,18 @@
 """Label-synchronous beam search over weighted scorers (Watanabe et al., 2017)."""
 
+import heapq
+import itertools
 from collections.abc import Sequence
-from itertools import pairwise
 
 import numpy as np
 
 from lrkit.search.hypothesis import Beam, Panel, Rank, Result, by_total
 from lrkit.text.tokens import END
 
-END_MARGIN = 10.0
-"""Scores only fall, but for a bonus. So what is this far behind a result is given up."""
-PRE_BEAM, HOPELESS_LENGTHS = 1.5, 3
-"""ESPnet's: how many beams of tokens CTC sees, and how many lengths must have ended far behind."""
+MOST_RISE = 10.0
+"""How much a score is taken to be able to regain, as when an LM's guess at a word was too low."""
+PRE_BEAM, HOPELESS_LENGTHS, END_MARGIN = 1.5, 3, 10.0
+"""ESPnet's: how many beams of tokens CTC sees, and how many lengths must end how far behind."""
 ROUNDING = 1e-4
 
 
@@ -21,37 +22,43 @@ def joint_search(
     max_lengths: Sequence[int],
     rank: Rank = by_total,
     as_espnet: bool = False,
-    settle: int | None = None,
+    most: int | None = None,
+    rise: float = MOST_RISE,
 ) -> list[list[Result]]:
-    """For each utterance, at most `beam` complete results, best first.
+    """For each utterance, at most `beam` complete results, or the `most` best, best first.
 
-    Every hypothesis may end at every step. `as_espnet` makes ending compete for the beam instead,
-    and prunes and stops as ESPnet's BatchBeamSearch does. If no scorer or rank can raise a score,
-    `settle` ends an utterance's search once that many results can no longer be beaten.
+    Every hypothesis may end at every step. One is given up once it can rank among those results at
+    no length, if its score gains no more than the length bonus and `rise`. `as_espnet` makes ending
+    compete for the beam instead, and prunes and stops as ESPnet's BatchBeamSearch does.
     """
-    search = _Search(panel, beam, np.array(max_lengths), rank, settle)
+    places = min(most or beam, beam)
+    search = _Search(panel, beam, np.array(max_lengths), rank, places, rise)
     step = search.step_as_espnet if as_espnet else search.step
     while len(search.owners):
         step()
-    return [_best_first(results, rank)[:beam] for results in search.results]
-
-
-def _best_first(results: list[Result], rank: Rank) -> list[Result]:
-    scores = np.array([result.score for result in results])
-    lengths = np.array([len(result.tokens) for result in results])
-    return [results[n] for n in np.argsort(-rank(scores, lengths), kind="stable")]
+    return [[entry[-1] for entry in sorted(kept, reverse=True)] for kept in search.results]
 
 
 class _Search:
     def __init__(
-        self, panel: Panel, width: int, max_lengths: np.ndarray, rank: Rank, settle: int | None
+        self,
+        panel: Panel,
+        width: int,
+        max_lengths: np.ndarray,
+        rank: Rank,
+        places: int,
+        rise: float,
     ):
         self._panel, self._width, self._max_lengths = panel, width, max_lengths
-        count, self._rank, self._settle = len(max_lengths), rank, settle
+        count, self._places, self._rise = len(max_lengths), places, rise
+        self._lengths = np.arange(max_lengths.max() + 1)
+        self._factors = rank(np.ones(len(self._lengths)), self._lengths)
         self._beam: Beam = panel.start(count)
         self.owners, self._tokens = np.arange(count), np.zeros((count, 0), int)
-        self.results: list[list[Result]] = [[] for _ in range(count)]
-        self._ended = np.full((count, max_lengths.max() + 1), -np.inf)
+        self.results: list[list[tuple[float, int, Result]]] = [[] for _ in range(count)]
+        """Each utterance's heap of the best. Of equal ranks, the first to be found counts more."""
+        self._order = itertools.count(0, -1)
+        self._ended = np.full((count, len(self._lengths)), -np.inf)
         """The best score of each utterance's results of each length."""
 
     def step(self) -> None:
@@ -61,7 +68,7 @@ class _Search:
         bounds = self._panel.bounds(self._beam)
         bounds[:, END] = -np.inf
         bounds[self._max_lengths[self.owners] == self._tokens.shape[1]] = -np.inf
-        self._extend(*self._choose(bounds, self._ended.max(1) - END_MARGIN))
+        self._extend(*self._choose(bounds, self._floors()))
 
     def step_as_espnet(self) -> None:
         bounds, length = self._pre_beam(), self._tokens.shape[1]
@@ -74,7 +81,21 @@ class _Search:
         recent = self._ended[:, max(length - 1 - HOPELESS_LENGTHS, 0) : max(length - 1, 0)]
         behind = (recent > -np.inf) & (recent < self._ended.max(1, keepdims=True) - END_MARGIN)
         going = ~(ends | last | (behind.sum(1) == HOPELESS_LENGTHS)[owners])
+        # Hopeless rows stay while any has hope, since their endings decide when ESPnet stops.
+        totals = self._beam.shares.sum(0)[rows] + gains.sum(0) + max(self._panel.bonus, 0)
+        going &= np.isin(owners, owners[going & (totals >= self._floors()[owners])])
         self._extend(rows[going], tokens[going], gains[:, going])
+
+    def _floors(self) -> np.ndarray:
+        """The score that each utterance's rows need after this step, to rank at some length."""
+        full = self._places
+        last = np.array([kept[0][0] if len(kept) == full else -np.inf for kept in self.results])
+        lengths = self._lengths[(next_length := self._tokens.shape[1] + 1) :]
+        needed = last[:, None] / self._factors[lengths] - self._panel.bonus * (
+            lengths - next_length
+        )
+        possible = lengths <= self._max_lengths[:, None]
+        return needed.min(1, where=possible, initial=np.inf) - self._rise - ROUNDING
 
     def _pre_beam(self) -> np.ndarray:
         """The bounds, without the tokens that the scorers other than CTC rank low."""
@@ -96,7 +117,8 @@ class _Search:
         starts = np.flatnonzero(np.diff(self.owners, prepend=-1, append=-1)) * size
         flat = bounds.ravel()
         likely = [
-            start + _highest(flat[start:stop], self._width) for start, stop in pairwise(starts)
+            start + _highest(flat[start:stop], self._width)
+            for start, stop in itertools.pairwise(starts)
         ]
         rows, _, _, totals = self._best_of(np.concatenate(likely), flat, floors)
         owners = self.owners[rows]
@@ -121,24 +143,12 @@ class _Search:
         shares = (self._beam.shares[:, rows] + gains).T
         for owner, tokens, own in zip(self.owners[rows], spoken.tolist(), shares, strict=True):
             if (result := self._panel.result(tokens, own)).score > -np.inf:
-                (kept := self.results[owner]).append(result)
-                if len(kept) > 3 * self._width:
-                    kept[:] = _best_first(kept, self._rank)[: self._width]
+                entry = result.score * self._factors[len(tokens)], next(self._order), result
+                full = len(kept := self.results[owner]) == self._places
+                (heapq.heappushpop if full else heapq.heappush)(kept, entry)
                 self._ended[owner, len(tokens)] = max(self._ended[owner, len(tokens)], result.score)
 
-    def _unsettled(self, rows: np.ndarray, gains: np.ndarray, places: int) -> np.ndarray:
-        """Whether each row's utterance has any row that could still reach one of the places."""
-        last_place = np.array([
-            sorted(result.score for result in kept)[-places] if len(kept) >= places else -np.inf
-            for kept in self.results
-        ])  # fmt: skip
-        owners, totals = self.owners[rows], self._beam.shares.sum(0)[rows] + gains.sum(0)
-        return np.isin(owners, owners[totals >= last_place[owners] - ROUNDING])
-
     def _extend(self, rows: np.ndarray, tokens: np.ndarray, gains: np.ndarray) -> None:
-        if self._settle:
-            going = self._unsettled(rows, gains, self._settle)
-            rows, tokens, gains = rows[going], tokens[going], gains[:, going]
         self.owners, self._tokens = self.owners[rows], np.column_stack([self._tokens[rows], tokens])
         if len(rows):
             self._beam = self._panel.extend(self._beam, rows, tokens, gains)

@@ -10,6 +10,7 @@ from support import random_log_posteriors, sentence_score
 
 from lrkit.lm.lstm import LstmScorer
 from lrkit.models.language_model import LanguageModel, LstmSettings
+from lrkit.models.scorer import Scorer, State
 from lrkit.search.basic_scorers import LengthBonus, MeanScorer, OneForEach
 from lrkit.search.ctc import greedy_search
 from lrkit.search.hypothesis import Panel
@@ -21,6 +22,8 @@ from lrkit.tasks.teacher_forcing import shifted_pairs
 from lrkit.text.tokens import END
 
 TOKENS, FRAMES, WIDE = 3, 5, 200
+RANKINGS = (0, 0, 0), (0.7, 5, 0), (1, 0, 0), (3, 5, -1), (0, 0, 6), (0.1, 0, 0.5), (0, 0, -2)
+"""Length power, offset and bonus."""
 
 
 def enumerate_paths(frames, read):
@@ -55,6 +58,23 @@ def lm_score(network, tokens):
 def rng(request):
     torch.manual_seed(request.param)
     return np.random.default_rng(request.param)
+
+
+@pytest.fixture(params=RANKINGS, ids=str)
+def ranking(request):
+    keys = "length_power", "length_offset", "length_bonus"
+    return SearchSettings(**dict(zip(keys, request.param, strict=True)))
+
+
+def ranked(scores, ranking):
+    """The sentences, best first, by the manual's formula."""
+    power, offset, bonus = ranking.length_power, ranking.length_offset, ranking.length_bonus
+
+    def rank(said):
+        penalty = ((offset + max(len(said), 1)) / (offset + 1)) ** power
+        return (scores[said] + bonus * len(said)) / penalty
+
+    return sorted(scores, key=rank, reverse=True)
 
 
 @pytest.mark.parametrize("method", ["ctc", "joint"])
@@ -115,16 +135,17 @@ def test_a_weight_of_zero_equals_no_lm(rng):
 
 
 @pytest.mark.parametrize("as_espnet", [False, True])
-def test_stopping_once_the_first_places_are_settled_does_not_change_them(rng, as_espnet):
+def test_giving_up_hopeless_hypotheses_changes_no_result(ranking, as_espnet):
+    rng = np.random.default_rng(0)
     lengths = rng.integers(1, 20, 30).tolist()
     heard = OneForEach([CtcPrefixScorer(random_log_posteriors(rng, n, 6)) for n in lengths])
     said = OneForEach([WordStateScorer(random_log_posteriors(rng, n, 6), 1) for n in lengths])
-    panel = Panel({"ctc": (0.7, heard), "word_states": (0.3, said)}, 6)
-    whole = joint_search(panel, 5, lengths, as_espnet=as_espnet)
+    bonus = LengthBonus(ranking.length_bonus, counts_end=as_espnet)
+    panel = Panel({"ctc": (0.7, heard), "word_states": (0.3, said), "length": (1, bonus)}, 6)
+    whole = joint_search(panel, 5, lengths, ranking.normalise, as_espnet, rise=1e9)
     for places in 1, 3, 7:
-        early = joint_search(panel, 5, lengths, as_espnet=as_espnet, settle=places)
-        assert [found[:places] for found in early] == [found[:places] for found in whole]
-        assert places > 1 or early != whole
+        early = joint_search(panel, 5, lengths, ranking.normalise, as_espnet, places, rise=0)
+        assert early == [found[:places] for found in whole]
 
 
 def test_greedy_search_collapses_the_best_path(rng):
@@ -140,13 +161,40 @@ def test_an_ensemble_scores_the_mean_of_its_members(rng):
         assert result.score == pytest.approx(np.mean([total[result.tokens] for total in totals]))
 
 
-def test_a_length_penalty_ranks_every_finished_result(rng):
-    frames = random_log_posteriors(rng, FRAMES, TOKENS)
-    settings, scores = (
-        SearchSettings(length_power=3, length_offset=5),
-        enumerate_paths(frames, collapse),
-    )
-    expected = sorted(scores, key=lambda y: -scores[y] / ((5 + max(len(y), 1)) / 6) ** 3)
-    panel = Panel({"ctc": (1, CtcPrefixScorer(frames))}, TOKENS)
-    (results,) = joint_search(panel, WIDE, [FRAMES], settings.normalise)
-    assert [result.tokens for result in results[:5]] == expected[:5]
+@pytest.mark.parametrize("method", ["ctc", "joint"])
+def test_the_n_best_of_every_ranking_equal_enumeration(ranking, method):
+    rng, length = np.random.default_rng(0), {"length": (1, LengthBonus(ranking.length_bonus))}
+    for sharpness, most in itertools.product((1, 4, 12), (1, 4, 20)):
+        sharp = torch.tensor(sharpness * random_log_posteriors(rng, FRAMES, TOKENS))
+        frames, rank = sharp.log_softmax(1).numpy(), ranking.normalise
+        if method == "ctc":
+            (results,) = prefix_search([frames], Panel(length, TOKENS), WIDE, rank=rank, most=most)
+        else:
+            panel = Panel({"ctc": (1, CtcPrefixScorer(frames))} | length, TOKENS)
+            (results,) = joint_search(panel, WIDE, [FRAMES], rank, most=most, rise=0)
+        expected = ranked(enumerate_paths(frames, collapse), ranking)
+        assert [result.tokens for result in results] == expected[:most]
+
+
+class Recital(Scorer):
+    """A decoder that knows one sentence, with a score for each token and for ending before it."""
+
+    def __init__(self, going, ending):
+        self.table = np.column_stack([ending, np.append(going, -np.inf)])
+
+    def start(self, utterances):
+        return State(self.table[:1], 0)
+
+    def extend(self, state, rows, tokens):
+        return State(self.table[[state.memory + 1] * len(rows)], state.memory + 1)
+
+
+@pytest.mark.parametrize("tokens", [100, 400])
+def test_a_long_sentence_is_not_given_up_for_an_early_ending(ranking, tokens):
+    going, ending = np.full(tokens, -0.6), np.append(np.full(tokens, -12.0), -0.1)
+    going[tokens // 2], ending[tokens // 2 - 1] = -15, -3
+    scores = {(1,) * n: going[:n].sum() + ending[n] for n in range(tokens + 1)}
+    length = LengthBonus(ranking.length_bonus)
+    panel = Panel({"attention": (1, Recital(going, ending)), "length": (1, length)}, 2)
+    (results,) = joint_search(panel, 3, [tokens + 50], ranking.normalise, most=1)
+    assert [result.tokens for result in results] == ranked(scores, ranking)[:1]
