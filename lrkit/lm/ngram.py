@@ -1,9 +1,10 @@
-"""An n-gram of words or of tokens, read by KenLM."""
+"""An n-gram of words or of tokens, read by KenLM where it is installed."""
 
 import math
 import os
 import re
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from functools import cached_property
 from itertools import repeat
 from pathlib import Path
@@ -12,8 +13,8 @@ from typing import Any
 import numpy as np
 
 from lrkit.core.errors import LrkitError, some
-from lrkit.lm.arpa_input import fit_for_kenlm
-from lrkit.lm.vocabulary import read_vocabulary
+from lrkit.lm.arpa_input import GET_KENLM, is_binary, plain_file, read_vocabulary
+from lrkit.lm.arpa_reader import ArpaModel
 from lrkit.text.tokens import WORD_START
 from lrkit.text.words import spaced
 
@@ -22,31 +23,19 @@ MIN_COVERAGE = 0.2
 """An LM must know this share of a model's commonest words to be of the same language and units."""
 
 
-class Ngram:
-    """An ARPA file, gzipped or not, or a KenLM binary. Scores are natural logarithms."""
+class KenlmModel:
+    """KenLM, with the interface of `ArpaModel`."""
 
     def __init__(self, path: Path):
-        try:
-            import kenlm
-        except ImportError:
-            raise LrkitError(
-                "n-gram LMs need the kenlm package, which pip cannot build from Python 3.13 on. "
-                "Use 3.11 or 3.12, or install lrkit from its source with utils/setup.sh"
-            ) from None
-        if not path.is_file():
-            raise LrkitError(f"{path}: no such LM; `lrkit lm ngram` (stage 5) makes one")
+        import kenlm
+
         config = kenlm.Config()
         config.show_progress, config.arpa_complain = False, kenlm.ARPALoadComplain.NONE
-        with fit_for_kenlm(path) as file:
-            try:
-                self._model = kenlm.Model(os.fsencode(file), config)
-            except (OSError, UnicodeDecodeError) as error:
-                said = str(error).rpartition("Exception")[2]
-                cause = re.sub(r"^ because `.*?'\.", "", said).strip(" .)")[:300]
-                raise LrkitError(f"{path}: KenLM cannot read it as an LM: {cause}") from None
-            if file != path:
-                self.vocabulary = read_vocabulary(file)
-        self.path, self._new_context = path, kenlm.State
+        try:
+            self._model, self._new_context = kenlm.Model(os.fsencode(path), config), kenlm.State
+        except (OSError, UnicodeDecodeError) as error:
+            said = str(error).rpartition("Exception")[2]
+            raise ValueError(re.sub(r"^ because `.*?'\.", "", said).strip(" .)")[:300]) from None
 
     def __contains__(self, word: str) -> bool:
         return word in self._model
@@ -56,24 +45,67 @@ class Ngram:
         self._model.BeginSentenceWrite(context)
         return context
 
-    def score(self, context: Any, word: str) -> tuple[float, Any]:
-        """The word's score, and the context after it."""
-        after = self._new_context()
-        return self._model.BaseScore(context, word, after) * LOG_10, after
-
     def no_context(self) -> Any:
         context = self._new_context()
         self._model.NullContextWrite(context)
         return context
 
+    def score(self, context: Any, word: str) -> tuple[float, Any]:
+        after = self._new_context()
+        return self._model.BaseScore(context, word, after), after
+
     def scores(self, contexts: Iterable[Any], words: Sequence[str]) -> np.ndarray:
         asked = map(self._model.BaseScore, contexts, words, repeat(self._new_context()))
-        return LOG_10 * np.fromiter(asked, float, len(words))
+        return np.fromiter(asked, float, len(words))
 
     def contexts_after(self, contexts: Iterable[Any], words: Sequence[str]) -> list[Any]:
         after = [self._new_context() for _ in words]
         list(map(self._model.BaseScore, contexts, words, after, strict=True))
         return after
+
+
+def _read_model(file: Path) -> KenlmModel | ArpaModel:
+    with suppress(ImportError):
+        return KenlmModel(file)
+    if is_binary(file):
+        raise ValueError(f"a binary LM needs KenLM. Use its ARPA file, or {GET_KENLM}")
+    return ArpaModel(file)
+
+
+class Ngram:
+    """An ARPA file, compressed or not, or a KenLM binary. Scores are natural logarithms."""
+
+    def __init__(self, path: Path):
+        if not path.is_file():
+            raise LrkitError(f"{path}: no such LM; `lrkit lm ngram` (stage 5) makes one")
+        self.path = path
+        with plain_file(path) as file:
+            try:
+                self._model = _read_model(file)
+            except ValueError as error:
+                raise LrkitError(f"{path}: cannot read it as an LM: {error}") from None
+            if file != path:
+                self.vocabulary = read_vocabulary(file)
+
+    def __contains__(self, word: str) -> bool:
+        return word in self._model
+
+    def start(self) -> Any:
+        return self._model.start()
+
+    def no_context(self) -> Any:
+        return self._model.no_context()
+
+    def score(self, context: Any, word: str) -> tuple[float, Any]:
+        """The word's score, and the context after it."""
+        score, after = self._model.score(context, word)
+        return LOG_10 * score, after
+
+    def scores(self, contexts: Iterable[Any], words: Sequence[str]) -> np.ndarray:
+        return LOG_10 * self._model.scores(contexts, words)
+
+    def contexts_after(self, contexts: Iterable[Any], words: Sequence[str]) -> list[Any]:
+        return self._model.contexts_after(contexts, words)
 
     @cached_property
     def vocabulary(self) -> list[str]:

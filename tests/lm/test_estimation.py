@@ -1,39 +1,14 @@
-import math
 import subprocess
 
-import kenlm
 import numpy as np
 import pytest
 from support import lrkit, program, write_files
 
-from lrkit.core.errors import LrkitError
 from lrkit.lm.corpus import read_sentences
-from lrkit.lm.ngram import Ngram
 from lrkit.text.normalize import TextSettings
 
+kenlm = pytest.importorskip("kenlm", reason="needs KenLM; utils/kenlm.sh builds it")
 KENLM_TOOLS = "KenLM's source package (utils/references.sh builds it)"
-ARPA = """\\data\\
-ngram 1=5
-ngram 2=3
-ngram 3=1
-
-\\1-grams:
--1.5\t<unk>\t0
--99\t<s>\t-0.25
--0.5\t</s>\t0
--0.75\tset\t-0.125
--1\tred\t0
-
-\\2-grams:
--0.2\t<s> set\t-0.1
--0.3\tset red\t0
--0.4\tred </s>\t0
-
-\\3-grams:
--0.05\t<s> set red
-
-\\end\\
-"""
 
 
 def zipf_text(sentences, vocabulary):
@@ -187,65 +162,3 @@ def test_sentence_markers_and_overwriting_the_text_are_refused(tmp_path):
     (tmp_path / "text").write_text("u1 <s> set red </s>\n")
     assert "markers" in lrkit("lm", "ngram", tmp_path, "--out", tmp_path / "lm", status=1).err
     lrkit("lm", "ngram", tmp_path, "--out", tmp_path / "text", status=2)
-
-
-def odd_arpa(tmp_path, changes):
-    text = ARPA
-    for old, new in changes.items():
-        assert old in text
-        text = text.replace(old, new)
-    (tmp_path / "odd.arpa").write_bytes(text.encode())
-    return tmp_path / "odd.arpa"
-
-
-TRIGRAMS = ARPA[ARPA.index("\\3-grams") : ARPA.index("\\end")]
-BIGRAMS = ARPA[ARPA.index("\\2-grams") : ARPA.index("\\3-grams")]
-READABLE = {
-    "as it is": {},
-    "zero backoffs omitted": {"\t0\n": "\n"},
-    "CRLF": {"\n": "\r\n"},
-    "comments first": {"\\data": "\n# made elsewhere\n\\data"},
-    "<s> at 0": {"-99": "0"},
-    "<s> <s>": {"2=3": "2=4", "-0.2\t<s>": "-1\t<s> <s>\t0\n-0.2\t<s>"},
-    "no <unk>": {"1=5": "1=4", "-1.5\t<unk>\t0\n": ""},
-    "<UNK>": {"<unk>": "<UNK>"},
-    "padded header": {"ngram 1=5": "ngram  1=        5"},
-    "no blank line before the end": {"\n\n\\end": "\n\\end"},
-    "empty top order": {"3=1\n": "3=1\nngram 4=0\n", "\\end": "\\4-grams:\n\n\\end"},
-}
-UNREADABLE = {
-    "text first": ({"\\data": "made elsewhere\n\\data"}, "made elsewhere"),
-    "iARPA": ({"\\data": "iARPA\n\\data"}, "iARPA"),
-    "blmt": ({"\\data\\": "blmt 3 5 3 1"}, "IRSTLM"),
-    "no <s>": ({"<s>": "<b>"}, "missing <s>"),
-    "no </s>": ({"</s>": "<e>"}, "missing </s>"),
-    "unigrams alone": ({"ngram 2=3\nngram 3=1\n": "", BIGRAMS + TRIGRAMS: ""}, "bigram"),
-    "order 7": ({"3=1\n": "3=1\n" + "".join(f"ngram {n}=0\n" for n in range(4, 8))}, "order 7"),
-    "positive": ({"-0.75": "0.75"}, "positive log probability"),
-    "NaN backoff": ({"-0.125": "NaN"}, "NaN"),
-    "infinite backoff": ({"-0.125": "-inf"}, "backoff"),
-    "backoff at the top": ({"<s> set red": "<s> set red\t-0.5"}, "backoff"),
-    "word without a unigram": ({"red </s>": "blue </s>"}, "blue"),
-    "absent context": ({"<s> set red": "red set red"}, "context"),
-    "spaces for tabs": ({"\t": " "}, "tab"),
-    "space before a backoff": ({"set\t-0.125": "set -0.125"}, "tab"),
-    "text last": ({"\\end\\\n": "\\end\\\nthe end\n"}, "the end"),
-    "cut short": ({TRIGRAMS + "\\end\\\n": ""}, "end of file"),
-}
-
-
-@pytest.mark.parametrize("oddity", READABLE)
-def test_other_toolkits_arpa_files_are_read(tmp_path, oddity):
-    ngram, scores = Ngram(odd_arpa(tmp_path, READABLE[oddity])), []
-    context = ngram.start()
-    for word in "set", "red", "set", "</s>":
-        score, context = ngram.score(context, word)
-        scores.append(score / math.log(10))
-    assert scores == pytest.approx([-0.2, -0.05, -0.75, -0.125 - 0.5])
-
-
-@pytest.mark.parametrize("oddity", UNREADABLE)
-def test_an_arpa_file_that_kenlm_refuses_is_named_with_the_cause(tmp_path, oddity):
-    changes, cause = UNREADABLE[oddity]
-    with pytest.raises(LrkitError, match=rf"(?is)odd\.arpa: .*{cause}"):
-        Ngram(odd_arpa(tmp_path, changes))

@@ -2,7 +2,6 @@ import gzip
 import math
 import subprocess
 
-import kenlm
 import numpy as np
 import pytest
 from support import lrkit, program, sentence_score
@@ -12,6 +11,7 @@ from lrkit.lm.ngram import Ngram
 from lrkit.lm.ngram_scorer import NgramScorer
 from lrkit.text.tokens import Tokenizer, TokenSettings
 
+kenlm = pytest.importorskip("kenlm", reason="needs KenLM; utils/kenlm.sh builds it")
 KENLM_TOOLS = "KenLM's source package (utils/references.sh builds it)"
 
 
@@ -72,5 +72,5 @@ def test_an_lm_of_other_units_or_a_damaged_one_is_refused(tmp_path):
     with pytest.raises(LrkitError, match="knows only 0"):
         Ngram(arpa).matching_case(["set", "red"])
     arpa.write_text(arpa.read_text()[:150])
-    with pytest.raises(LrkitError, match=r"lm\.arpa: KenLM cannot read it"):
+    with pytest.raises(LrkitError, match=r"lm\.arpa: cannot read it"):
         Ngram(arpa)
