@@ -135,11 +135,15 @@ def sentence_score(scorer, tokens):
 
 
 class FileServer(ThreadingHTTPServer):
-    """Serves `files` on loopback. The first `drops` replies for archives break off half way."""
+    """Serves `files` on loopback. The first `drops` replies for archives break off half way.
+
+    The first requests are refused with each of `refusals`: a status and a Retry-After.
+    """
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.files, self.requests, self.drops, self.ranges = {}, [], 0, True
+        self.refusals, self.agents = [], set()
         self.url = f"http://127.0.0.1:{self.server_port}"
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
@@ -148,6 +152,12 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         server, wanted = self.server, self.headers.get("Range")
         server.requests.append((self.path, wanted))
+        server.agents.add(self.headers["User-Agent"])
+        if server.refusals:
+            status, retry_after = server.refusals.pop(0)
+            self.send_response(status)
+            self.send_header("Retry-After", retry_after)
+            return self.end_headers()
         if self.path not in server.files:
             return self.send_error(404)
         start = int(wanted[6:-1]) if wanted and server.ranges else 0

@@ -2,8 +2,11 @@
 
 import json
 import time
+from collections.abc import Callable
+from email.utils import mktime_tz, parsedate_tz
 from http import HTTPStatus
 from http.client import HTTPException, IncompleteRead
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 from urllib.error import HTTPError
@@ -15,13 +18,17 @@ from lrkit.core.log import log, progress
 
 TIMEOUT_SECONDS = 60
 ATTEMPTS = 4
+LONGEST_WAIT_SECONDS = 600
 
 
 def fetch_json(url: str) -> Any:
+    def read() -> bytes:
+        with _open(url) as response:
+            return response.read()
+
     try:
-        with urlopen(url, timeout=TIMEOUT_SECONDS) as response:
-            return json.load(response)
-    except (OSError, HTTPException, ValueError) as error:
+        return json.loads(_retrying(url, read))
+    except ValueError as error:
         raise LrkitError(f"{url}: cannot read it: {error}") from None
 
 
@@ -31,20 +38,47 @@ def download(url: str, path: Path, checksum: str | None) -> None:
         return
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f"{path.name}.part")
-    for attempt in range(1, ATTEMPTS + 1):
-        try:
-            _continue_download(url, partial)
-            break
-        except (OSError, HTTPException) as error:
-            final = isinstance(error, HTTPError) and error.code in (403, 404, 410)
-            if final or attempt == ATTEMPTS:
-                raise LrkitError(f"{url}: {error}; run the command again to resume") from None
-            log.warning("%s: %s; resuming", url, error)
-            time.sleep(attempt**2 - 1)
+    _retrying(url, lambda: _continue_download(url, partial))
     if not _matches(partial, checksum):
         partial.unlink()
         raise LrkitError(f"{url}: the download does not match its checksum; try again")
     partial.replace(path)
+
+
+def _open(url: str, start: int = 0) -> Any:
+    # Some servers refuse Python's own User-Agent.
+    request = Request(url, headers={"User-Agent": f"lrkit/{version('lrkit')}"})
+    if start:
+        request.add_header("Range", f"bytes={start}-")
+    return urlopen(request, timeout=TIMEOUT_SECONDS)
+
+
+def _retrying[T](url: str, fetch: Callable[[], T]) -> T:
+    attempt = 1
+    while True:
+        try:
+            return fetch()
+        except (OSError, HTTPException) as error:
+            wait = attempt**2 - 1.0
+            if isinstance(error, HTTPError):
+                error.close()
+                if 400 <= error.code < 500 and error.code not in (408, 429):
+                    raise LrkitError(f"{url}: {error}") from None
+                wait = max(wait, _asked_wait(error.headers.get("Retry-After", "").strip()))
+            if attempt == ATTEMPTS or wait > LONGEST_WAIT_SECONDS:
+                when = f" in {wait / 60:.0f} minutes" if wait > LONGEST_WAIT_SECONDS else ""
+                raise LrkitError(f"{url}: {error}; run the command again{when} to resume") from None
+            log.warning("%s: %s; trying again in %.0f s", url, error, wait)
+        time.sleep(wait)
+        attempt += 1
+
+
+def _asked_wait(retry_after: str) -> float:
+    """The header has seconds or a date."""
+    if retry_after.isdecimal():
+        return float(retry_after)
+    date = parsedate_tz(retry_after)
+    return mktime_tz(date) - time.time() if date else 0
 
 
 def _matches(path: Path, checksum: str | None) -> bool:
@@ -54,11 +88,11 @@ def _matches(path: Path, checksum: str | None) -> bool:
 
 def _continue_download(url: str, partial: Path) -> None:
     have = partial.stat().st_size if partial.exists() else 0
-    request = Request(url, headers={"Range": f"bytes={have}-"} if have else {})
     try:
-        response = urlopen(request, timeout=TIMEOUT_SECONDS)
+        response = _open(url, have)
     except HTTPError as error:
         if error.code == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:
+            error.close()
             return  # nothing is left to fetch
         raise
     if response.status != HTTPStatus.PARTIAL_CONTENT:

@@ -3,6 +3,8 @@ import io
 import json
 import random
 import zipfile
+from importlib.metadata import version
+from types import SimpleNamespace
 
 import pytest
 from support import lrkit
@@ -69,6 +71,24 @@ def test_carries_on_after_a_dropped_connection(server, record, tmp_path):
     lrkit("download", "grid", tmp_path, *record)
     half = len(server.files["/alignments.zip"]) // 2
     assert ("/alignments.zip", f"bytes={half}-") in server.requests
+
+
+@pytest.mark.parametrize(
+    ("refusals", "status", "waits"),
+    [
+        ([(429, "37"), (503, "Thu, 01 Jan 1970 00:02:00 GMT"), (502, "soon")], 0, [37, 20, 8]),
+        ([(503, "")] * 4, 1, [0, 3, 8]),
+        ([(429, "86400")], 1, []),
+        ([(401, "")], 1, []),
+    ],
+)
+def test_waits_as_the_server_asks(server, record, tmp_path, monkeypatch, refusals, status, waits):
+    server.refusals, waited = list(refusals), []
+    clock = SimpleNamespace(sleep=waited.append, time=lambda: 100)
+    monkeypatch.setattr("lrkit.core.download.time", clock)
+    lrkit("download", "grid", tmp_path, *record, status=status)
+    assert waited == waits and server.agents == {f"lrkit/{version('lrkit')}"}
+    assert (tmp_path / "s1/bbaf2n.mpg").exists() == (status == 0)
 
 
 def test_a_corrupt_archive_is_not_unpacked(server, record, tmp_path):
