@@ -30,7 +30,10 @@ echo $$ >"$(dirname "$0")/queue"
 } &>/dev/null &
 echo "Submitted batch job $$"
 """
-SQUEUE = '#!/bin/sh\ncat "$(dirname "$0")/queue"\n'
+SQUEUE = r"""#!/bin/bash
+# As if every partition were hidden.
+if [[ " $* " == *" --all "* ]]; then cat "$(dirname "$0")/queue"; fi
+"""
 
 
 @pytest.fixture
@@ -39,7 +42,7 @@ def slurm(tmp_path, monkeypatch):
     monkeypatch.setattr(cluster, "LATE_FILE_SECONDS", 0.1)
     if not os.environ.get("LRKIT_TEST_SLURM"):
         (folder := tmp_path / "bin").mkdir()
-        scripts = {"sbatch": SBATCH, "squeue": SQUEUE, "scancel": "#!/bin/sh\n"}
+        scripts = {"sbatch": SBATCH, "squeue": SQUEUE, "scancel": "#!/bin/sh\n", "srun": ""}
         for name, text in scripts.items():
             (folder / name).write_text(text)
             (folder / name).chmod(0o755)

@@ -19,6 +19,8 @@ from lrkit.core.errors import LrkitError, UsageError, some
 from lrkit.core.log import log
 
 FORM = re.compile(r"slurm:([1-9]\d{0,5})((?:,[a-z][\w-]*=[^\s=]+?)*)")
+PROGRAMS = "sbatch", "squeue", "scancel", "srun"
+"""submitit wants to see srun, though no task runs it."""
 MOST_TASKS = 1000
 """Slurm's default limit for an array."""
 QUEUE_TRIES = 60
@@ -42,7 +44,7 @@ class Cluster:
             )
         if not find_spec("submitit"):
             raise LrkitError('Slurm jobs need submitit: pip install "lrkit[slurm]"')
-        if missing := [name for name in ("sbatch", "squeue", "scancel") if not shutil.which(name)]:
+        if missing := [name for name in PROGRAMS if not shutil.which(name)]:
             raise LrkitError(f"--jobs {text}: there is no {some(missing)} here")
         pairs = (option.split("=") for option in re.split(r",(?=[\w-]+=)", match[2])[1:])
         return cls(int(match[1]), {key.replace("-", "_"): value for key, value in pairs})
@@ -126,8 +128,8 @@ def _as_they_end(tasks: Sequence[Any], array: str) -> Iterator[Any]:
 
 
 def _is_queued(array: str) -> bool:
-    """A controller that does not answer may only be busy."""
-    command = ["squeue", "--noheader", "--me", "--format=%F"]
+    """A controller that does not answer may only be busy. --all shows hidden partitions."""
+    command = ["squeue", "--noheader", "--all", "--me", "--format=%F"]
     for _ in range(QUEUE_TRIES):
         queue = subprocess.run(command, check=False, capture_output=True, text=True)
         if not queue.returncode:
