@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import av
 from av.container import InputContainer
@@ -15,8 +14,6 @@ from av.stream import Disposition
 from lrkit.core.errors import MediaError
 from lrkit.media.truncation import shortfall
 
-# PyAV 18, the last for Python 3.11, fails on tags that are not UTF-8 unless it is told not to.
-LENIENT_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__[:3] == "18." else {}
 NETWORK_PROTOCOLS = "http,https,tls,crypto,tcp,udp,rtp,rtmp,rtmps,srt"
 SILENT_SERVER_SECONDS = 30.0
 PROBE_MICROSECONDS = 500_000
@@ -64,7 +61,7 @@ def open_media(source: Source) -> Iterator[InputContainer]:
 def _open(path: Path) -> InputContainer:
     require_file(path)
     # The protocol is fixed so that no file name or playlist can make FFmpeg go online.
-    return av.open(f"file:{path}", options={"protocol_whitelist": "file"}, **LENIENT_TAGS)
+    return av.open(f"file:{path}", options={"protocol_whitelist": "file"})
 
 
 def _open_live(name: str) -> InputContainer:
@@ -79,7 +76,7 @@ def _open_live(name: str) -> InputContainer:
     elif name.isdecimal() or Path(name).is_char_device():
         url, device = f"/dev/video{name}" if name.isdecimal() else name, "v4l2"
     options["protocol_whitelist"] = protocols
-    return av.open(url, "r", device, container_options=options, timeout=timeout, **LENIENT_TAGS)
+    return av.open(url, "r", device, container_options=options, timeout=timeout)
 
 
 def picture_stream(container: InputContainer) -> av.VideoStream | None:
