@@ -40,7 +40,7 @@ def mfcc(waveform: Tensor) -> Tensor:
 
 def _magnitudes(waveform: Tensor, size: int, window: int, ends: str) -> Tensor:
     """With `constant` ends, a batch's padding changes nothing."""
-    if torch.jit.is_tracing():  # ONNX has no complex numbers
+    if torch.compiler.is_exporting():  # ONNX has no complex numbers
         waves = torch.from_numpy(_windowed_waves(size, window))
         padded = F.pad(waveform[:, None], (size // 2, size // 2 - 1), ends)
         real, imaginary = F.conv1d(padded, waves, stride=HOP).square().split(size // 2 + 1, 1)

@@ -1,6 +1,8 @@
 """`lrkit export`: a recogniser's CTC outputs as an ONNX graph, for one clip of any length."""
 
 import json
+import logging
+import sys
 import warnings
 from importlib.metadata import version
 from importlib.util import find_spec
@@ -21,12 +23,17 @@ from lrkit.media.video import FRAME_RATE
 from lrkit.models.stream import side_by_side
 from lrkit.text.tokens import BLANK
 
-OPSET, OUTPUT = 17, "log_probs"
+OPSET, OUTPUT = 18, "log_probs"
 TRACED_FRAMES, CHECKED_FRAMES = 11, (1, 6, 53)
 TOLERANCE = 1e-3
 """Of a log probability, and more in proportion to its size."""
 MAX_BYTES = 2**31 - 2**24
 """An ONNX file is one protocol buffer."""
+GET_ONNX = (
+    "pip install onnx onnxruntime onnxscript"
+    if sys.version_info < (3, 15)
+    else "onnxruntime has no build for this Python; install lrkit's `export` extra on 3.14"
+)
 
 
 class CtcGraph(nn.Module):
@@ -51,14 +58,13 @@ class CtcGraph(nn.Module):
 
 def export_onnx(model_dir: Path, out: Path, *, overwrite: bool = False) -> None:
     """The file appears only if onnxruntime gives torch's outputs at other lengths than traced."""
-    if not (find_spec("onnx") and find_spec("onnxruntime")):
-        raise LrkitError("export needs ONNX and its runtime: pip install onnx onnxruntime")
+    if not all(map(find_spec, ["onnx", "onnxruntime", "onnxscript"])):
+        raise LrkitError(f"export needs ONNX and its runtime: {GET_ONNX}")
     require_free(out, overwrite)
     model = TrainedRecognizer(model_dir, "cpu", tta=0)
     _require_exportable(model)
     with atomic(out) as temporary:
-        _trace(model, temporary)
-        _append_metadata(model, temporary)
+        _write_graph(model, temporary)
         gap = _compare(model, temporary)
     lengths = ", ".join(map(str, CHECKED_FRAMES))
     log.info("%s: within %.0e of torch's log probabilities, at %s frames", out, gap, lengths)
@@ -85,27 +91,37 @@ def _random_clip(model: TrainedRecognizer, frames: int) -> Clip:
     return {sense: clip[sense] for sense in model.config.model.senses}
 
 
-def _trace(model: TrainedRecognizer, path: Path) -> None:
+def _write_graph(model: TrainedRecognizer, path: Path) -> None:
     clip = _random_clip(model, TRACED_FRAMES)
-    # Its warnings are of what might not hold at other lengths, which `_compare` finds out.
-    with warnings.catch_warnings(action="ignore"), torch.no_grad():
-        torch.onnx.export(
-            CtcGraph(model).eval(),
-            tuple(map(torch.from_numpy, clip.values())),
-            str(path),
-            input_names=list(clip),
-            output_names=[OUTPUT],
-            dynamic_axes={sense: {0: "frames"} for sense in clip} | {OUTPUT: {1: "steps"}},
-            opset_version=OPSET,
-            dynamo=False,  # torch.export fixes the length wherever there is an LSTM or a GRU
-        )
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it would ask for torchvision
+    try:
+        # Its warnings are of what might not hold at other lengths, which `_compare` finds out.
+        with warnings.catch_warnings(action="ignore"), torch.no_grad():
+            program = torch.onnx.export(
+                CtcGraph(model).eval(),
+                tuple(map(torch.from_numpy, clip.values())),
+                input_names=list(clip),
+                output_names=[OUTPUT],
+                dynamic_shapes={"senses": tuple({0: "frames"} for _ in clip)},
+                opset_version=OPSET,
+                verbose=False,
+            )
+    except torch.onnx.OnnxExporterError as error:
+        cause = " ".join(str(error.__cause__ or error).split())[:400]
+        raise LrkitError(f"{model.files.path}: torch cannot export it: {cause}") from None
+    assert program
+    graph = program.model.graph
+    for node in graph.all_nodes():
+        node.metadata_props.clear()  # stack traces, with the user's paths
+    (output,) = graph.outputs
+    assert output.shape
+    output.shape = type(output.shape)([output.shape[0], "steps", output.shape[2]])
+    program.model.metadata_props.update(_metadata(model))
+    program.save(path, external_data=False)
 
 
-def _append_metadata(model: TrainedRecognizer, path: Path) -> None:
-    """Protocol buffers merge when they are joined, which saves reading the weights again."""
-    import onnx
-
-    config, extra = model.config, onnx.ModelProto()
+def _metadata(model: TrainedRecognizer) -> dict[str, str]:
+    config = model.config
     described = {
         "tokens": model.tokenizer.tokens,
         "spellings": model.tokenizer.spellings,
@@ -117,9 +133,7 @@ def _append_metadata(model: TrainedRecognizer, path: Path) -> None:
         "steps_per_frame": config.model.steps_per_frame,
         "lrkit": version("lrkit"),
     }
-    onnx.helper.set_model_props(extra, {key: json.dumps(value) for key, value in described.items()})
-    with path.open("ab") as file:
-        file.write(extra.SerializeToString())
+    return {key: json.dumps(value) for key, value in described.items()}
 
 
 def _compare(model: TrainedRecognizer, path: Path) -> float:

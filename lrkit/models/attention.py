@@ -20,7 +20,7 @@ def sinusoids(positions: Tensor, width: int) -> Tensor:
 def with_positions(hidden: Tensor) -> Tensor:
     """Add to (batch, time, width) the encoding of each step's time."""
     times = torch.arange(hidden.shape[1], device=hidden.device)
-    return hidden + sinusoids(times, int(hidden.shape[2]))  # a constant, also when traced
+    return hidden + sinusoids(times, hidden.shape[2])
 
 
 def feed_forward(inputs: int, hidden: int, outputs: int) -> nn.Module:

@@ -6,7 +6,7 @@ or on a length in Python's integers, so that it serves every length.
 
 import torch
 from torch import Tensor
-from torch.jit import is_tracing
+from torch.compiler import is_exporting
 
 
 def length_mask(lengths: Tensor, time: int) -> Tensor:
@@ -16,16 +16,16 @@ def length_mask(lengths: Tensor, time: int) -> Tensor:
 
 def pack(padded: Tensor, mask: Tensor) -> Tensor:
     """The real frames of (batch, time, ...), end to end."""
-    return padded[0] if is_tracing() else padded[mask]
+    return padded[0] if is_exporting() else padded[mask]
 
 
 def split_clips(frames: Tensor, lengths: Tensor) -> tuple[Tensor, ...]:
-    return (frames,) if is_tracing() else frames.split(lengths.tolist())
+    return (frames,) if is_exporting() else frames.split(lengths.tolist())
 
 
 def unpack(frames: Tensor, mask: Tensor) -> Tensor:
     """The inverse of `pack`, with zeros as padding."""
-    if is_tracing():
+    if is_exporting():
         return frames[None]
     padded = frames.new_zeros(*mask.shape, *frames.shape[1:])
     padded[mask] = frames
@@ -34,7 +34,7 @@ def unpack(frames: Tensor, mask: Tensor) -> Tensor:
 
 def reverse(padded: Tensor, mask: Tensor) -> Tensor:
     """Reverse each row of (batch, time, ...) within its own length."""
-    if is_tracing():
+    if is_exporting():
         return padded.flip(1)
     rows = torch.arange(len(mask), device=mask.device)[:, None]
     times = torch.arange(mask.shape[1], device=mask.device)

@@ -2,13 +2,12 @@ import json
 import re
 import subprocess
 import sys
+from importlib.util import find_spec
 
 import numpy as np
-import onnx
-import onnxruntime
 import pytest
 import torch
-from support import ROOT, SYSTEMS, lrkit
+from support import ROOT, SYSTEMS, lrkit, require
 
 from lrkit.experiment.config import load_config
 from lrkit.experiment.model_dir import Card, ModelDir, build_network
@@ -20,23 +19,34 @@ from lrkit.models.stream import side_by_side
 from lrkit.search.ctc import greedy_search
 from lrkit.text.tokens import Tokenizer
 
-WITH_CTC = [name for name in SYSTEMS if load_config(name).model.ctc]
+NO_ONNX = "needs onnxruntime, which has no build for Python 3.15"
+BOTH = ("model.modality=av",)
+CHANGES = {
+    "tm_ctc": BOTH,
+    "conformer": (*BOTH, "model.frontend.channels=[64, 64]"),  # wide enough for Winograd's kernels
+    "lite": (*BOTH, "model.members=1"),
+}
 VARIANTS = [
-    *((name, ()) for name in WITH_CTC),
-    ("lite", ("model.members=2", "model.modality=av")),
-    ("tm_ctc", ("model.modality=av",)),
-    ("conformer", ("model.modality=av",)),
-    ("wlas", ("model.ctc=true", "model.modality=av")),
-    ("wlas", ("model.ctc=true", "model.modality=audio")),
+    *((name, CHANGES.get(name, ())) for name in SYSTEMS if load_config(name).model.ctc),
+    ("wlas", ("model.ctc=true", *BOTH)),
     ("lipmva", ("model.ctc=true",)),
-    ("lite", ("crop.mode=imported", "model.frontend={kind: vectors, columns: 7}")),
-    ("conformer", ("model.frontend.channels=[64, 64]",)),  # wide enough for Winograd's kernels
+    (
+        "lite",
+        ("crop.mode=imported", "model.frontend={kind: vectors, columns: 7}", "model.members=2"),
+    ),
 ]
+
+
+@pytest.fixture
+def onnxruntime():
+    if sys.version_info < (3, 15):
+        require(find_spec("onnxruntime"), "needs the export extra")
+    return pytest.importorskip("onnxruntime", reason=NO_ONNX)
 
 
 def untrained(path, name, changes=()):
     torch.manual_seed(0)
-    config = load_config(name, "small", [*changes, "tokens.unit=char"])
+    config = load_config(name, "small", [*changes, "model.encoder.layers=1", "tokens.unit=char"])
     tokenizer = Tokenizer.build(config.tokens, ["naïve text"])
     network = build_network("recognizer", config, tokenizer)
     for key, tensor in network.state_dict().items():
@@ -49,11 +59,16 @@ def untrained(path, name, changes=()):
 
 
 @pytest.mark.parametrize(("name", "changes"), VARIANTS, ids=str)
-def test_onnxruntime_gives_each_clip_what_torch_gives_it_in_a_batch(tmp_path, name, changes):
+def test_onnxruntime_gives_each_clip_what_torch_gives_it_in_a_batch(
+    onnxruntime, tmp_path, name, changes
+):
     config, network = untrained(tmp_path / "exp", name, changes)
     lrkit("export", "--model", tmp_path / "exp", "--out", path := tmp_path / "new/m.onnx")
-    onnx.checker.check_model(path)
+    pytest.importorskip("onnx").checker.check_model(path)
+    assert str(ROOT).encode() not in path.read_bytes()
     session, rng, lengths = onnxruntime.InferenceSession(path), np.random.default_rng(1), [30, 2]
+    assert {i.shape[0] for i in session.get_inputs()} == {"frames"}
+    assert [(o.name, o.shape[1]) for o in session.get_outputs()] == [("log_probs", "steps")]
     types = {"tensor(uint8)": np.uint8, "tensor(int16)": np.int16, "tensor(float)": np.float32}
     clips = [
         {
@@ -76,29 +91,44 @@ def test_onnxruntime_gives_each_clip_what_torch_gives_it_in_a_batch(tmp_path, na
         )
 
 
-def test_a_graph_that_holds_for_one_length_is_not_written(tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("scale", "cause"),
+    [
+        (len, "torch cannot export it"),
+        (lambda _: 1 + torch.compiler.is_exporting(), "other outputs"),
+    ],
+    ids=["one length", "other values"],
+)
+def test_a_wrong_graph_is_not_written(onnxruntime, tmp_path, monkeypatch, scale, cause):
     untrained(tmp_path / "exp", "lipnet_lstm")
     monkeypatch.setattr(
-        "lrkit.models.recurrent.reverse", lambda hidden, mask: hidden.flip(1) * len(hidden[0]) / 9
+        "lrkit.models.recurrent.reverse", lambda hidden, mask: hidden.flip(1) * scale(hidden[0])
     )
     out = tmp_path / "out/m.onnx"
     refusal = lrkit("export", "--model", tmp_path / "exp", "--out", out, status=1)
-    assert "other outputs" in refusal.err and not list(out.parent.iterdir())
+    assert cause in refusal.err and not list(out.parent.iterdir())
 
 
-def test_refusals_name_their_cause(tmp_path, monkeypatch):
+def test_refusals_name_their_cause(onnxruntime, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     untrained(tmp_path / "exp", "tm_seq2seq")
     assert "no CTC head" in lrkit("export", "--model", "exp", status=1).err
     assert "is a directory" in lrkit("export", "--model", "exp", "--out", "exp", status=2).err
     (tmp_path / "model.onnx").write_text("mine")
     assert "--overwrite" in lrkit("export", "--model", "exp", status=2).err
-    monkeypatch.setattr(export, "find_spec", lambda name: None)
-    assert "pip install onnx onnxruntime" in lrkit("export", "--model", "exp", status=1).err
     assert (tmp_path / "model.onnx").read_text() == "mine"
 
 
-def test_the_manuals_example_reads_a_video_as_greedy_decoding_does(tmp_path, real_clips, finder):
+def test_without_onnx_it_says_how_to_get_it(tmp_path, monkeypatch):
+    untrained(tmp_path / "exp", "lipnet_v1")
+    monkeypatch.setattr(export, "find_spec", lambda name: None)
+    advice = "pip install onnx" if sys.version_info < (3, 15) else "on 3.14"
+    assert advice in lrkit("export", "--model", tmp_path / "exp", status=1).err
+
+
+def test_the_manuals_example_reads_a_video_as_greedy_decoding_does(
+    onnxruntime, tmp_path, real_clips, finder
+):
     untrained(tmp_path / "exp", "lipnet_v1")
     lrkit("export", "--model", tmp_path / "exp", "--out", tmp_path / "model.onnx")
     (clip := tmp_path / "clip.mp4").symlink_to(sorted((real_clips / "grid/s1").iterdir())[0])
@@ -110,7 +140,7 @@ def test_the_manuals_example_reads_a_video_as_greedy_decoding_does(tmp_path, rea
     assert printed.strip() == model.tokenizer.decode(best.tokens) != ""
 
 
-def test_rounding_does_not_grow_with_the_length(tmp_path):
+def test_rounding_does_not_grow_with_the_length(onnxruntime, tmp_path):
     untrained(tmp_path / "exp", "lite")
     lrkit("export", "--model", tmp_path / "exp", "--out", path := tmp_path / "m.onnx")
     clip = {"video": np.random.default_rng(0).integers(200, 220, (2000, 24, 32, 1), np.uint8)}

@@ -44,7 +44,7 @@ def real_frames(video: Tensor, mask: Tensor, pixels: Pixels) -> Tensor:
 
 def _by_frame(clip: Tensor) -> Tensor:
     """With the same mean. onnxruntime adds up in one long run, which rounds a long clip badly."""
-    return clip.mean((2, 3), keepdim=True) if torch.jit.is_tracing() else clip
+    return clip.mean((2, 3), keepdim=True) if torch.compiler.is_exporting() else clip
 
 
 def standardise_rows(padded: Tensor, mask: Tensor, dims: tuple[int, ...]) -> Tensor:

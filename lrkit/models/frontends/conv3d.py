@@ -22,7 +22,7 @@ class ClipConv3d(nn.Conv3d):
 
     def forward(self, frames: Tensor, lengths: Tensor) -> Tensor:  # type: ignore[override]
         """(frames, height, width, inputs) to (frames, outputs, height, width), channels last."""
-        if torch.jit.is_tracing():  # of one clip; see models/padding.py
+        if torch.compiler.is_exporting():  # of one clip; see models/padding.py
             return super().forward(frames.permute(3, 0, 1, 2)[None])[0].transpose(0, 1)
         taps = self.kernel_size[0]
         if taps == 3 and self.in_channels >= MIN_WINOGRAD_CHANNELS and frames.is_cpu:
