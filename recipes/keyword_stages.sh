@@ -49,7 +49,7 @@ keywords_stages() {
 
   if begin_stage 5 "language models"; then echo "Nothing to do for a keyword spotter." >&2; fi
 
-  if begin_stage 6 spotting; then lrkit kws eval --model "$exp" >/dev/null; fi
+  if begin_stage 6 spotting; then lrkit kws eval --model "$exp" ${overwrite:+--overwrite} >/dev/null; fi
 
-  if begin_stage 7 scoring; then lrkit kws eval --model "$exp"; fi
+  if begin_stage 7 scoring; then lrkit kws eval --model "$exp" ${overwrite:+--overwrite}; fi
 }

@@ -13,7 +13,14 @@ train_network() {
     ${overwrite:+--overwrite} "$@"
 }
 
-decode() { lrkit decode "$@" ${jobs:+--jobs "$jobs"}; }
+decode() { lrkit decode "$@" ${overwrite:+--overwrite} ${jobs:+--jobs "$jobs"}; }
+
+# With --data, a decoding of other data is refused.
+score() {
+  local test=$data/test
+  [[ -d $test ]] || test=""
+  lrkit score "$1" ${test:+--data "$test"} ${overwrite:+--overwrite}
+}
 
 remember_training() {
   # Unless it was given, the modality is the config's.
@@ -103,9 +110,10 @@ sentences_stages() {
     texts+=(${lm_text:+"$lm_text"})
     select_changes '^text[.=]' ${overrides[@]+"${overrides[@]}"}
     lrkit lm ngram "${texts[@]}" --order "${lm_order:-3}" --out "$work/lm.arpa" \
-      ${selected[@]+--config "$config" "${selected[@]}"}
+      ${selected[@]+--config "$config" "${selected[@]}"} ${overwrite:+--overwrite}
     if has_subword_tokens; then
-      lrkit lm ngram "${texts[@]}" --order 5 --model "$exp" --out "$exp/lm_tokens.arpa"
+      lrkit lm ngram "${texts[@]}" --order 5 --model "$exp" --out "$exp/lm_tokens.arpa" \
+        ${overwrite:+--overwrite}
     fi
     select_changes '^lm[.=]' ${changes[@]+"${changes[@]}"}
     if [[ -n $overwrite ]] || lm_text_is_new; then selected+=(--overwrite); fi
@@ -116,11 +124,11 @@ sentences_stages() {
 
   if begin_stage 6 decoding; then
     select_changes '^(search|tta)[.=]' ${changes[@]+"${changes[@]}"}
-    local tune=(lrkit tune --model "$exp" ${selected[@]+"${selected[@]}"})
+    local tune=(lrkit tune --model "$exp" ${selected[@]+"${selected[@]}"} ${overwrite:+--overwrite})
     local lms=(--lm none --lm "$work/lm.arpa" --lm "$exp/lm_lstm") token_lm=$exp/lm_tokens.arpa
     has_subword_tokens && [[ -e $token_lm ]] || token_lm=""
     "${tune[@]}" "${lms[@]}" ${token_lm:+--lm "$token_lm"} ${grammar:+--no-default} \
-      ${adapting:+--inherit "$init"}
+      --grammar none ${adapting:+--inherit "$init"}
     if [[ -n ${grammar:-} ]]; then "${tune[@]}" --grammar "$grammar"; fi
     remember_experiment
     if [[ -n $adapting ]]; then
@@ -140,9 +148,9 @@ sentences_stages() {
   if begin_stage 7 scoring; then
     local decoding
     for decoding in "$exp"/decode_test_{before,nolm,ngram,lstm,tokens}; do
-      if [[ -e $decoding/text ]]; then lrkit score "$decoding" >/dev/null; fi
+      if [[ -e $decoding/text ]]; then score "$decoding" >/dev/null; fi
     done
-    lrkit score "$exp/decode_test"
+    score "$exp/decode_test"
     compare_decodings decode_test{_before,_nolm,_ngram,_lstm,_tokens,}/score/result.txt
   fi
 }
@@ -181,7 +189,7 @@ words_stages() {
   if begin_stage 7 scoring; then
     local decoding
     for decoding in "$exp"/decode_test{,_boundaries}; do
-      if [[ -e $decoding/text ]]; then lrkit score "$decoding" >/dev/null; fi
+      if [[ -e $decoding/text ]]; then score "$decoding" >/dev/null; fi
     done
     compare_decodings decode_test{,_boundaries}/score/result.accuracy
   fi

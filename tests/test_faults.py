@@ -19,6 +19,7 @@ STAGES = {
     "extract": ["extract", "data/train", *tiny_options("crop.width=20"), "--jobs", 1],
     "pretrain": ["pretrain", *SHORT, *DATA, "--out", "exp/new"],
     "train": ["train", *SHORT, *DATA, "--init", "exp/lite/pretrain", "--out", "exp/new"],
+    "overwrite": ["train", *SHORT, *DATA, "--out", "exp/lite", "--overwrite"],
     "ngram": ["lm", "ngram", "data/train", "--order", 2, "--out", "lm.arpa"],
     "lstm": ["lm", "lstm", "data/train", "--model", "exp/lite", "--out", "exp/new"],
     "tune": ["tune", "--model", "exp/lite", "--lm", "lm.arpa", "--set", "search.beam=2"],
@@ -72,7 +73,7 @@ def test_a_damaged_or_foreign_checkpoint_is_refused_by_name(small, monkeypatch):
         assert f"{path}: not a checkpoint of this run" in lrkit(*STAGES["train"], status=1).err
     cut_short(path)
     assert f"{path}: missing or damaged" in lrkit(*STAGES["train"], status=1).err
-    save_file(tensors, path, {"position": notes["position"]})  # as version 0.3 wrote it
+    save_file(tensors, path, notes)
     lrkit(*STAGES["train"])
 
 

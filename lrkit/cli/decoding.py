@@ -13,6 +13,7 @@ from lrkit.cli.options import (
     Lexicon,
     Lm,
     Model,
+    Overwrite,
     OwnModel,
     SecondLm,
     Shards,
@@ -27,7 +28,7 @@ TUNED = "as tuned"
 def tune(
     model: OwnModel,
     lm: Annotated[list[str] | None, Option(help="An LM to try, or none; repeatable.")] = None,
-    grammar: Annotated[str | None, Option(help="A file of allowed sentences.")] = None,
+    grammar: Grammar = None,
     second_lm: SecondLm = None,
     data: Annotated[Path | None, Option(help="Dev data.", show_default="the model's")] = None,
     changes: Changes = None,
@@ -36,6 +37,7 @@ def tune(
         str | None, Option(help="Prefer the LM and grammar of this model, which it adapted.")
     ] = None,
     device: Device = "auto",
+    overwrite: Overwrite = False,
 ) -> None:
     """Stage 6: choose search weights on dev. They are stored with the model."""
     from lrkit.experiment.hub import find_model
@@ -51,6 +53,7 @@ def tune(
         changes=changes or (),
         make_default=default,
         inherit=find_model(inherit) if inherit else None,
+        overwrite=overwrite,
     )
 
 
@@ -94,6 +97,7 @@ def decode(
     ] = None,
     jobs: Shards = None,
     device: Device = "auto",
+    overwrite: Overwrite = False,
 ) -> None:
     """Stage 6: transcribe a data directory. --lm or --grammar replaces the model's stored pair."""
     from lrkit.experiment.model_dir import ModelDir
@@ -119,8 +123,9 @@ def decode(
         if second_lm or lexicon or hot_words or nbest or any(x is not None for x in searching):
             raise UsageError(f"{model} is a word classifier, which has no search, LM or sound")
         classify.classify(
-            model, data=data, out=out, device=device, boundaries=boundaries, jobs=read_jobs(jobs)
-        )
+            model, data=data, out=out, device=device, boundaries=boundaries, jobs=read_jobs(jobs),
+            overwrite=overwrite,
+        )  # fmt: skip
         return
     if boundaries is not None:
         raise UsageError(f"--boundaries is for a word classifier, and {model} is not one")
@@ -128,4 +133,5 @@ def decode(
         model, data=data, out=out, lm=lm, grammar=grammar, device=device, changes=changes,
         conditions=Conditions.parse(given, "options"), tta=tta, second_lm=second_lm,
         lexicon=lexicon, hot_words=hot_words or (), n_best=nbest, jobs=read_jobs(jobs),
+        overwrite=overwrite,
     )  # fmt: skip

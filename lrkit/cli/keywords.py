@@ -14,6 +14,7 @@ from lrkit.cli.options import (
     Json,
     LandmarkModel,
     Model,
+    Overwrite,
     OverwriteModel,
     OwnModel,
     Seed,
@@ -96,6 +97,7 @@ def evaluate(
     plot: Annotated[Path | None, Option(help="Draw all in this PNG, SVG or PDF file.")] = None,
     as_json: Json = False,
     device: Device = "auto",
+    overwrite: Overwrite = False,
 ) -> None:
     """Stages 6 and 7: try every test keyword on every clip, and print the error rates."""
     from lrkit.inference.keywords.evaluate import evaluate
@@ -105,9 +107,9 @@ def evaluate(
     if plot and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise UsageError(f"--plot {plot}: its name must end in .png, .svg or .pdf")
     evaluations = evaluate(
-        open_methods(models, methods or (), device), data, split, _read(keywords)
+        open_methods(models, methods or (), device), data, split, _read(keywords), overwrite
     )
-    report = write_reports(evaluations, plot)
+    report = write_reports(evaluations, plot, overwrite)
     print(json.dumps([e.figures for e in evaluations], ensure_ascii=False) if as_json else report)
 
 

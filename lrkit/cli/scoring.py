@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
-from lrkit.cli.options import Json
+from lrkit.cli.options import Json, Overwrite
 from lrkit.core.errors import UsageError
 
 BY_NAME = "by the file's name, else text"
@@ -26,6 +26,10 @@ def score(
     ] = None,
     out: Annotated[
         Path | None, Option(help="Where reports go.", show_default="in the decoding")
+    ] = None,
+    data: Annotated[
+        Path | None,
+        Option(help="The data that the decoding is of.", show_default="where it was"),
     ] = None,
     against: Annotated[
         Path | None,
@@ -49,23 +53,27 @@ def score(
     ] = "all",
     as_json: Json = False,
     seed: Annotated[int, Option(min=0, help="For the bootstrap intervals.")] = 0,
+    overwrite: Overwrite = False,
 ) -> None:
     """Stage 7: count errors as sclite does. Without arguments, in the newest decoding in exp/."""
     from rich.console import Console
 
-    from lrkit.scoring import files, reports, view
+    from lrkit.scoring import decodings, files, reports, view
 
     if as_json and (show or show_id):
         raise UsageError("--json prints figures only; leave out --show and --show-id")
+    if data and hypotheses:
+        raise UsageError("--data is for a decoding; with REF and HYP, the references are REF")
     if reference is None or hypotheses is None:
-        decoding = files.find_decoding(reference)
+        decoding = decodings.find_decoding(reference)
+        decodings.update_references(decoding, data, overwrite)
         reference, hypotheses = decoding / files.REFERENCE, decoding / files.HYPOTHESES
         out = out or decoding / files.REPORTS / ("char" if unit == "char" else "")
     reading = files.Reading(ref_format, hyp_format, markup)
     result = files.evaluate(reference, hypotheses, unit, reading, against, seed)
     shown = view.choose(result.score, show, show_id or ())
     if out:
-        files.write_reports(result, out)
+        files.write_reports(result, out, overwrite)
     if as_json:
         print(json.dumps(result.figures))
         return

@@ -9,8 +9,9 @@ import yaml
 from torch import Tensor, nn
 
 from lrkit.core.errors import LrkitError, some
-from lrkit.core.files import read_json, read_lines, remove, write_json, write_lines, write_text
+from lrkit.core.files import read_json, read_lines, remove, write_json, write_lines
 from lrkit.core.fingerprint import file_digest, fingerprint
+from lrkit.core.outputs import adopt, is_own, is_recorded, replacing
 from lrkit.core.settings import Settings
 from lrkit.experiment.config import Config, load_config
 from lrkit.experiment.weights import Uninitialised, load_into, read_tensors, write_tensors
@@ -27,8 +28,9 @@ CARD, CONFIG, WEIGHTS = "model.json", "config.yaml", "model.safetensors"
 CHECKPOINTS, DECODING, TRAINING_CLIPS = "checkpoints", "decoding", "training_clips"
 LEXICON, KEYWORDS = "lexicon.txt", "keywords"
 """A keyword spotter's."""
+REPLACEMENT = ".replacement"
 OWN_FILES = (
-    CARD, WEIGHTS, CONFIG, TRAINING_CLIPS, "tokens.txt", "tokens.model", "history.json",
+    WEIGHTS, CARD, CONFIG, TRAINING_CLIPS, "tokens.txt", "tokens.model", "history.json",
     "curves.png", "report.html", CHECKPOINTS, DECODING, "tensorboard",
 )  # fmt: skip
 
@@ -158,27 +160,55 @@ class ModelDir:
         seen = self.training_clips()
         return [name for name, digest in clips.items() if digest in seen]
 
-    def begin(self, card: Card, config: Config, tokenizer: Tokenizer, clips: Iterable[str]) -> None:
-        """Describe a new run, and remove what an earlier one left."""
+    @property
+    def replacement(self) -> ModelDir:
+        """Where a model is made that will take the place of this finished one."""
+        return ModelDir(self.path / REPLACEMENT)
+
+    def install_replacement(self) -> None:
+        """Put a finished one in place. It only renames, and can be repeated after a kill."""
+        new = self.path / REPLACEMENT
+        if (new / CARD).exists():
+            self._clear(self.replacement.card.kind)
+            (new / CARD).replace(self.path / CARD)
+        for name in (*OWN_FILES, LEXICON, KEYWORDS):
+            if name != WEIGHTS and (new / name).exists():
+                (new / name).replace(self.path / name)
+        adopt(self.path / CONFIG, "train")
+        (new / WEIGHTS).replace(self.path / WEIGHTS)  # last, as it marks a whole model
+        remove(new)
+
+    def _clear(self, kind: Kind) -> None:
+        """Remove an earlier model, with its results."""
         claim = self.path / ".lrkit_model"
-        own = OWN_FILES + (LEXICON, KEYWORDS) * (card.kind == "keyword_spotter")
+        own = OWN_FILES + (LEXICON, KEYWORDS) * (kind == "keyword_spotter")
         present = [self.path / name for name in own if (self.path / name).exists()]
         if present and not (self.started or claim.exists()):
             names = some([path.name for path in present])
             raise LrkitError(f"{self.path} has other files ({names}); choose another --out")
+        self.path.mkdir(exist_ok=True)
         claim.touch()
         stamps = [*self.path.glob("decode_*/.stamp"), *self.path.glob("kws_*/.stamp")]
         for path in [*present, *(stamp.parent for stamp in stamps)]:
             remove(path)
+
+    def begin(self, card: Card, config: Config, tokenizer: Tokenizer, clips: Iterable[str]) -> None:
+        """Describe a new run, and remove what an earlier one left."""
+        self._clear(card.kind)
         write_lines(self.path / TRAINING_CLIPS, sorted(clips))
-        self.write_config(config)
+        self.write_config(config, "train")
         tokenizer.save(self.path)
         write_json(self.path / CARD, card.plain())
         self.card, self.tokenizer = card, tokenizer
 
-    def write_config(self, config: Config) -> None:
+    @property
+    def has_edited_config(self) -> bool:
+        return is_recorded(self.path / CONFIG) and not is_own(self.path / CONFIG, "train")
+
+    def write_config(self, config: Config, command: str = "tune") -> None:
         plain = yaml.safe_dump(config.plain(), sort_keys=False, default_flow_style=None)
-        write_text(self.path / CONFIG, plain)
+        with replacing(self.path / CONFIG, command, overwrite=True) as temporary:
+            temporary.write_bytes(plain.encode())
         self.config = config
 
     def finish(self, network: nn.Module, chosen: dict[str, Any]) -> None:

@@ -36,8 +36,11 @@ def import_auto_avsr(
     recognizer = network.recognizers[0]
     load_into(recognizer, saved.take(recognizer.state_dict()), checkpoint)
     with locked(out):
-        model.begin(Card(kind="recognizer", inputs={}), config, tokenizer, clips=())
-        model.finish(network, {"imported": "auto-avsr", "checkpoint": checkpoint.name})
+        new = model.replacement if model.started and model.finished else model
+        new.begin(Card(kind="recognizer", inputs={}), config, tokenizer, clips=())
+        new.finish(network, {"imported": "auto-avsr", "checkpoint": checkpoint.name})
+        if new is not model:
+            model.install_replacement()
     log.info("%s: a recogniser of %s parameters", out, f"{count_parameters(network):,}")
 
 

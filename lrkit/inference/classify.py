@@ -36,6 +36,7 @@ def classify(
     device: str = "auto",
     boundaries: bool | None = None,
     jobs: Jobs = None,
+    overwrite: bool = False,
 ) -> Path:
     """By default without word boundaries, unless the model always had them."""
     model = ModelDir(model_dir)
@@ -52,7 +53,7 @@ def classify(
             f"{model_dir}: this is a word classifier, and {features.directory} has sentences "
             f"({some(sentences)}); a recognizer is needed for those"
         )
-    with Decoding.open(model, features, out, "_boundaries" * boundaries) as decoding:
+    with Decoding.open(model, features, out, "_boundaries" * boundaries, overwrite) as decoding:
         log.info("classifying %s %s word boundaries",
                  features.directory, "with" if boundaries else "without")  # fmt: skip
         if boundaries and (untimed := [u.id for u in features.kept if not u.words]):

@@ -42,6 +42,7 @@ def decode(
     conditions: Conditions = AS_RECORDED,
     tta: int | None = None,
     jobs: Jobs = None,
+    overwrite: bool = False,
 ) -> Path:
     """Write the hypotheses with their word times and the references. Returns their directory."""
     model = TrainedRecognizer(model_dir, device, tta, here=not isinstance(jobs, Cluster))
@@ -55,7 +56,7 @@ def decode(
     _refuse_idle_options(changes, settings, language, n_best)
 
     read = partial(_read, model, features, language, settings, conditions, n_best)
-    with Decoding.open(model.files, features, out, conditions.suffix) as decoding:
+    with Decoding.open(model.files, features, out, conditions.suffix, overwrite) as decoding:
         log.info("decoding %s with %s, %s", features.directory, language, settings)
         how = settings.plain() | conditions.plain() | {"tta": model.tta.plain(), "nbest": n_best}
         used = {name: getattr(language, name) for name in ("lm", "second_lm", "grammar", "lexicon")}

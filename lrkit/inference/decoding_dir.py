@@ -6,19 +6,61 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from lrkit.core.errors import UsageError
-from lrkit.core.files import locked, write_json, write_lines
+from lrkit.core.errors import LrkitError, UsageError
+from lrkit.core.files import locked, read_lines, write_json, write_lines
 from lrkit.core.fingerprint import Stamp, fingerprint
 from lrkit.core.jobs import Jobs
 from lrkit.core.log import log, stage_log
-from lrkit.data.tables import write_table
+from lrkit.core.outputs import (
+    UNFINISHED,
+    adopt,
+    is_recorded,
+    replacing,
+    replacing_files,
+    require_replaceable,
+    written_with,
+)
+from lrkit.data.tables import read_table, write_table
 from lrkit.experiment.model_dir import ModelDir
 from lrkit.features.store import FeatureSet
 from lrkit.inference.decoding_shards import Reader, Tables, read_in_shards
-from lrkit.scoring.files import CANDIDATES, HYPOTHESES, REFERENCE, REPORTS, SPEAKERS, SUBSETS
+from lrkit.scoring.decodings import (
+    FROM_DATA,
+    SETTINGS,
+    STAMP,
+    data_of,
+    discard_reports,
+    is_of,
+    origin,
+    reference_tables,
+)
+from lrkit.scoring.files import CANDIDATES, HYPOTHESES
 
 SHARDS = ".shards"
 WORD_TIMES, N_BEST = "ctm", "nbest.jsonl"
+FILES = *FROM_DATA, SETTINGS, HYPOTHESES, CANDIDATES, WORD_TIMES, N_BEST
+
+
+def place_for(
+    model: ModelDir, data: Path, out: Path | None, prefix: str, suffix: str, overwrite: bool
+) -> Path:
+    """Where results on `data` go: `out`, or in the model under a name that no other data has."""
+    real = data.resolve()
+    try:
+        own: bool | None = model.data_dir(real.name).samefile(real)
+    except LrkitError:
+        own = None  # the model has no data of this name
+    if not out:
+        names = [real.name] * (own is not False)
+        names += [f"{real.parent.name}_{real.name}", f"{fingerprint(real)[:8]}_{real.name}"]
+        places = [model.path / f"{prefix}_{name}{suffix}" for name in names]
+        out = places[0] if own else next((p for p in places if is_of(p, data)), places[-1])
+    if not (overwrite or is_of(out, data) or (own and not data_of(out))):
+        raise UsageError(
+            f"{out} holds results on {data_of(out) or 'other data'}, not on {data}; "
+            "move it away, or give --overwrite"
+        )
+    return out
 
 
 @dataclass(frozen=True)
@@ -26,17 +68,18 @@ class Decoding:
     model: ModelDir
     features: FeatureSet
     path: Path
+    overwrite: bool
 
     @classmethod
     @contextmanager
     def open(
-        cls, model: ModelDir, features: FeatureSet, out: Path | None, suffix: str
+        cls, model: ModelDir, features: FeatureSet, out: Path | None, suffix: str, overwrite: bool
     ) -> Iterator[Decoding]:
-        out = out or model.path / f"decode_{features.directory.resolve().name}{suffix}"
-        if (out / HYPOTHESES).exists() and not (out / "settings.json").exists():
-            raise UsageError(f"{out} has a `text` that is not a decoding; choose another --out")
+        if out and any((out / name).exists() for name in ("spk2utt", "video.scp", "wav.scp")):
+            raise UsageError(f"{out} is a data directory; choose another --out")
+        out = place_for(model, features.directory, out, "decode", suffix, overwrite)
         with locked(out), stage_log(out / "decode.log"):
-            yield cls(model, features, out)
+            yield cls(model, features, out, overwrite)
 
     def update(
         self,
@@ -48,35 +91,58 @@ class Decoding:
         used: Mapping[str, Path | None] = {},
     ) -> Tables:
         """Write the `outputs` of `read`, and give all its tables, unless they are current."""
-        out, features, utterances = self.path, self.features, self.features.utterances
-        speakers = {utterance.id: utterance.speaker for utterance in utterances}
-        subsets = {u.id: u.subset for u in utterances if u.subset}
-        known = {SPEAKERS: speakers, REFERENCE: features.references(self.model.config.text)}
-        known = {name: table for name, table in (known | {SUBSETS: subsets}).items() if table}
+        out, features, rule = self.path, self.features, self.model.config.text
+        known = reference_tables(features.utterances, rule)
+        paths = {"model": self.model.path, "data": features.directory, **used}
+        settings = {**{k: p and str(p) for k, p in paths.items()}, **how}
+        settings |= origin(out, features.directory, rule)
         inputs = fingerprint(self.model.fingerprint, features.fingerprint, language_key, how, known)
-        stamp = Stamp(out / ".stamp", inputs, [out / name for name in (*outputs, *known)])
+        written = [out / name for name in (*outputs, *known)]
+        stamp = Stamp(out / STAMP, inputs, written)
         if stamp.is_current():
+            for path in written:
+                adopt(path, "decode")
+            may_replace = self.overwrite or not is_recorded(out / SETTINGS)
+            with replacing(out / SETTINGS, "decode", may_replace) as temporary:
+                write_json(temporary, settings)  # the data may have moved
+            (out / UNFINISHED).unlink(missing_ok=True)
             (out / HYPOTHESES).touch()  # `lrkit score` takes the newest
             log.info("%s is up to date", out / HYPOTHESES)
             shutil.rmtree(out / SHARDS, ignore_errors=True)
             return {}
+        require_replaceable([out / name for name in FILES], "decode", self.overwrite, _is_earlier)
         found = read_in_shards(read, features.kept, out / SHARDS / inputs, jobs, out / "log")
         tables: Tables = {**known, **{name: found.get(name, []) for name in outputs}}
-        stale = (
-            out / name for name in (HYPOTHESES, REFERENCE, SUBSETS, CANDIDATES, WORD_TIMES, N_BEST)
-        )
-        for path in (*stale, *(out / REPORTS).rglob("result.*")):
-            path.unlink(missing_ok=True)
-        paths = {"model": self.model.path, "data": features.directory, **used}
-        write_json(out / "settings.json", {**{k: p and str(p) for k, p in paths.items()}, **how})
-        for name in sorted(tables, key=HYPOTHESES.__eq__):  # last, as they mark a whole decoding
-            if isinstance(content := tables[name], list):
-                write_lines(out / name, content)
-            else:
-                write_table(out / name, content)
+        with replacing_files(out, "decode", self.overwrite, owned=FILES, vouch=_is_earlier) as new:
+            write_json(new / SETTINGS, settings)
+            for name, content in tables.items():
+                if isinstance(content, list):
+                    write_lines(new / name, content)
+                else:
+                    write_table(new / name, content)
+        (out / HYPOTHESES).touch()
+        discard_reports(out)
         stamp.record()
         shutil.rmtree(out / SHARDS, ignore_errors=True)
         if features.rejected:
             log.warning("%d unusable clips have no hypothesis", len(features.rejected))
         log.info("wrote %s", out / HYPOTHESES)
         return found
+
+
+def _is_earlier(path: Path) -> bool:
+    """Whether version 0.4.0 wrote it so. Reruns touched the text, so others must confirm it."""
+    stamp, times, ranked = (path.with_name(name) for name in (STAMP, WORD_TIMES, CANDIDATES))
+    if path.name != HYPOTHESES:
+        return written_with(stamp)(path)
+    if is_recorded(path) or not stamp.exists() or not (times.exists() or ranked.exists()):
+        return False
+    spoken: dict[str, str] = {}
+    if ranked.exists():
+        spoken = {name: row.partition(" ")[0] for name, row in read_table(ranked).items()}
+    else:
+        for name, *fields in (line.split() for _, line in read_lines(times)):
+            spoken[name] = spoken.get(name, "") + "".join(fields[3:4])
+    return spoken == {
+        name: text.replace(" ", "") for name, text in read_table(path).items() if text
+    }

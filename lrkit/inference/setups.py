@@ -1,5 +1,6 @@
 """Decoding set-ups: an LM, a grammar and search settings. A model stores those tuned for it."""
 
+import shutil
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass, replace
 from functools import cached_property
@@ -7,8 +8,9 @@ from os import PathLike
 from pathlib import Path
 
 from lrkit.core.errors import LrkitError, some
-from lrkit.core.files import copy_file, remove, write_json
+from lrkit.core.files import remove, write_json
 from lrkit.core.fingerprint import file_digest, fingerprint
+from lrkit.core.outputs import replacing
 from lrkit.core.settings import Settings
 from lrkit.experiment.model_dir import CARD, CONFIG, DECODING, WEIGHTS, ModelDir
 from lrkit.search.settings import SearchSettings
@@ -123,21 +125,39 @@ class StoredSetups:
         language = language.with_words(lexicon, hot_words)
         return language, language.adapt(tuned.search if tuned else self._model.config.search)
 
-    def store(self, tuned: dict[str, Tuned], default: Language | None) -> None:
+    def store(
+        self, tuned: dict[str, Tuned], default: Language | None, overwrite: bool = False
+    ) -> None:
         """Add tuned settings. The files of a new default are copied into the model."""
-        names = self.index.model_dump(include=set(STORED))
+        names, superseded = self.index.model_dump(include=set(STORED)), []
         if default is not None:
+            superseded = self._superseded(default)
             for kind in STORED:
                 path = getattr(default, kind)
-                names[kind] = path and self._copy(path, f"{kind}-{default.key}{path.suffix}")
+                name = path and f"{kind}-{default.key}{path.suffix}"
+                names[kind] = name and self._copy(path, name, overwrite)
         self.index = Index(**names, tuned=self.index.tuned | tuned)
         write_json(self._path, self.index.plain())
-        for path in [path for kind in STORED for path in self._directory.glob(f"{kind}-*")]:
+        for path in superseded:
             if path.name not in names.values():
                 remove(path)
 
-    def _copy(self, source: Path, name: str) -> str:
+    def _superseded(self, new: Language) -> list[Path]:
+        """Stored files may be the only copies. An LM gives way to another, a grammar to itself."""
+        try:
+            old = self.default
+            key = old.key
+        except LrkitError:
+            return []
+        pairs = [(old.lm, new.lm), (old.second_lm, new.second_lm)]
+        if old.grammar and new.grammar and file_digest(old.grammar) == file_digest(new.grammar):
+            pairs.append((old.grammar, new.grammar))
+        # The name holds the key of the content that was stored, so an edit shows.
+        return [path for path, successor in pairs if path and successor and key in path.name]
+
+    def _copy(self, source: Path, name: str, overwrite: bool) -> str:
         for part in LSTM_FILES if source.is_dir() else [""]:
             if (source / part).exists():
-                copy_file(source / part, self._directory / name / part)
+                with replacing(self._directory / name / part, "tune", overwrite) as temporary:
+                    shutil.copyfile(source / part, temporary)
         return name

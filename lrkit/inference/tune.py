@@ -3,6 +3,7 @@
 import heapq
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -46,9 +47,11 @@ def tune(
     changes: Sequence[str] = (),
     make_default: bool = True,
     inherit: Path | None = None,
+    overwrite: bool = False,
 ) -> None:
     """Tune for each LM with the grammar or, given neither, for the model's stored pair.
 
+    The stored grammar stays the default until another, or "none", is given.
     The default set-up of the model in `inherit` is tried too, and stays unless clearly beaten.
     """
     model = TrainedRecognizer(model_dir, device)
@@ -67,8 +70,11 @@ def tune(
         encodings = cache(lambda: dict(model.encode_all(features, "encoding")))
         languages, results = [stored.language(lm, grammar, second_lm) for lm in lms or [None]], {}
         inherited = inherited_setup(model, inherit, config.search) if inherit else {}
+        tried = languages
+        if make_default and grammar is None and (kept := stored.default.grammar):
+            languages = [replace(language, grammar=kept) for language in languages]
         languages = [*inherited, *languages]
-        for language in languages:
+        for language in (*languages, *tried):
             if language.key in results:
                 continue
             tuned = stored.index.tuned.get(language.key)
@@ -87,7 +93,7 @@ def tune(
             old, new = (results[one.key].dev_error for one in (language, winner))
             if not _clearly_fewer(old, new, features.references(config.text)):
                 winner = language
-        stored.store(results, winner if make_default else None)
+        stored.store(results, winner if make_default else None, overwrite)
         if make_default:
             log.info("%s now decodes with %s", model_dir, winner)
 

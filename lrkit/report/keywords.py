@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from lrkit.core.files import atomic, write_text
-from lrkit.inference.keywords.evaluate import Evaluation
+from lrkit.core.outputs import Vouch, replacing
+from lrkit.inference.keywords.evaluate import COMMAND, Evaluation, is_earlier_result
 from lrkit.report.markdown import literal, table
 from lrkit.report.pictures import drawing
 
@@ -22,13 +22,17 @@ COLUMNS = {
 TICKS = (0.01, 0.1, 1, 2, 5, 10, 20, 40, 60, 80)
 
 
-def write_reports(evaluations: Sequence[Evaluation], plot: Path | None = None) -> str:
+def write_reports(
+    evaluations: Sequence[Evaluation], plot: Path | None = None, overwrite: bool = False
+) -> str:
     """Each gets a report and a plot, and `plot` shows them all. Returns what is to be printed."""
     for evaluation in evaluations:
-        write_text(evaluation.directory / "result.md", _report(evaluation) + "\n")
-        _draw([evaluation], evaluation.directory / "trade_off.png")
+        text = evaluation.directory / "result.md"
+        with replacing(text, COMMAND, overwrite, is_earlier_result) as temporary:
+            temporary.write_bytes(f"{_report(evaluation)}\n".encode())
+        _draw([evaluation], text.with_name("trade_off.png"), overwrite, is_earlier_result)
     if plot:
-        _draw(evaluations, plot)
+        _draw(evaluations, plot, overwrite)
     if len(evaluations) == 1:
         return _report(evaluations[0])
     rows = {literal(evaluation.name): evaluation.figures for evaluation in evaluations}
@@ -72,7 +76,9 @@ def _table(title: str, rows: Mapping[str, Mapping[str, Any]]) -> str:
     return table(header, ([name, *cells(figures)] for name, figures in rows.items()))
 
 
-def _draw(evaluations: Sequence[Evaluation], path: Path) -> None:
+def _draw(
+    evaluations: Sequence[Evaluation], path: Path, overwrite: bool, vouch: Vouch | None = None
+) -> None:
     """Misses against false alarms, on the usual normal-deviate scales."""
     deviates = np.vectorize(lambda percent: NormalDist().inv_cdf(percent / 100))
     with drawing():
@@ -89,5 +95,5 @@ def _draw(evaluations: Sequence[Evaluation], path: Path) -> None:
             axis.set_ticks(deviates(TICKS), [f"{tick:g}" for tick in TICKS])
         axes.grid(alpha=0.3)
         axes.legend(loc="upper right")
-        with atomic(path) as temporary:
+        with replacing(path, COMMAND, overwrite, vouch) as temporary:
             figure.savefig(temporary, format=path.suffix[1:].lower(), dpi=120)

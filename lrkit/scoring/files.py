@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from lrkit.core.bulk import in_bulk
-from lrkit.core.errors import LrkitError, UsageError
+from lrkit.core.errors import LrkitError, UsageError, some
 from lrkit.core.files import locked, write_json, write_lines
 from lrkit.core.log import log, stage_log
+from lrkit.core.outputs import replacing_files, written_with
 from lrkit.data.tables import read_table
 from lrkit.scoring import dtl, pra, reports, speaker_table, timed
 from lrkit.scoring.formats import BY_NAME, Reading, format_of, read_timed, read_untimed
@@ -20,22 +21,7 @@ from lrkit.text.words import is_mostly_unspaced
 REFERENCE, HYPOTHESES, REPORTS = "ref", "text", "score"
 SPEAKERS, SUBSETS, CANDIDATES = "utt2spk", "utt2subset", "top5"
 """The names in a decoding's directory."""
-
-
-def find_decoding(given: Path | None, experiments: Path = Path("exp")) -> Path:
-    """Check the given directory or, without one, take the newest decoding under `experiments`."""
-    if given:
-        if not (given / REFERENCE).exists():
-            raise UsageError(f"{given} is not a decoding with references; give both REF and HYP")
-        return given
-    found = [path.parent for path in experiments.glob(f"**/{REFERENCE}")]
-    if not (found := [folder for folder in found if (folder / HYPOTHESES).exists()]):
-        raise LrkitError(
-            f"no decoding under {experiments}/; run `lrkit decode` (stage 6), or give REF and HYP"
-        )
-    newest = max(found, key=lambda folder: (folder / HYPOTHESES).stat().st_mtime_ns)
-    log.info("scoring the newest decoding, %s", newest)
-    return newest
+LOG = "score.log"
 
 
 @in_bulk()
@@ -69,6 +55,9 @@ def score_files(
         heard, confidences = read_timed(hypotheses, markup, segments)
     else:
         heard, confidences = read_untimed(hypotheses, heard_as, reading.markup), None
+    if _is_decoding(reference, hypotheses) and (dropped := sorted(heard.keys() - said.keys())):
+        log.warning("%s: not scored, as they have no reference: %s", hypotheses, some(dropped))
+        heard = {name: heard[name] for name in heard if name in said}
     texts = (t if isinstance(t, str) else "".join(all_text(t)) for t in said.values())
     unit = unit or ("char" if is_mostly_unspaced(texts) else "word")
     candidates = _table_beside(hypotheses, CANDIDATES) if hypotheses.name == HYPOTHESES else None
@@ -86,6 +75,12 @@ def score_files(
     return replace(
         result, subsets=subsets, candidates=candidates, confidences=confidences, places=places
     )
+
+
+def _is_decoding(reference: Path, hypotheses: Path) -> bool:
+    """Its data may have lost utterances since."""
+    names = reference.name, hypotheses.name
+    return names == (REFERENCE, HYPOTHESES) and hypotheses.with_name("settings.json").exists()
 
 
 def _table_beside(path: Path, name: str) -> dict[str, str] | None:
@@ -126,22 +121,29 @@ def evaluate(
 
 
 @in_bulk()
-def write_reports(evaluation: Evaluation, out: Path) -> None:
+def write_reports(evaluation: Evaluation, out: Path, overwrite: bool = False) -> None:
     result, system, seed = evaluation.score, evaluation.system, evaluation.seed
-    with locked(out), stage_log(out / "score.log"):
-        write_lines(out / "result.sys", speaker_table.summary(result, system))
-        write_lines(out / "result.raw", speaker_table.summary(result, system, raw=True))
-        write_lines(out / "result.pra", pra.alignments(result, system))
-        write_lines(out / "result.dtl", dtl.details(result, system))
-        write_lines(out / "result.txt", [reports.headline(result, seed)])
-        for name, lines in (
-            ("result.subsets", reports.subset_lines(result, seed)),
-            ("result.accuracy", reports.accuracy_lines(result)),
-            ("result.against", evaluation.comparison),
-        ):
-            if lines:
-                write_lines(out / name, lines)
-            else:
-                (out / name).unlink(missing_ok=True)
-        write_json(out / "result.json", evaluation.figures)
-        log.info("the reports are in %s", out)
+    optional = {
+        "result.subsets": reports.subset_lines(result, seed),
+        "result.accuracy": reports.accuracy_lines(result),
+        "result.against": evaluation.comparison,
+    }
+    with locked(out):
+        with replacing_files(
+            out, "score", overwrite, owned=optional, vouch=is_earlier_report
+        ) as new:
+            write_lines(new / "result.sys", speaker_table.summary(result, system))
+            write_lines(new / "result.raw", speaker_table.summary(result, system, raw=True))
+            write_lines(new / "result.pra", pra.alignments(result, system))
+            write_lines(new / "result.dtl", dtl.details(result, system))
+            write_lines(new / "result.txt", [reports.headline(result, seed)])
+            for name in filter(optional.get, optional):
+                write_lines(new / name, optional[name])
+            write_json(new / "result.json", evaluation.figures)
+        with stage_log(out / LOG):
+            log.info("the reports are in %s", out)
+
+
+def is_earlier_report(path: Path) -> bool:
+    """Whether version 0.4.0 wrote it."""
+    return written_with(path.with_name(LOG))(path)

@@ -75,8 +75,7 @@ class Checkpoints:
     def _read(self, path: Path, *needed: str) -> tuple[dict[str, Tensor], dict[str, str]]:
         try:
             tensors, notes = read_tensors(path)
-            # Version 0.3 noted no origin.
-            if notes.get("origin", self._origin) != self._origin or not notes.keys() >= {*needed}:
+            if notes.get("origin") != self._origin or not notes.keys() >= {*needed}:
                 raise LrkitError(f"{path}: not a checkpoint of this run")
         except LrkitError as error:
             raise LrkitError(f"{error}; to train afresh, delete {self._directory}") from None

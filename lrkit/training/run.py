@@ -16,7 +16,7 @@ from lrkit.core.log import log, silenced, stage_log
 from lrkit.data.tables import write_table
 from lrkit.experiment.config import Config, differences
 from lrkit.experiment.device import choose_device
-from lrkit.experiment.model_dir import CHECKPOINTS, Card, Kind, ModelDir, build_network
+from lrkit.experiment.model_dir import CHECKPOINTS, CONFIG, Card, Kind, ModelDir, build_network
 from lrkit.experiment.training_settings import TrainingSettings
 from lrkit.experiment.weights import count_parameters
 from lrkit.text.tokens import Tokenizer
@@ -57,7 +57,7 @@ class Run:
         add_files: Callable[[Path], None] | None = None,
     ) -> None:
         """`clips` are the digests of the training clips, which the model keeps."""
-        device, model = choose_device(self.device), ModelDir(self.out)
+        device = choose_device(self.device)
         start = ModelDir(self.init) if self.init else None
         if config.kws and card.kind == "recognizer":
             raise UsageError("this config is a keyword spotter's, which `lrkit kws train` trains")
@@ -68,15 +68,16 @@ class Run:
         ranks.require_same([origin, config], "the processes have different data or settings")
         with ExitStack() as lock:
 
-            def is_same_run() -> bool:
+            def choose_place() -> tuple[Path, bool]:
                 lock.enter_context(locked(self.out))
-                return self._is_same_run(model, card, config)
+                return self._choose_place(card, config)
 
-            resuming = ranks.by_leader(is_same_run)
+            place, resuming = ranks.by_leader(choose_place)
+            model = ModelDir(place)
             if resuming and model.finished:
                 model.weights()  # a damaged file must not pass as done
-                if (self.out / CHECKPOINTS).exists() and ranks.leads():
-                    remove(self.out / CHECKPOINTS)
+                if (place / CHECKPOINTS).exists() and ranks.leads():
+                    remove(place / CHECKPOINTS)
                 log.info("%s is up to date", self.out)
                 return
             torch.manual_seed(config.seed)
@@ -86,19 +87,24 @@ class Run:
             task = make_task(network)
             for phase in (settings.phases or {}).values():
                 check_parts(task.network, phase.freeze)
+            if place != self.out:
+                log.info("the model in %s stays until the new one is whole", self.out)
             if not resuming:
+                ranks.by_leader(self._discard_scratch)
                 inherited = start.training_clips() if start else ()
                 ranks.by_leader(lambda: model.begin(card, config, tokenizer, {*clips, *inherited}))
             if add_files:
-                ranks.by_leader(lambda: add_files(self.out))
+                ranks.by_leader(lambda: add_files(place))
             ranks.require_same(
                 model.started, f"{self.out} must be on a disk that all machines share"
             )
             log.info("training %s parameters on %s", f"{count_parameters(network):,}", device)
             if (size := batches_per_step(settings)) > 1:
                 log.info("a step has %d batches, over %d processes", size, ranks.count())
-            chosen = Trainer(task, settings, self.out, device, config.seed, origin).run()
+            chosen = Trainer(task, settings, place, device, config.seed, origin).run()
             ranks.by_leader(lambda: model.finish(network, chosen))
+            if place != self.out:
+                ranks.by_leader(ModelDir(self.out).install_replacement)
 
     @contextmanager
     def stage(self, name: str) -> Iterator[None]:
@@ -120,22 +126,48 @@ class Run:
         out = self.out.resolve()
         return {name: os.path.relpath(path.resolve(), out) for name, path in directories.items()}
 
-    def _is_same_run(self, model: ModelDir, card: Card, config: Config) -> bool:
+    def _choose_place(self, card: Card, config: Config) -> tuple[Path, bool]:
+        """The directory to train in, and whether it holds this run already."""
+        model = ModelDir(self.out)
+        new = model.replacement
+        is_wanted = new.started and not _changes(new, card, config)
+        if new.finished and (is_wanted or not model.finished):
+            model.install_replacement()
+        elif new.path.exists() and not new.started:  # what a kill left
+            remove(new.path)
         if not model.started:
-            return False
-        changes = _changed_inputs(model.card.inputs, card.inputs)
-        if model.card.kind != card.kind:
-            changes = [f"it is a {model.card.kind.replace('_', ' ')}"]
-        stored, wanted = (c.model_dump(include=SECTIONS[card.kind]) for c in (model.config, config))
-        changes = differences(stored, wanted) + changes
-        if changes and not self.overwrite:
+            return self.out, False
+        if not (changes := _changes(model, card, config)):
+            # The other sections are defaults for later stages.
+            if model.config != config and model.has_edited_config and not self.overwrite:
+                log.info("keeping the changes that were made in %s", self.out / CONFIG)
+            elif model.config != config:
+                model.write_config(config, "train")
+            return self.out, True
+        if is_wanted:
+            if new.config != config:
+                new.write_config(config, "train")
+            return new.path, True
+        if not self.overwrite:
             raise LrkitError(
                 f"{self.out} holds another experiment ({some(changes)}). Choose another --out "
                 "(in a recipe, --tag), or replace it with --overwrite"
             )
-        if not changes and model.config != config:
-            model.write_config(config)  # the other sections are defaults for later stages
-        return not changes
+        return new.path if model.finished else self.out, False
+
+    def _discard_scratch(self) -> None:
+        """Tasks keep features there, which another run's network must not take."""
+        if ModelDir(self.out).finished and (self.out / CHECKPOINTS).exists():
+            remove(self.out / CHECKPOINTS)
+
+
+def _changes(model: ModelDir, card: Card, config: Config) -> list[str]:
+    """What makes this another run than the one in `model`."""
+    changes = _changed_inputs(model.card.inputs, card.inputs)
+    if model.card.kind != card.kind:
+        changes = [f"it is a {model.card.kind.replace('_', ' ')}"]
+    stored, wanted = (c.model_dump(include=SECTIONS[card.kind]) for c in (model.config, config))
+    return differences(stored, wanted) + changes
 
 
 def _changed_inputs(old: Mapping[str, str | None], new: Mapping[str, str | None]) -> list[str]:

@@ -10,18 +10,24 @@ from lrkit.core.errors import LrkitError, some
 from lrkit.core.files import atomic, locked, write_json
 from lrkit.core.fingerprint import Stamp, fingerprint
 from lrkit.core.log import log, stage_log
+from lrkit.core.outputs import is_recorded, replacing_files
+from lrkit.data.tables import write_table
 from lrkit.experiment.model_dir import ModelDir
 from lrkit.features.store import FeatureSet
+from lrkit.inference.decoding_dir import place_for
 from lrkit.inference.held_out import held_out_data
 from lrkit.inference.keywords.figures import Outcome, placed_right
 from lrkit.inference.keywords.method import Method
 from lrkit.inference.keywords.threshold import find_threshold
 from lrkit.inference.keywords.trials import Trials, run_trials, spoken_words, true_pairs
 from lrkit.inference.keywords.typed import written_keywords
+from lrkit.scoring.decodings import SETTINGS, STAMP, origin
 from lrkit.scoring.detection import TradeOff
+from lrkit.scoring.files import SPEAKERS
 from lrkit.tasks.keyword_dictionary import Dictionary
 
 Split = Literal["dev", "test"]
+COMMAND = "kws"
 
 
 class Evaluation(NamedTuple):
@@ -36,6 +42,7 @@ def evaluate(
     data: Path | None = None,
     split: Split = "test",
     keywords: Sequence[str] = (),
+    overwrite: bool = False,
 ) -> list[Evaluation]:
     """All on the data and the keywords of the first spotter, or else of the first model."""
     leader = next((m.files for m in methods if m.files.config.kws), methods[0].files)
@@ -59,16 +66,24 @@ def evaluate(
         )
     lexicon = dictionary.lexicon if dictionary else {}
     phonemes = [len(lexicon.get(keyword, ())) for keyword in keywords]
-    return [_evaluate(method, first.directory, keywords, true, phonemes) for method in methods]
+    return [
+        _evaluate(method, first.directory, keywords, true, phonemes, overwrite)
+        for method in methods
+    ]
 
 
 def _evaluate(
-    method: Method, data: Path, keywords: Sequence[str], true: np.ndarray, phonemes: list[int]
+    method: Method,
+    data: Path,
+    keywords: Sequence[str],
+    true: np.ndarray,
+    phonemes: list[int],
+    overwrite: bool,
 ) -> Evaluation:
     files = method.files
     features = held_out_data(files, data, "test", files.config.model.modality)
     suffix = f"_{method.name}" * (method.name != "spotter")
-    out = files.path / f"kws_{data.resolve().name}{suffix}"
+    out = place_for(files, data, None, "kws", suffix, overwrite)
     with locked(out), stage_log(out / "eval.log"):
         trials = _kept_trials(method, features, keywords, out)
         placed = placed_right(features, files.config.text, keywords, trials.frames, true)
@@ -83,9 +98,17 @@ def _evaluate(
             "by_phonemes": outcome.by_group([count or None for count in phonemes], axis=0),
             "by_view": outcome.by_group(views, axis=1),
         }  # fmt: skip
-        write_json(out / "result.json", figures)
+        with replacing_files(out, COMMAND, overwrite, vouch=is_earlier_result) as new:
+            write_json(new / SETTINGS, {"data": str(data)} | origin(out, data, files.config.text))
+            write_table(new / SPEAKERS, {u.id: u.speaker for u in features.utterances})
+            write_json(new / "result.json", figures)
     name = files.path.resolve().name + f" ({method.name})" * bool(suffix)
     return Evaluation(name, out, figures, TradeOff.of(trials.scores, true))
+
+
+def is_earlier_result(path: Path) -> bool:
+    """Whether it is of version 0.4.0, which kept no record."""
+    return path.with_name(STAMP).exists() and not is_recorded(path)
 
 
 def _kept_trials(
@@ -93,7 +116,7 @@ def _kept_trials(
 ) -> Trials:
     path, files = out / "trials.npz", method.files
     inputs = fingerprint(files.fingerprint, files.config.plain(), features.fingerprint, keywords)
-    stamp = Stamp(out / ".stamp", inputs, [path])
+    stamp = Stamp(out / STAMP, inputs, [path])
     if stamp.is_current():
         log.info("%s is up to date", path)
     else:
