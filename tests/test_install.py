@@ -1,3 +1,5 @@
+"""Packaging. `.ci/install` runs a recipe in a clean environment."""
+
 import json
 import os
 import shutil
@@ -5,7 +7,7 @@ import site
 import subprocess
 import sys
 
-from support import ROOT, program, tiny_options
+from support import ROOT, program
 
 
 def run(*command, **options):
@@ -51,10 +53,4 @@ def test_a_wheel_and_git_install_the_same_and_it_runs_outside_the_checkout(tmp_p
         installed = sys.executable, "-S", target / "bin/lrkit"
         return run(*installed, *command.split(), *options, cwd=tmp_path, env=environment)
 
-    system = tiny_options("train.epochs=1")
-    lrkit("prep demo data --vocabulary 4 --train 8 --dev 2 --test 3")
-    lrkit("extract data/train data/dev data/test", *system)
-    lrkit("train --train data/train --dev data/dev --out exp/lite", *system)
-    lrkit("lm ngram data/train --out lm.arpa")
-    lrkit("decode --model exp/lite --lm lm.arpa")
-    assert json.loads(lrkit("score --json"))["sentences"] == 3
+    assert json.loads(lrkit("info lipnet --json"))["parameters"] > 1_000_000

@@ -36,7 +36,10 @@ def test_failures_say_what_to_do(command, status, cause, tmp_path, monkeypatch):
 
 
 def test_the_doctor_names_what_is_wrong(monkeypatch, tmp_path):
-    assert "ok      networks        torch" in lrkit("doctor").out
+    monkeypatch.setitem(sys.modules, "kenlm", None)
+    report = lrkit("doctor").out
+    assert "ok      networks        torch" in report
+    assert "absent  KenLM           ARPA files are read without it" in report
     (damaged := tmp_path / "landmarks.dat").write_text("cut off")
     monkeypatch.setenv("LRKIT_LANDMARK_MODEL", str(damaged))
     assert f"broken  landmark file   {damaged}" in lrkit("doctor", status=1).out

@@ -6,7 +6,6 @@ import math
 import subprocess
 from collections import defaultdict
 
-import kenlm
 import numpy as np
 import pytest
 import torch
@@ -27,6 +26,7 @@ from lrkit.search.prefix_scorers import CtcPrefixScorer
 from lrkit.tasks.teacher_forcing import shifted_pairs
 from lrkit.text.tokens import SPECIAL_TOKENS, UNKNOWN, Tokenizer
 
+kenlm = pytest.importorskip("kenlm", reason="needs KenLM; utils/kenlm.sh builds it")
 TEXT = ["a ab b", "ab ab a", "bab a", "b a bab ab", "a"]
 LEXICON, HOT = {"a", "ab", "bb"}, ["b a", "ab"]
 UNITS = {"characters": ["a", "b", "▁"], "subwords": ["▁a", "b", "▁ba"]}
