@@ -38,10 +38,8 @@ def rows_per_frame(directory: Path, utterances: Sequence[Utterance]) -> float:
 
 
 def _read(entry: str) -> np.ndarray:
-    try:
-        from kaldi_native_io import FloatMatrix
-    except ImportError:
-        raise LrkitError("feats.scp needs a package: pip install kaldi-native-io") from None
+    from kaldi_native_io import FloatMatrix
+
     file, place = split_entry(entry)
     require_file(Path(file))  # Kaldi's reader would run a command, or read standard input
     try:

@@ -4,6 +4,7 @@ import json
 import shutil
 from pathlib import Path
 
+import kaldi_native_io as kaldi
 import numpy as np
 import pytest
 from support import assert_kaldi_would_accept, ffmpeg, lrkit, tiny_config, tiny_options, write_files
@@ -14,7 +15,6 @@ from lrkit.data.tables import read_table, write_table
 from lrkit.features.imported import read_matrix
 from lrkit.features.store import FeatureSet
 
-kaldi = pytest.importorskip("kaldi_native_io")
 CROP, HEARING = tiny_config().crop, tiny_options("model.modality=audio")
 
 
