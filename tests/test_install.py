@@ -7,6 +7,7 @@ import site
 import subprocess
 import sys
 
+import pytest
 from support import ROOT, program
 
 
@@ -54,3 +55,43 @@ def test_a_wheel_and_git_install_the_same_and_it_runs_outside_the_checkout(tmp_p
         return run(*installed, *command.split(), *options, cwd=tmp_path, env=environment)
 
     assert json.loads(lrkit("info lipnet --json"))["parameters"] > 1_000_000
+
+
+PYTHON = r"""#!/bin/bash
+case "$1 $2" in
+  "-m venv") rm -rf "$4" && mkdir -p "$4/bin" && cp "$0" "$4/bin/python" ;;
+  "-c "*ensurepip*) [[ VERSION > 3.13 ]] && echo "VERSION $0" ;;
+esac
+"""
+
+
+@pytest.mark.parametrize(
+    ("installed", "in_venv", "asked", "expected"),
+    [
+        (["3.14", "3.15"], None, None, "3.14"),
+        (["3.15"], None, None, "3.15"),
+        (["3.14", "3.15"], "3.12", None, "3.14"),
+        (["3.14", "3.15"], "3.15", None, "3.15"),
+        (["3.14", "3.15"], "3.14", "python3.15", "3.15"),
+    ],
+)
+def test_set_up_chooses_an_interpreter_that_runs(tmp_path, installed, in_venv, asked, expected):
+    def script(path, text):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+        path.chmod(0o755)
+
+    shutil.copytree(ROOT / "utils", tmp_path / "utils")
+    for name in "pyproject.toml", ".python-version":
+        shutil.copy(ROOT / name, tmp_path)
+    script(tmp_path / "shims/python3.14", "#!/bin/sh\nexit 127\n")  # as pyenv's, without 3.14
+    for version in installed:
+        script(tmp_path / f"bin/python{version}", PYTHON.replace("VERSION", version))
+    for name in "bash", "cat", "cksum", "cp", "dirname", "mkdir", "rm", "tee":
+        (tmp_path / "bin" / name).symlink_to(shutil.which(name))
+    if in_venv:
+        script(tmp_path / ".venv/bin/python", PYTHON.replace("VERSION", in_venv))
+        (tmp_path / ".venv/.installed").write_text("an earlier pyproject.toml")
+    environment = {"PATH": f"{tmp_path}/shims:{tmp_path}/bin", "PYTHON": asked or ""}
+    run("bash", tmp_path / "utils/setup.sh", env=environment)
+    assert (tmp_path / ".venv/bin/python").read_text() == PYTHON.replace("VERSION", expected)

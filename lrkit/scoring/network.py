@@ -127,10 +127,10 @@ class _Table:
         said, heard, pairs = self.said, self.heard, self.pairs
         rows, columns = said.last[:, None], heard.last[:, None]
         ends = self._corners(said.sources[:, pairs, rows], heard.sources[:, pairs, columns])
-        corner = np.divmod(ends.argmin(axis=0), len(heard.sources))
+        last = np.divmod(ends.argmin(axis=0), len(heard.sources))
         rows, columns = (
-            said.sources[corner[0], pairs, rows],
-            heard.sources[corner[1], pairs, columns],
+            said.sources[last[0], pairs, rows],
+            heard.sources[last[1], pairs, columns],
         )
         steps = [np.zeros((2, *pairs.shape), np.int64)]
         while (moving := (rows > 0) | (columns > 0)).any():
