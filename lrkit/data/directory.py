@@ -11,6 +11,7 @@ from typing import NamedTuple
 from lrkit.core.bulk import in_bulk
 from lrkit.core.errors import LrkitError, some
 from lrkit.core.files import read_lines, write_lines
+from lrkit.core.invisible import visible
 from lrkit.core.log import log
 from lrkit.core.outputs import UNFINISHED
 from lrkit.data.carried import carry
@@ -134,7 +135,7 @@ def _read_word_times(path: Path) -> dict[str, tuple[TimedWord, ...]]:
     for number, line in read_lines(path) if path.exists() else ():
         if line.startswith(";;"):
             continue
-        if len(fields := line.split()) not in (5, 6):
+        if len(fields := visible(line).split()) not in (5, 6):
             raise LrkitError(
                 f"{path}:{number}: expected utterance, channel, start, duration and word"
             )

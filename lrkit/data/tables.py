@@ -8,6 +8,7 @@ from pathlib import Path
 
 from lrkit.core.errors import LrkitError
 from lrkit.core.files import read_lines, write_lines
+from lrkit.core.invisible import visible
 
 PLACE_IN_ARK = re.compile(r"(:\d+)?(\[[\d:,]+\])?$")
 
@@ -18,8 +19,13 @@ class RepeatedKey(LrkitError):
 
 def read_rows(path: Path) -> Iterator[tuple[int, str, str]]:
     """The line number, key and value of every row, in the file's order."""
+    has_paths = path.suffix == ".scp"
     for number, line in read_lines(path):
-        key, *value = line.split(maxsplit=1)
+        if not (shown := visible(line).strip()):
+            continue
+        key, *value = shown.split(maxsplit=1)
+        if has_paths and shown != line:  # a file's name may have any character
+            value = line[line.index(key[0]) :].split(maxsplit=1)[1:]
         # Tables repeat each other's keys and paths, which at LRW's size is half their memory.
         yield number, sys.intern(key), sys.intern(value[0]) if value else ""
 

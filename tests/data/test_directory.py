@@ -86,6 +86,21 @@ def test_validate_names_the_cause(tmp_path, files, cause):
     assert cause in lrkit("data", "validate", write_files(tmp_path, **good | files), status=1).err
 
 
+def test_fix_is_suggested_for_what_it_mends_and_for_nothing_else(tmp_path):
+    (video := tmp_path / "a\u00a0\u200e.mp4").touch()
+    files = {"utt2spk": "a\u200b s\n", "spk2utt": "s a\n", "text": "a\u00a0r\u00aded\u00a0now\n"}
+    write_files(tmp_path, **files, video_scp=f"\u200ba {video}\n")
+    clean = [Utterance("a", "s", "red now", str(video))]
+    assert read_data_dir(tmp_path) == clean
+    problems = lrkit("data", "validate", tmp_path, status=1).err
+    assert "text:1: it has U+00A0 (no-break space)" in problems.partition("data fix")[2]
+    lrkit("data", "fix", tmp_path)
+    lrkit("data", "validate", tmp_path)
+    assert read_data_dir(tmp_path) == clean
+    write_files(tmp_path, words_ctm="a 1 0.1 0.2 blue\n")
+    assert "data fix" not in lrkit("data", "validate", tmp_path, status=1).err
+
+
 def test_subsets_combine_into_the_whole(data, clips, tmp_path):
     (tmp_path / "list").write_text("s2-0\ns2-1 anything\ns2-2\n")
     lrkit("data", "subset", data, tmp_path / "a", "--speaker", "s1")
