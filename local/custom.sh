@@ -14,7 +14,7 @@ prepare_data() {
     if [[ -n ${!name} ]]; then options+=("--${name//_/-}" "${!name}"); fi
   done
   if [[ -z $footage ]]; then
-    lrkit prep folder "$corpus" "$1" "${options[@]}"
+    prep folder "$corpus" "$1" "${options[@]}"
     return
   fi
   lrkit mine "$footage" --out "$1" "${options[@]}" ${jobs:+--jobs "$jobs"} ${overwrite:+--overwrite}

@@ -16,7 +16,7 @@ download_corpus() {
 prepare_data() {
   local chosen
   chosen=$(chosen_speakers)
-  lrkit prep grid "${corpus:-$work/downloads}" "$1" --protocol "$protocol" \
+  prep grid "${corpus:-$work/downloads}" "$1" --protocol "$protocol" \
     --dev-fraction "$dev_fraction" ${chosen:+--speakers "$chosen"} \
     ${test_list:+--test-list "$test_list"}
 }

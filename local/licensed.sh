@@ -14,5 +14,5 @@ prepare_licensed() {
   if [[ -e $mark && $(<"$mark") == "$(realpath -- "$source")" ]]; then
     source=$work/corpus
   fi
-  lrkit prep "$corpus_name" "$source" "$@"
+  prep "$corpus_name" "$source" "$@"
 }

@@ -2,7 +2,8 @@
 # The stages of every recipe. An egs/<corpus>/run.sh sources this file, after it has set:
 #   default_config   the system to train unless --config names another
 #   data_options     the names of its corpus's options, each a variable that holds its default
-#   prepare_data     a function that writes the data directories under its first argument
+#   prepare_data     a function that writes the data directories under its first argument,
+#                    by calling `prep` with the arguments of `lrkit prep`
 # and, where they apply:
 #   download_corpus  a function for stage 0
 #   choose_settings  a function that fills `overrides` with what the corpus changes in a system
@@ -38,7 +39,8 @@ usage: $0 [--option value]...
   --lm-text FILE              more sentences for the language models, one on each line
   --jobs N|slurm:N[,...]      shards of mining, features and decoding: here, or as Slurm jobs
   --ranks N                   train in so many processes, each with its own GPU if there are any
-  --overwrite                 replace a model that has other data or settings
+  --overwrite                 replace a model that has other data or settings; with
+                              --stop-stage 1, discard the corrections made in data/
 
 Options of this corpus: $(printf -- '--%s ' "${data_options[@]//_/-}")
 END
@@ -108,6 +110,13 @@ add_recipe_settings() {
   printf '(recipe)       %s\n' "$@" >&2
   select_changes . "$@"
   system=("${system[@]:0:4}" "${selected[@]}" "${system[@]:4}")
+}
+
+# --overwrite is mostly given to train again, perhaps on corrected transcripts, which must stay.
+prep() {
+  local discard=$overwrite
+  ((stop_stage == 1)) || discard=""
+  lrkit prep "$@" ${discard:+--overwrite}
 }
 
 begin_stage() {

@@ -19,6 +19,7 @@ parse_options() {
     case $1 in
       -h | --help) usage && exit 0 ;;
       --overwrite) name=overwrite value=yes ;;
+      --no[-_]pretrain) name=pretrain value=no ;; # as `lrkit prep` spells it
       --*=*) value=${1#*=} ;;
       --*) (($# > 1)) || die "$1 needs a value" && value=$2 && shift ;;
       *) die "unexpected argument '$1'; see --help" ;;

@@ -8,7 +8,7 @@ data_options=(vocabulary lexicon talkers train_sentences dev_sentences test_sent
 
 prepare_data() {
   local processes=${jobs##slurm*}
-  lrkit prep demo "$1" --vocabulary "$vocabulary" --talkers "$talkers" \
+  prep demo "$1" --vocabulary "$vocabulary" --talkers "$talkers" \
     --train "$train_sentences" --dev "$dev_sentences" --test "$test_sentences" \
     ${lexicon:+--lexicon "$lexicon"} ${processes:+--jobs "$processes"}
 }

@@ -19,6 +19,9 @@ Column = Annotated[
     str | None,
     Option(help="The table's column, by heading or number from 1.", show_default="by its heading"),
 ]
+Overwrite = Annotated[
+    bool, Option("--overwrite", help="Discard corrections, and replace others' data directories.")
+]
 SPEAKERS_HELP = "Talkers, such as 1,2,20-22, or all."
 
 
@@ -60,6 +63,7 @@ def prep_grid(
     test_list: Annotated[Path | None, Option(help="The test clips, one s1/bbaf2n a line.")] = None,
     dev_fraction: Annotated[float, Option(min=0, max=0.9, help="Cut from train.")] = 0.05,
     seed: Annotated[int, Option(help="Chooses the dev set; the test set is fixed.")] = 0,
+    overwrite: Overwrite = False,
 ) -> None:
     """The GRID corpus."""
     from lrkit.corpora import grid
@@ -72,17 +76,22 @@ def prep_grid(
         test_list=test_list,
         dev_fraction=dev_fraction,
         seed=seed,
+        overwrite=overwrite,
     )
 
 
 @prep.command("lrs2")
 def prep_lrs2(
-    source: Source, data: Data, pretrain: Pretrain = True, max_seconds: MaxSeconds = 15
+    source: Source,
+    data: Data,
+    pretrain: Pretrain = True,
+    max_seconds: MaxSeconds = 15,
+    overwrite: Overwrite = False,
 ) -> None:
     """LRS2, with the test set's NF and MV subsets."""
     from lrkit.corpora import lrs2
 
-    lrs2.prepare(source, data, pretrain=pretrain, max_seconds=max_seconds)
+    lrs2.prepare(source, data, pretrain=pretrain, max_seconds=max_seconds, overwrite=overwrite)
 
 
 @prep.command("lrs3")
@@ -93,30 +102,31 @@ def prep_lrs3(
     max_seconds: MaxSeconds = 15,
     dev_fraction: Annotated[float, Option(min=0, max=0.9, help="Of trainval's talks.")] = 0.04,
     dev_list: Annotated[Path | None, Option(help="Take these trainval clips instead.")] = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """LRS3, with a dev set of whole talks."""
     from lrkit.corpora import lrs3
 
     lrs3.prepare(
         source, data, pretrain=pretrain, max_seconds=max_seconds, dev_fraction=dev_fraction,
-        dev_list=dev_list,
+        dev_list=dev_list, overwrite=overwrite,
     )  # fmt: skip
 
 
 @prep.command("lrw")
-def prep_lrw(source: Source, data: Data) -> None:
+def prep_lrw(source: Source, data: Data, overwrite: Overwrite = False) -> None:
     """LRW's word clips, with their word boundaries."""
     from lrkit.corpora import lrw
 
-    lrw.prepare(source, data)
+    lrw.prepare(source, data, overwrite=overwrite)
 
 
 @prep.command("cmlr")
-def prep_cmlr(source: Source, data: Data) -> None:
+def prep_cmlr(source: Source, data: Data, overwrite: Overwrite = False) -> None:
     """CMLR's Mandarin sentences."""
     from lrkit.corpora import cmlr
 
-    cmlr.prepare(source, data)
+    cmlr.prepare(source, data, overwrite=overwrite)
 
 
 @prep.command("folder")
@@ -137,6 +147,7 @@ def prep_folder(
         Path | None, Option(help="The dev clips, one a line.", show_default="any dev.list")
     ] = None,
     min_kept: Annotated[float, Option(min=0, max=1, help="Fail if less has a transcript.")] = 0.5,
+    overwrite: Overwrite = False,
 ) -> None:
     """Your own videos, each with a .txt beside it or a row in one table."""
     from lrkit.corpora import folder
@@ -145,7 +156,7 @@ def prep_folder(
     named |= {"speaker": speaker_column, "split": split_column}
     folder.prepare(
         source, data, table=table, columns={role: name for role, name in named.items() if name},
-        test_list=test_list, dev_list=dev_list, min_kept=min_kept,
+        test_list=test_list, dev_list=dev_list, min_kept=min_kept, overwrite=overwrite,
     )  # fmt: skip
 
 
@@ -162,10 +173,11 @@ def prep_demo(
     test: Annotated[int, Option(help="Test sentences.")] = 60,
     seed: int = 0,
     jobs: Jobs = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """A synthetic corpus of drawn mouths with sound and word times."""
     from lrkit.corpora import demo
 
     sizes = {"vocabulary": vocabulary, "talkers": talkers, "train": train, "dev": dev, "test": test}
     settings = demo.DemoSettings.parse(sizes | {"seed": seed, "lexicon": lexicon}, "prep demo")
-    demo.prepare(data, settings, jobs)
+    demo.prepare(data, settings, jobs, overwrite)

@@ -37,7 +37,7 @@ SHIPMENT = Shipment(
 )
 
 
-def prepare(source: Path, out: Path) -> None:
+def prepare(source: Path, out: Path, *, overwrite: bool = False) -> None:
     """Write `out`/train, dev and test."""
     root = find_root(source, SHIPMENT.is_root, SHIPMENT.layout)
     require_outside(out, root)
@@ -51,7 +51,7 @@ def prepare(source: Path, out: Path) -> None:
                 for clip in clips:
                     _add(gathering, split, *clip.split("/"))
                     advance(1)
-        gathering.write(out, PUBLISHED)
+        gathering.write(out, PUBLISHED, overwrite=overwrite)
 
 
 def _read_list(folders: list[Path], name: str) -> list[str]:

@@ -56,7 +56,9 @@ class Clip:
     seed: int
 
 
-def prepare(out: Path, settings: DemoSettings, jobs: int | None = None) -> None:
+def prepare(
+    out: Path, settings: DemoSettings, jobs: int | None = None, overwrite: bool = False
+) -> None:
     """Write the videos under `out`/media, `out`/lexicon.txt, and `out`/train, dev and test."""
     rng = np.random.default_rng(settings.seed)
     lexicon, spoken = (_choose_words if settings.lexicon else _invent_words)(settings, rng)
@@ -81,19 +83,25 @@ def prepare(out: Path, settings: DemoSettings, jobs: int | None = None) -> None:
             splits[split].append(
                 Utterance(name, speaker, " ".join(sentence), file, file, words=words)
             )
+    face = {
+        "frame": talking_face.FRAME_SIZE,
+        "mouth": talking_face.MOUTH_CENTRE,
+        "eye_distance": talking_face.EYE_DISTANCE,
+    }
     with locked(out), stage_log(out / "log" / "prep.log"):
-        if missing := [clip for clip in clips if not clip.path.exists()]:
-            log.info("drawing %d synthetic clips", len(missing))
-            with progress("drawing", len(missing)) as advance:
-                for count in run_jobs(_render, chunks(missing, 20), jobs):
-                    advance(count)
-        face = {
-            "frame": talking_face.FRAME_SIZE,
-            "mouth": talking_face.MOUTH_CENTRE,
-            "eye_distance": talking_face.EYE_DISTANCE,
-        }
-        write_pronunciations(out / "lexicon.txt", lexicon)
-        write_splits(out, splits, settings={"corpus": "demo", **described}, rejected={}, face=face)
+        write_splits(
+            out, splits, settings={"corpus": "demo", **described}, rejected={}, face=face,
+            files={"lexicon.txt": lambda path: write_pronunciations(path, lexicon)},
+            overwrite=overwrite, before_writing=lambda: _draw_missing(clips, jobs),
+        )  # fmt: skip
+
+
+def _draw_missing(clips: Sequence[Clip], jobs: int | None) -> None:
+    if missing := [clip for clip in clips if not clip.path.exists()]:
+        log.info("drawing %d synthetic clips", len(missing))
+        with progress("drawing", len(missing)) as advance:
+            for count in run_jobs(_render, chunks(missing, 20), jobs):
+                advance(count)
 
 
 def _invent_words(

@@ -33,6 +33,7 @@ def prepare(
     test_list: Path | None = None,
     dev_list: Path | None = None,
     min_kept: float = 0.5,
+    overwrite: bool = False,
 ) -> None:
     if not source.is_dir():
         raise LrkitError(f"{source}: no such folder; expected {EXPECTED}")
@@ -66,6 +67,7 @@ def prepare(
             {split: [utterances[video] for video in splits[split]] for split in splits},
             settings={"corpus": "folder", "source": str(folder.root), "read": kept + rejected},
             rejected=rejection_rows(folder.rejected),
+            overwrite=overwrite,
         )
 
 

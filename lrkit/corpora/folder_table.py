@@ -186,7 +186,7 @@ class Table:
         naming = [n for n in self._free() if any(map(self._videos.names_one, self._values(n)))]
         if not naming:
             raise self._no_videos()
-        headed = [n for n in naming if n in (self._free(HEADINGS["file"]) if self._header else [0])]
+        headed = [n for n in naming if not self._header or n in self._free(HEADINGS["file"])]
         paths = [n for n in naming if extension(self._values(n)[0]) in VIDEO_EXTENSIONS]
         found = [n for n in headed if n in paths] or ([] if paths else headed)
         # Of a name and a path for the same videos, the path says more.

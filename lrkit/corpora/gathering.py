@@ -64,6 +64,7 @@ class Gathering:
         settings: Mapping[str, object] = {},
         frame: int | None = None,
         found: Mapping[str, int] | None = None,
+        overwrite: bool = False,
     ) -> None:
         """`published` and `found` count clips, by default in each split.
 
@@ -86,6 +87,7 @@ class Gathering:
             | {"clips": found, "remarks": +self.remarks},
             rejected=self.rejected,
             face=measure_face(seen, frame).plain() if frame else None,
+            overwrite=overwrite,
         )
 
     def _check_faults(self) -> None:

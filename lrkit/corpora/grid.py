@@ -49,6 +49,7 @@ def prepare(
     test_list: Path | None = None,
     dev_fraction: float = 0.05,
     seed: int = 0,
+    overwrite: bool = False,
 ) -> None:
     """Write `out`/train, dev and test. Without `talkers`, take all that `source` has."""
     if not source.is_dir():
@@ -76,7 +77,7 @@ def prepare(
             "seed": seed,
         }
         splits = {"train": train, "dev": dev, "test": [u for u in utterances if u.id in tested]}
-        write_splits(out, splits, settings=settings, rejected=rejected)
+        write_splits(out, splits, settings=settings, rejected=rejected, overwrite=overwrite)
 
 
 def _unseen_test_set(source: Path, utterances: list[Utterance]) -> set[str]:

@@ -35,7 +35,9 @@ SHIPMENT = Shipment(
 
 
 @in_bulk()
-def prepare(source: Path, out: Path, *, pretrain: bool, max_seconds: float) -> None:
+def prepare(
+    source: Path, out: Path, *, pretrain: bool, max_seconds: float, overwrite: bool = False
+) -> None:
     """Write `out`/pretrain, train, dev and test."""
     root = find_root(source, SHIPMENT.is_root, SHIPMENT.layout)
     media = _media(root) or root
@@ -53,7 +55,7 @@ def prepare(source: Path, out: Path, *, pretrain: bool, max_seconds: float) -> N
             for name in sorted(passages):
                 lrs.add_passage(gathering, lrs.Clip.at(media, "pretrain", name), max_seconds)
                 advance(1)
-        gathering.write(out, PUBLISHED, {"max_seconds": max_seconds}, FRAME)
+        gathering.write(out, PUBLISHED, {"max_seconds": max_seconds}, FRAME, overwrite=overwrite)
 
 
 def _find_list(folders: list[Path], name: str) -> Path | None:
@@ -77,7 +79,7 @@ def _read_pretrain_lists(folders: list[Path], media: Path) -> dict[str, str]:
     if listed := _find_list(folders, "pretrain"):
         raise LrkitError(
             f"{media}: expected the folder pretrain, which {listed.name} lists; found "
-            f"{contents(media)}. To do without it, give --no-pretrain (in a recipe, --pretrain no)"
+            f"{contents(media)}. To do without it, give --no-pretrain"
         )
     log.warning("%s has no pretrain set, and so no word times", media)
     return {}

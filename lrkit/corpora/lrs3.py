@@ -46,6 +46,7 @@ def prepare(
     max_seconds: float,
     dev_fraction: float,
     dev_list: Path | None = None,
+    overwrite: bool = False,
 ) -> None:
     """Write `out`/pretrain, train, dev and test. Dev is whole talks, or the clips of `dev_list`."""
     root = find_root(source, SHIPMENT.is_root, SHIPMENT.layout)
@@ -75,7 +76,7 @@ def prepare(
         found = {"pretrain": len(passages), "trainval": len(trainval), "test": len(test)}
         settings = {"max_seconds": max_seconds, "dev_fraction": None if dev_list else dev_fraction}
         digest = {"dev_list_sha256": file_digest(dev_list) if dev_list else None}
-        gathering.write(out, PUBLISHED, settings | digest, FRAME, found)
+        gathering.write(out, PUBLISHED, settings | digest, FRAME, found, overwrite)
 
 
 def _find_clips(gathering: Gathering, part: str) -> list[lrs.Clip]:

@@ -44,7 +44,7 @@ SHIPMENT = Shipment(
 
 
 @in_bulk()
-def prepare(source: Path, out: Path) -> None:
+def prepare(source: Path, out: Path, *, overwrite: bool = False) -> None:
     """Write `out`/train, dev and test. A clip's transcript is its word, with the word's times."""
     root = find_root(source, SHIPMENT.is_root, SHIPMENT.layout)
     require_outside(out, root)
@@ -61,7 +61,7 @@ def prepare(source: Path, out: Path) -> None:
                 advance(1)
         if not gathering.clips:
             raise LrkitError(f"{root}: expected clips such as {EXAMPLE}; found {contents(root)}")
-        gathering.write(out, PUBLISHED, frame=FRAME)
+        gathering.write(out, PUBLISHED, frame=FRAME, overwrite=overwrite)
 
 
 def _read_folder(folder: Path) -> list[Listed]:

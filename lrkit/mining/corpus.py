@@ -98,7 +98,6 @@ def _write_splits(
         return
     for name in videos.keys() - seen:
         splits[held.get(name, "train")].append(name)
-    (out / ".stamp").unlink(missing_ok=True)  # or the splits would keep what was edited in them
     parts = {split: [videos[name] for name in sorted(splits[split])] for split in SPLITS}
     for split, own in parts.items():
         _write_extras(out / split, own)
@@ -107,4 +106,5 @@ def _write_splits(
         {split: [u for video in own for u in video.utterances()] for split, own in parts.items()},
         settings={"corpus": "footage"},
         rejected=rejected,
+        overwrite=True,  # `mine` has asked about edits already
     )

@@ -82,7 +82,7 @@ TABLES = {
     "plain": as_table(ROWS),
     "excel": "\ufeffsep=;\r\n" + as_table([("File", "Label"), *ROWS, ("", "")], delimiter=";"),
     "title": as_table([("Text", ""), (), ("Transcript", "File name"), *(r[::-1] for r in ROWS)]),
-    "quoted": as_table(STEMS, delimiter="\t", quoting=csv.QUOTE_ALL),
+    "swapped": as_table([row[::-1] for row in STEMS], delimiter="\t", quoting=csv.QUOTE_ALL),
     "typed": "".join(f"{video}, {text}\n" for video, text in STEMS),
     "headed": as_table(
         [("id", "path", "Label", "Transcript (English)"), *((7, v, "a", t) for v, t in ROWS)]

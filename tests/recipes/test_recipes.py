@@ -60,6 +60,11 @@ def test_stage_0_downloads_unless_there_is_a_corpus(calls, tmp_path):
     assert "[download]" not in calls("--stop-stage", 1, "--corpus", tmp_path)
 
 
+def test_overwrite_reaches_prep_only_when_it_is_the_last_stage(calls):
+    assert "[--overwrite]" in calls("--stop-stage", 1, "--overwrite")
+    assert "[--overwrite]" not in calls("--stop-stage", 2, "--overwrite")
+
+
 def test_training_starts_from_the_front_end_unless_pretraining_was_skipped(calls, tmp_path):
     assert f"[--init][{tmp_path}/exp/lite/pretrain]" in calls("--stop-stage", 4)
     write_files(tmp_path / "exp/lite/pretrain", skipped="no word times")
