@@ -122,7 +122,8 @@ def _put_in_place(new: Path, out: Path, overwrite: bool) -> None:
     for split in read_json(new / RECORD)["splits"].split():
         owned += [f"{folder}/{split}/{name}" for folder in (".", AS_PREPARED) for name in WRITTEN]
         if not same(new / split / "utt2spk", out / split / "utt2spk"):
-            stale = set(CARRIED) if overwrite else {"utt2num_frames"}  # which `extract` writes
+            from_extract = () if (out / split / "feats.scp").exists() else ("utt2num_frames",)
+            stale = set(CARRIED if overwrite else from_extract)
             owned += [f"{split}/{name}" for name in stale]
             if left := [name for name in CARRIED.keys() - stale if (out / split / name).exists()]:
                 log.warning("%s has other utterances now; update its %s", out / split, some(left))

@@ -42,8 +42,8 @@ def score_files(
     said: Mapping[str, Transcript]
     segments = timed.read_stm(reference, reading.markup) if said_as == "stm" else None
     if segments is None:
-        said = read_untimed(reference, said_as, reading.markup)
         speakers, places = _table_beside(reference, SPEAKERS), {}
+        said = read_untimed(reference, reading.reference, reading.markup, speakers or ())
         subsets = {name: [of] for name, of in (_table_beside(reference, SUBSETS) or {}).items()}
     else:
         said = {s.id: s.transcript for s in segments if s.transcript is not None}
@@ -54,7 +54,10 @@ def score_files(
         markup = "none" if said_as == "text" else reading.markup
         heard, confidences = read_timed(hypotheses, markup, segments)
     else:
-        heard, confidences = read_untimed(hypotheses, heard_as, reading.markup), None
+        heard, confidences = (
+            read_untimed(hypotheses, reading.hypotheses, reading.markup, said),
+            None,
+        )
     if _is_decoding(reference, hypotheses) and (dropped := sorted(heard.keys() - said.keys())):
         log.warning("%s: not scored, as they have no reference: %s", hypotheses, some(dropped))
         heard = {name: heard[name] for name in heard if name in said}

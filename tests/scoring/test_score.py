@@ -131,3 +131,36 @@ def test_the_view_keeps_text_as_text(tmp_path):
         "hyp  [red]a \\x1b[2j b c",
         "            S         I",
     ]
+
+
+@pytest.mark.parametrize(
+    ("layout", "cause"),
+    [
+        ("u1,set {0} now\nu2,lay blue", "CSV"),
+        ('"u1";"set {0} now"\n"u2";"lay blue"', "CSV"),
+        ("u1 | set {0} now\nu2 | lay blue", "CSV"),
+        ('u1\t"set {0} now"\nu2\t"lay blue"', "quotation marks"),
+        ("u1\tann\tset {0} now\nu2\tbob\tlay blue", "more than two columns"),
+        ("set {0} now\nLay blue", "no ids"),
+        ("set {0} now (u1)\nlay blue (u2)", "looks like trn"),
+        ("Datei\tSatz\nu1\tset {0} now\nu2\tlay blue", "line 1 seems to be a header"),
+    ],
+)
+def test_what_is_not_kaldi_text_is_not_scored_as_it(tmp_path, layout, cause):
+    write_files(tmp_path, ref=layout.format("red"), hyp=layout.format("green"))
+    assert cause in lrkit("score", tmp_path / "ref", tmp_path / "hyp", status=1).err
+
+
+@pytest.mark.parametrize(
+    ("reference", "options"),
+    [
+        ("Utt_ID\tReference\nu1\tset red now\nu2\tlay blue", ()),
+        ("\u200bu1\u00a0set\u00a0r\u00aded now\nu2 lay \u200b blue", ()),
+        ("u1 set red now\nsecond lay blue\nthird", ("--ref-format", "text")),
+    ],
+)
+def test_a_header_and_invisible_characters_are_no_errors(tmp_path, reference, options):
+    second = "second" if options else "u2"
+    write_files(tmp_path, ref=reference, hyp=f"id text\nu1 set green now\n{second} lay blue")
+    out = lrkit("score", tmp_path / "ref", tmp_path / "hyp", *options).out
+    assert "%WER 20.00 [ 1 / 5" in out
