@@ -21,7 +21,7 @@ Jobs = int | Cluster | None
 
 
 def available_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return os.process_cpu_count() or 1
 
 
 def chunks[Item](items: Sequence[Item], size: int) -> list[Sequence[Item]]:

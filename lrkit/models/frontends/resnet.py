@@ -57,7 +57,7 @@ class Norm(nn.BatchNorm2d):
 
 
 class Shortcut(nn.Conv2d):
-    """A 1x1 convolution. With a stride and few channels, torch 2.14's gradient corrupts memory."""
+    """A 1x1 convolution. With a stride and few channels, torch 2.16's gradient corrupts memory."""
 
     def forward(self, maps: Tensor) -> Tensor:
         if self.in_channels >= 8:
