@@ -4,13 +4,16 @@ import errno
 import json
 import os
 import shutil
+import zipfile
 from pathlib import Path
 
 import pytest
 from safetensors.torch import save_file
 from support import lrkit, tiny_options
 
+from lrkit.core.errors import UsageError
 from lrkit.core.outputs import RECORD
+from lrkit.core.unpacking import unpack_archive
 from lrkit.data.directory import read_data_dir, write_data_dir
 from lrkit.experiment.model_dir import ModelDir
 
@@ -177,3 +180,20 @@ def test_training_again_keeps_an_edited_config(work):
     config.write_text(edited := config.read_text().replace(" beam: ", " beam: 1"))
     assert "keeping the changes" in lrkit(*TRAIN, "--out", "new").err
     assert config.read_text() == edited
+
+
+def test_unpacking_completes_a_cut_file_and_replaces_another_only_if_allowed(tmp_path):
+    content, path = bytes(range(256)) * 1000, tmp_path / "clip"
+    with zipfile.ZipFile(archive := tmp_path / "a.zip", "w") as packed:
+        packed.writestr("clip", content)
+    for start in 0, 70_000, len(content):
+        path.write_bytes(content[:start])
+        unpack_archive([archive], tmp_path)
+        assert path.read_bytes() == content
+    for other in b"mine", content[:140_000] + b"mine", content + b"mine":
+        path.write_bytes(other)
+        with pytest.raises(UsageError, match="clip exists"):
+            unpack_archive([archive], tmp_path)
+        assert path.read_bytes() == other
+        unpack_archive([archive], tmp_path, lambda _: True)
+        assert path.read_bytes() == content

@@ -12,8 +12,10 @@ from itertools import accumulate
 from pathlib import Path, PurePosixPath
 from typing import IO, Any, BinaryIO
 
-from lrkit.core.errors import LrkitError
+from lrkit.core.errors import LrkitError, UsageError
+from lrkit.core.files import BLOCK, atomic
 from lrkit.core.log import progress
+from lrkit.core.outputs import Vouch
 
 Member = tuple[str, IO[bytes] | None]
 """A file's name and content. A link or device has no content."""
@@ -48,9 +50,12 @@ class Joined(io.RawIOBase):
         return len(block)
 
 
-def unpack_archive(parts: Sequence[Path], out: Path) -> list[str]:
-    """Return the names of the files. The caller must note that it has finished."""
-    names = []
+def unpack_archive(parts: Sequence[Path], out: Path, vouch: Vouch | None = None) -> list[str]:
+    """Return the names of the files. The caller must note that it has finished.
+
+    A file that is there already with other content is replaced only if `vouch` allows it.
+    """
+    names: dict[str, None] = {}
     with ExitStack() as stack:
         joined = Joined([stack.enter_context(part.open("rb")) for part in parts])
         advance, done = stack.enter_context(progress(f"unpacking {parts[0].name}", joined.size)), 0
@@ -60,8 +65,8 @@ def unpack_archive(parts: Sequence[Path], out: Path) -> list[str]:
                 if path.is_absolute() or ".." in path.parts or content is None:
                     raise LrkitError(f"{parts[0]}: {name} is not a plain file inside the archive")
                 if "__MACOSX" not in path.parts:
-                    _write(out / path, content)
-                    names.append(str(path))
+                    _write(out / path, content, (lambda _: True) if str(path) in names else vouch)
+                    names[str(path)] = None
                 advance(joined.tell() - done)
                 done = joined.tell()
         except (zipfile.BadZipFile, tarfile.TarError, zlib.error, EOFError) as error:
@@ -74,7 +79,7 @@ def unpack_archive(parts: Sequence[Path], out: Path) -> list[str]:
         except RuntimeError as error:  # a password, or Windows's Deflate64
             cause = "it has a password" if "encrypted" in str(error) else str(error)
             raise LrkitError(f"{parts[0]}: unpack it with another program ({cause})") from None
-    return names
+    return list(names)
 
 
 def _members(file: io.BufferedReader) -> Iterator[Member]:
@@ -96,7 +101,26 @@ def _members(file: io.BufferedReader) -> Iterator[Member]:
             raise EOFError("it has no end mark")
 
 
-def _write(path: Path, content: IO[bytes]) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("wb") as file:
+def _write(path: Path, content: IO[bytes], vouch: Vouch | None) -> None:
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("wb") as file:
+            shutil.copyfileobj(content, file)
+        return
+    with path.open("rb") as old:
+        same = 0  # blocks
+        while (block := old.read(BLOCK)) == (new := content.read(len(block))) and block:
+            same += 1
+    if not block:  # the same, or the start of it, which an interrupted attempt left
+        if new := content.read(BLOCK):
+            with path.open("ab") as file:
+                file.write(new)
+                shutil.copyfileobj(content, file)
+        return
+    if not (vouch and vouch(path)):
+        raise UsageError(f"{path} exists, and was edited or is not the archive's; move it away")
+    with atomic(path) as temporary, temporary.open("wb") as file, path.open("rb") as old:
+        for _ in range(same):
+            file.write(old.read(BLOCK))
+        file.write(new)
         shutil.copyfileobj(content, file)

@@ -1,16 +1,19 @@
 """Stage 0 for a licensed corpus: unpacking the archives that the user has downloaded."""
 
+import os
 import re
 import shutil
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
-from lrkit.core.errors import LrkitError
-from lrkit.core.files import copy_file, locked, read_text, write_text
+from lrkit.core.errors import LrkitError, UsageError
+from lrkit.core.files import locked, read_text, write_text
 from lrkit.core.fingerprint import content_name, fingerprint
 from lrkit.core.log import log, stage_log
+from lrkit.core.outputs import Vouch, is_recorded, replacing
 from lrkit.core.unpacking import unpack_archive
 from lrkit.corpora.layout import UNPACKED_FROM, contents, folders_in, names_in, root_near
 
@@ -38,7 +41,7 @@ class Shipment:
     """A folder that the corpus can be without, and that has an archive of its own."""
 
 
-def unpack(shipment: Shipment, source: Path, out: Path) -> None:
+def unpack(shipment: Shipment, source: Path, out: Path, overwrite: bool = False) -> None:
     """Unpack the archives of `source` in `out`, unless `source` is the corpus already."""
     if source.is_dir() and shipment.is_root(source):
         _require_nothing_packed(shipment, source)
@@ -48,11 +51,15 @@ def unpack(shipment: Shipment, source: Path, out: Path) -> None:
     if not archives and not _came_from(out, source):
         raise LrkitError(_how_to_get(shipment, source))
     with locked(out), stage_log(out / "log" / "unpack.log"):
+        began = (out / UNPACKED_FROM).exists()
         for name, parts in archives.items():
-            _unpack_once(name, parts, out)
+            _unpack_once(name, parts, out, (lambda _: True) if overwrite else _as_unpacked(out))
         for path in _files(shipment, source):
             if re.fullmatch(shipment.lists, path.name, re.IGNORECASE):
-                copy_file(path, out / path.name)  # for when the downloads are deleted
+                # For when the downloads are deleted. Version 0.4.0 did not record its copies.
+                may_replace = overwrite or (began and not is_recorded(out / path.name))
+                with replacing(out / path.name, "unpack", may_replace) as temporary:
+                    shutil.copyfile(path, temporary)
         write_text(out / UNPACKED_FROM, str(source.resolve()))
 
 
@@ -62,7 +69,19 @@ def list_folders(shipment: Shipment, source: Path) -> list[Path]:
     return _folders(shipment, Path(read_text(mark))) if mark.exists() else []
 
 
-def _unpack_once(name: str, parts: list[Path], out: Path) -> None:
+def _as_unpacked(out: Path) -> Vouch:
+    """Files are too many for digests: one is unedited if it is no newer than its archive's list."""
+
+    @cache
+    def times() -> dict[Path, int]:
+        lists = [path for path in (out / ".unpacked").iterdir() if "." not in path.name]
+        dated = sorted((path.stat().st_mtime_ns, path) for path in lists)
+        return {out / f: time for time, path in dated for f in read_text(path).split("\n")[1:]}
+
+    return lambda path: path.stat().st_mtime_ns <= times().get(path, -1)
+
+
+def _unpack_once(name: str, parts: list[Path], out: Path, vouch: Vouch) -> None:
     # Another release of an archive replaces the files of the earlier one.
     manifest = out / ".unpacked" / fingerprint(RELEASE.sub("", name))
     notes = {part: manifest.with_name(f"{manifest.name}.{part.name}") for part in parts}
@@ -72,14 +91,21 @@ def _unpack_once(name: str, parts: list[Path], out: Path) -> None:
         log.info("%s is unpacked already", parts[0])
         return
     write_text(out / UNPACKED_FROM, "")
-    for file in files:
-        (out / file).unlink(missing_ok=True)
-    if not manifest.exists():  # or some of the room is taken by an interrupted attempt
+    if manifest.exists():  # the earlier files stay until the new ones are there
+        status = manifest.stat()
+        write_text(manifest, "\n".join(["", *files]))
+        os.utime(manifest, ns=(status.st_atime_ns, status.st_mtime_ns))
+    else:  # later, some of the room would be taken by an interrupted attempt
         _require_room(parts, out)
-    write_text(manifest, "")
+        write_text(manifest, "")
     # An archive in a folder, such as video/s1.zip, is unpacked in one of that name.
     folder = Path(name).parent
-    files = [f"{folder}/{file}" for file in unpack_archive(parts, out / folder)]
+    earlier = files
+    files = [f"{folder}/{file}" for file in unpack_archive(parts, out / folder, vouch)]
+    for path in (out / file for file in sorted({*earlier} - {*files})):
+        if path.exists() and not vouch(path):
+            raise UsageError(f"{path} was edited, and {parts[0].name} lacks it; move it away")
+        path.unlink(missing_ok=True)
     write_text(manifest, "\n".join([version, *files]))
     log.info("%s: unpacked %d files in %s", parts[0], len(files), out)
 

@@ -14,7 +14,7 @@ from lrkit.inference.searcher import Searcher
 from lrkit.inference.setups import StoredSetups
 
 FORMAT_1 = Path(__file__).with_name("format1")
-"""A tiny `lite` that lrkit 0.1.0 trained on synthetic clips."""
+"""A tiny `lite`, trained on synthetic clips, with every setting that lrkit 0.4.0 stored."""
 
 
 def test_a_format_1_model_gives_the_scores_that_it_gave_then():
