@@ -67,23 +67,36 @@ sentences_has() {
   esac
 }
 
-is_confident() { LC_ALL=C awk '{ sum += $6 } END { exit !(sum > NR / 2) }' <"$1"; }
+is_confident() { LC_ALL=C awk '{ sum += $6 } END { exit !(sum > NR / 2) }'; }
+
+# lines_lacking FILE OTHER...: prints the lines of FILE whose id is in none of the others.
+lines_lacking() {
+  awk '!last { seen[$1]; next } NF && !($1 in seen)' <(cat "${@:2}" 2>/dev/null) last=1 - <"$1"
+}
+
+# add_word_times NEW TIMES: for the clips that have none, since those that are there may be corrected.
+add_word_times() {
+  { if [[ -e $2 ]]; then awk NF <"$2"; fi && lines_lacking "$1" "$2"; } |
+    LC_ALL=C sort -s -k1,1 >"$2.new"
+  mv "$2.new" "$2"
+  mv "$1.rejected" "$2.rejected"
+}
 
 # Bad times are worse than none. A model that is unsure of the new face or the new words therefore
 # first adapts one of its members without them, and that aligns.
 supply_word_times() {
-  local first=$exp/aligner/first.ctm times=$data/train/words.ctm
-  if [[ -e $times ]]; then
+  local first=$exp/aligner/first.ctm second=$exp/aligner/second.ctm times=$data/train/words.ctm
+  if [[ -e $times && -z $(lines_lacking "$data/train/utt2spk" "$times"{,.rejected}) ]]; then
     echo "Nothing to do: $data/train has word times." >&2
   elif lrkit align --model "$init" --data "$data/train" --out "$first" --overwrite &&
-    is_confident "$first"; then
-    mv "$first.rejected" "$times.rejected"
-    mv "$first" "$times"
-    echo "$init is sure of them, so they are now $times" >&2
+    lines_lacking "$first" "$times" | is_confident; then
+    add_word_times "$first" "$times"
+    echo "$init is sure of them, so they are now in $times" >&2
   else
     echo "$init is unsure of these clips, so a copy learns from them first." >&2
     overwrite=yes train_network train --out "$exp/aligner" --init "$init" --set model.members=1
-    lrkit align --model "$exp/aligner" --data "$data/train"
+    lrkit align --model "$exp/aligner" --data "$data/train" --out "$second" --overwrite
+    add_word_times "$second" "$times"
   fi
 }
 

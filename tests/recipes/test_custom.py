@@ -36,13 +36,18 @@ def test_a_model_that_is_unsure_of_its_word_times_learns_before_it_aligns(tmp_pa
     stub.chmod(0o755)
     card = {"model.json": '{"kind": "recognizer"}', "model.safetensors": ""}
     options = "--corpus", ROOT / "egs", "--init", write_files(tmp_path / "m", **card)
-    times = {"first_ctm": f"a 1 0.1 0.2 word {confidence}\n", "first_ctm.rejected": ""}
-    write_files(tmp_path / "exp/m/aligner", **times)
-    write_files(tmp_path / "data/train")
+    for name in "first", "second":
+        lines = f"a 1 0 1 {name} {confidence}\nb 1 0 1 {name} 1\n"
+        write_files(
+            tmp_path / "exp/m/aligner", **{f"{name}_ctm": lines, f"{name}_ctm.rejected": ""}
+        )
+    write_files(tmp_path / "data/train", utt2spk="a s\nb s\n", words_ctm="b 1 0 1 mine")
     calls = recipe("custom", tmp_path, *options, "--stop-stage", 3, path=tmp_path)
     unsure = confidence < 0.5
     assert (f"[align][--model][{tmp_path}/exp/m/aligner]" in calls) == unsure
-    assert ("[train]" in calls) == unsure != (tmp_path / "data/train/words.ctm").exists()
+    assert ("[train]" in calls) == unsure
+    timed = (tmp_path / "data/train/words.ctm").read_text().split()
+    assert timed[4::6] == ["second" if unsure else "first", "mine"]
 
 
 def test_a_wrong_call_writes_nothing(tmp_path):
