@@ -11,6 +11,7 @@ from lrkit.core.files import read_lines, write_lines
 from lrkit.core.invisible import visible
 
 PLACE_IN_ARK = re.compile(r"(:\d+)?(\[[\d:,]+\])?$")
+LIKE_AN_ID = re.compile(r"[\d_/-]|\w\.\w|^(utt|clip|rec$|video|talk$|spk)")
 
 
 class RepeatedKey(LrkitError):
@@ -37,6 +38,16 @@ def read_table(path: Path) -> dict[str, str]:
         if table.setdefault(key, value) != value:
             raise RepeatedKey(f"{path}:{number}: {key} occurs twice, with different values")
     return table
+
+
+def is_word(key: str) -> bool:
+    """Whether a line's first field looks like the start of a sentence, and not like an id.
+
+    >>> is_word("We've"), is_word("s1-a"), is_word("dQwWgXcQ")
+    (True, False, False)
+    """
+    plain = key[1:] in (key[1:].lower(), key[1:].upper()) and not LIKE_AN_ID.search(key)
+    return plain and any(map(str.isalpha, key))
 
 
 def write_table(path: Path, table: Mapping[str, object]) -> None:

@@ -1,7 +1,9 @@
 """Scoring transcript files, and writing the reports."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 
 from lrkit.core.bulk import in_bulk
@@ -11,7 +13,14 @@ from lrkit.core.log import log, stage_log
 from lrkit.core.outputs import replacing_files, written_with
 from lrkit.data.tables import read_table
 from lrkit.scoring import dtl, pra, reports, speaker_table, timed
-from lrkit.scoring.formats import BY_NAME, Reading, format_of, read_timed, read_untimed
+from lrkit.scoring.formats import (
+    BY_NAME,
+    SAMPLED_ROWS,
+    Reading,
+    format_of,
+    read_timed,
+    read_untimed,
+)
 from lrkit.scoring.markup import Transcript, all_text
 from lrkit.scoring.score import Score, score
 from lrkit.scoring.significance import compare
@@ -70,6 +79,9 @@ def score_files(
         raise LrkitError(f"{hypotheses} against {reference}: {error}") from None
     if not result.total.words:
         raise LrkitError(f"{reference}: no words to score; each line is an id and its words")
+    if _is_punctuated(said) and not _is_punctuated(heard):
+        log.warning("%s has punctuation and %s has none, so that counts as errors; a decoding's "
+                    "`ref` is normalised", reference, hypotheses)  # fmt: skip
     if result.missing:
         log.warning(
             "%s: %d of %d utterances have no hypothesis and count as deletions",
@@ -84,6 +96,11 @@ def _is_decoding(reference: Path, hypotheses: Path) -> bool:
     """Its data may have lost utterances since."""
     names = reference.name, hypotheses.name
     return names == (REFERENCE, HYPOTHESES) and hypotheses.with_name("settings.json").exists()
+
+
+def _is_punctuated(transcripts: Mapping[str, Transcript]) -> bool:
+    texts = (text for text in islice(transcripts.values(), SAMPLED_ROWS) if isinstance(text, str))
+    return any(re.search(r"\w\w[,.?!](\s|$)|[，。？]", text) for text in texts)
 
 
 def _table_beside(path: Path, name: str) -> dict[str, str] | None:

@@ -9,7 +9,7 @@ from typing import Literal, get_args
 
 from lrkit.core.errors import LrkitError
 from lrkit.core.log import log
-from lrkit.data.tables import RepeatedKey, read_rows, read_table
+from lrkit.data.tables import RepeatedKey, is_word, read_rows, read_table
 from lrkit.scoring import timed
 from lrkit.scoring.markup import Markup, Transcript, simplest
 from lrkit.scoring.trn import read_trn
@@ -25,7 +25,6 @@ HEADER = re.compile(
     re.IGNORECASE,
 )
 IN_CSV = re.compile(r'[,;|]|^"')
-LIKE_AN_ID = re.compile(r"[\d_/-]|\w\.\w|^(utt|clip|rec$|video|talk$|spk)")
 
 
 @dataclass(frozen=True)
@@ -103,19 +102,14 @@ def _other_layout(rows: list[Row], ids: Container[str]) -> str | None:
         and any(" " in text for _, _, text in rows)
     ):
         return "it has more than two columns"
-    if most(lambda key, _: key not in ids and _is_word(key)) and any(
+    if most(lambda key, _: key not in ids and is_word(key)) and any(
         len(key) > 1 for _, key, _ in rows
     ):
         return f"its lines seem to have no ids, as they start with words such as '{key}'"
     numbered = rest and all(re.search(r"\d", other) for _, other, _ in rest)
-    if numbered and key not in ids and (_is_word(key) or key.startswith("#")):
+    if numbered and key not in ids and (is_word(key) or key.startswith("#")):
         return f"line {number} seems to be a header or title; delete it"
     return None
-
-
-def _is_word(key: str) -> bool:
-    plain = key[1:] in (key[1:].lower(), key.upper()[1:]) and not LIKE_AN_ID.search(key)
-    return plain and any(map(str.isalpha, key))
 
 
 def read_timed(

@@ -110,6 +110,14 @@ def test_a_grammar_may_have_ordinary_punctuation(file):
     assert words == {"is", "it", "well", "lit", "it's", "on", "off", "now"}
 
 
+def test_lm_text_whose_name_misleads_about_ids_needs_an_option(tmp_path):
+    for name, text, ids in ("a.txt", "u1 set red\nu2 lay", True), ("text", "set red\nlay", False):
+        (path := tmp_path / name).write_text(text)
+        with pytest.raises(LrkitError, match="--no-ids"):
+            read_sentences(path, RULE)
+        assert read_sentences(path, RULE, ids) == ["set red", "lay"]
+
+
 def test_invisible_characters_go_and_joiners_that_are_spelling_stay(file):
     kept = "می\u200cروم क्\u200dष അവന്\u200d"
     text = f"se\u00adt\u00a0r\u200be\u200dd \u200e e\u2060\u0301\n{kept}"
