@@ -44,11 +44,12 @@ def unpack(
     corpus: Literal["lrs2", "lrs3", "lrw", "cmlr"],
     source: Annotated[Path, Argument(help="The folder of downloaded archives and lists.")],
     out: Annotated[Path, Argument(help="Where the corpus is unpacked.")],
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace edited files too.")] = False,
 ) -> None:
     """Stage 0: unpack a licensed corpus, or say where to apply for it."""
     from lrkit.corpora import archives
 
-    archives.unpack(import_module(f"lrkit.corpora.{corpus}").SHIPMENT, source, out)
+    archives.unpack(import_module(f"lrkit.corpora.{corpus}").SHIPMENT, source, out, overwrite)
 
 
 @prep.command("grid")

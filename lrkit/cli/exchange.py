@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from lrkit.cli.options import Model, command_group
+from lrkit.cli.options import Model, Overwrite, command_group
 
 importing = command_group("Make a model directory from another toolkit's checkpoint.")
 
@@ -33,7 +33,7 @@ def auto_avsr(
 def export(
     model: Model,
     out: Annotated[Path, Option(help="The file to write.")] = Path("model.onnx"),
-    overwrite: Annotated[bool, Option("--overwrite", help="Replace that file.")] = False,
+    overwrite: Overwrite = False,
 ) -> None:
     """Write a model's CTC outputs as ONNX, and check them against torch."""
     from lrkit.inference.export import export_onnx

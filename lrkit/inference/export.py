@@ -13,11 +13,10 @@ import torch
 from torch import Tensor, nn
 
 from lrkit.core.errors import LrkitError
-from lrkit.core.files import atomic
 from lrkit.core.log import log
+from lrkit.core.outputs import replacing, require_replaceable
 from lrkit.features.senses import Clip
 from lrkit.inference.network import TrainedRecognizer
-from lrkit.inference.transcript_files import require_free
 from lrkit.media.audio import SAMPLE_RATE, SAMPLES_PER_FRAME
 from lrkit.media.video import FRAME_RATE
 from lrkit.models.stream import side_by_side
@@ -60,10 +59,10 @@ def export_onnx(model_dir: Path, out: Path, *, overwrite: bool = False) -> None:
     """The file appears only if onnxruntime gives torch's outputs at other lengths than traced."""
     if not all(map(find_spec, ["onnx", "onnxruntime", "onnxscript"])):
         raise LrkitError(f"export needs ONNX and its runtime: {GET_ONNX}")
-    require_free(out, overwrite)
+    require_replaceable([out], "export", overwrite)
     model = TrainedRecognizer(model_dir, "cpu", tta=0)
     _require_exportable(model)
-    with atomic(out) as temporary:
+    with replacing(out, "export", overwrite) as temporary:
         _write_graph(model, temporary)
         gap = _compare(model, temporary)
     lengths = ", ".join(map(str, CHECKED_FRAMES))
