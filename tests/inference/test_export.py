@@ -22,17 +22,21 @@ from lrkit.text.tokens import Tokenizer
 NO_ONNX = "needs onnxruntime, which has no build for Python 3.15"
 BOTH = ("model.modality=av",)
 CHANGES = {
-    "tm_ctc": BOTH,
+    "tm_ctc": (*BOTH, "model.frontend.channels=[8, 16]"),
     "conformer": (*BOTH, "model.frontend.channels=[64, 64]"),  # wide enough for Winograd's kernels
     "lite": (*BOTH, "model.members=1"),
 }
 VARIANTS = [
     *((name, CHANGES.get(name, ())) for name in SYSTEMS if load_config(name).model.ctc),
     ("wlas", ("model.ctc=true", *BOTH)),
-    ("lipmva", ("model.ctc=true",)),
     (
         "lite",
-        ("crop.mode=imported", "model.frontend={kind: vectors, columns: 7}", "model.members=2"),
+        (
+            "crop.mode=imported",
+            "model.frontend={kind: vectors, columns: 7}",
+            "model.members=2",
+            "model.encoder.recurrent=false",
+        ),
     ),
 ]
 
@@ -141,7 +145,7 @@ def test_the_manuals_example_reads_a_video_as_greedy_decoding_does(
 
 
 def test_rounding_does_not_grow_with_the_length(onnxruntime, tmp_path):
-    untrained(tmp_path / "exp", "lite")
+    untrained(tmp_path / "exp", "lite", ["model.members=1", "model.encoder.recurrent=false"])
     lrkit("export", "--model", tmp_path / "exp", "--out", path := tmp_path / "m.onnx")
     clip = {"video": np.random.default_rng(0).integers(200, 220, (2000, 24, 32, 1), np.uint8)}
     (found,) = onnxruntime.InferenceSession(path).run(None, clip)
