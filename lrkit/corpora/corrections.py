@@ -96,7 +96,7 @@ def _read(splits: Sequence[str], *folders: Path) -> Tables:
     tables = defaultdict[str, dict[str, str]](dict)
     for split in splits:
         for table in MERGED:
-            paths = (path for folder in folders if (path := folder / split / table).exists())
+            paths = filter(Path.exists, (folder / split / table for folder in folders))
             if not (path := next(paths, None)):
                 continue
             rows = _read_word_rows(path) if table == "words.ctm" else read_table(path)

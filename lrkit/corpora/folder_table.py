@@ -171,8 +171,8 @@ class Table:
     def _unclear(self, role: str, holds: str) -> OtherTable:
         return OtherTable(
             f"{self.path}: cannot tell which column has the {holds}, of "
-            f"{some([self._name(n) for n in range(self._width)], 12)}; name it with --{role}-column, "
-            "by heading or number, or head the columns file, text, speaker and split"
+            f"{some([self._name(n) for n in range(self._width)], 12)}; name it with "
+            f"--{role}-column, by heading or number, or head the columns file and text"
         )
 
     def _take_headed(self, role: str) -> None:
