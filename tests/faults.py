@@ -13,6 +13,7 @@ from pathlib import Path
 from support import lrkit
 
 from lrkit.cli.main import main
+from lrkit.core.outputs import RECORD
 
 TRIES = int(os.environ.get("LRKIT_TEST_FAULTS", 2))
 CRASH = 70
@@ -77,11 +78,11 @@ class Command:
 
 
 def results(folder):
-    """All files but those that record when something was run. Shards have random names."""
+    """All files but those that record what was run, and when. Shards have random names."""
     found = {}
     for path in sorted(Path(folder).rglob("*")):
         passing = {"log", "tensorboard"} & set(path.parts) or path.suffix in (".log", ".lock")
-        if path.is_file() and not passing and path.name not in (".lock", ".studied"):
+        if path.is_file() and not passing and path.name not in (".lock", ".studied", RECORD):
             if path.suffix == ".shard":
                 found.setdefault(f"{path.parent}/shards", set()).add(path.read_bytes())
             elif path.suffix != ".index" and path.name != "feats.scp":

@@ -159,6 +159,7 @@ def _read_record(folder: Path) -> bytes:
 
 def _record(folder: Path, entry: bytes) -> None:
     if entry not in _read_record(folder):
-        with (folder / RECORD).open("ab", buffering=0) as file:
+        with (folder / RECORD).open("ab") as file:
             file.write(entry)
+            file.flush()
             os.fsync(file.fileno())
