@@ -28,7 +28,7 @@ from lrkit.media.crop import CropSettings, crop_mouth
 from lrkit.media.faces import load_face_finder
 from lrkit.media.landmark_file import find_landmark_file
 from lrkit.media.mean_face import CROP_SIDE, CROP_SPAN
-from lrkit.media.tracking import Track, track_face
+from lrkit.media.tracking import Track, track_everybody, track_face
 from lrkit.media.video import FRAME_RATE, Video
 
 UNITS, OUTPUTS, BEAM, CTC_WEIGHT = "spm/unigram/unigram5000_units.txt", 5049, 40, 0.1
@@ -126,16 +126,15 @@ def fit_the_end(decoder, hidden, tokens):
 
 
 def compare_crops(peer, paths):
-    """The peer gets dlib's landmarks of every frame. Returns lrkit's crops, end to end."""
+    """The peer gets the landmarks of every frame. Returns lrkit's crops, end to end."""
     finder, clips, gaps = load_face_finder(find_landmark_file()), [], []
     settings = CropSettings(width=CROP_SIDE, height=CROP_SIDE, span=CROP_SPAN, anchor="mean_face")
     for path in paths:
         video = Video(path)
-        greys, colours = zip(*((f.pixels(), f.pixels(colour=True)) for f in video), strict=True)
-        box = finder.detect(greys[len(greys) // 2], 1)[0]
-        landmarks = np.array([finder.fit(grey, box) for grey in greys])
+        colours = [frame.pixels(colour=True) for frame in video]
+        landmarks = track_everybody(video, finder, fit_every=1)[1][0].landmarks
         theirs = peer.crop(colours, landmarks)
-        given = Track(np.arange(len(greys)), landmarks, len(greys), 0, 0)
+        given = Track(np.arange(len(colours)), landmarks, len(colours), 0, 0)
         in_colour = crop_mouth(video, settings.replace(colour=True), given).crops @ GREY
         in_grey = crop_mouth(video, settings, given).crops
         clips.append(crop_mouth(video, settings, track_face(video, finder)).crops)

@@ -9,7 +9,7 @@ from support import ROOT, FileServer, lrkit, require, tiny_options
 
 from lrkit.core.errors import LrkitError
 from lrkit.media.faces import load_face_finder
-from lrkit.media.landmark_file import DEBIAN_PATH
+from lrkit.media.landmark_file import DEBIAN_PATH, is_complete, landmark_path
 from lrkit.training.monitor import Monitor
 
 
@@ -23,9 +23,14 @@ def real_clips():
 
 @pytest.fixture(scope="session")
 def finder():
-    path = Path(os.environ.get("LRKIT_LANDMARK_MODEL", DEBIAN_PATH))
-    require(path.is_file(), "needs dlib's landmark model, from Debian's libdlib-data")
-    return load_face_finder(path)
+    require(is_complete(landmark_path()), "needs the face models, which utils/setup.sh fetches")
+    return load_face_finder(landmark_path())
+
+
+@pytest.fixture(scope="session")
+def dlib_finder():
+    require(DEBIAN_PATH.is_file(), "needs dlib's landmark model, from Debian's libdlib-data")
+    return load_face_finder(DEBIAN_PATH)
 
 
 @pytest.fixture

@@ -10,8 +10,8 @@ from lrkit.corpora import talking_face
 from lrkit.corpora.face_position import USUAL_EYE_DISTANCE, USUAL_MOUTH
 from lrkit.data.directory import read_data_dir
 from lrkit.media.audio import read_sound
+from lrkit.media.display import warp
 from lrkit.media.encode import write_video
-from lrkit.media.faces import warp
 from lrkit.media.video import Video
 
 SIZES = {"train": 18, "dev": 3, "test": 4}

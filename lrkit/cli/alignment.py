@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from lrkit.cli.data import Face
-from lrkit.cli.options import Device, LandmarkModel, Model, Overwrite, TestData
+from lrkit.cli.options import Cropped, Device, LandmarkModel, Model, Overwrite, TestData
 from lrkit.core.errors import UsageError
 
 
@@ -21,6 +21,7 @@ def align(
     ] = None,
     overwrite: Overwrite = False,
     face: Face = None,
+    cropped: Cropped = False,
     landmark_model: LandmarkModel = None,
     device: Device = "auto",
 ) -> None:
@@ -29,6 +30,8 @@ def align(
         raise UsageError("give either a video and its --text, or a directory as --data")
     if face is not None and video is None:
         raise UsageError("a directory's face is chosen by `lrkit extract --face`")
+    if cropped and video is None:
+        raise UsageError("a directory of mouth videos is extracted with crop.mode=cropped")
 
     from lrkit.inference.align import align_data, align_video
 
@@ -37,7 +40,7 @@ def align(
         return
     lines = align_video(
         model, video, text, out=out, overwrite=overwrite, device=device,
-        landmark_model=landmark_model, face=face,
+        landmark_model=landmark_model, face=face, cropped=cropped,
     )  # fmt: skip
     if not out:
         print(*lines, sep="\n")

@@ -1,12 +1,13 @@
-"""`lrkit data` and `lrkit extract`."""
+"""`lrkit data`, `lrkit extract` and `lrkit crop`."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 from lrkit.cli.options import (
     Changes,
+    Jobs,
     LandmarkModel,
     Overwrite,
     Shards,
@@ -16,6 +17,9 @@ from lrkit.cli.options import (
     read_jobs,
 )
 from lrkit.core.errors import UsageError
+
+if TYPE_CHECKING:
+    from lrkit.experiment.config import Config
 
 app = command_group("Check, repair, cut and join data directories.")
 
@@ -93,16 +97,47 @@ def extract(
     """Stage 2: track faces, and store mouth crops and sound."""
     if (config is None) == (model is None) or (model and changes):
         raise UsageError("give either --config, with any --set, or --model")
-    from lrkit.experiment.hub import find_model
-    from lrkit.experiment.model_dir import ModelDir
     from lrkit.features import extract
 
-    system = (
-        ModelDir(find_model(model)).config if model else read_config(str(config), size, changes)
-    )
+    system = _system(config, model, size, changes)
     for directory in directories:
         extract.extract(
             directory, system.crop, jobs=read_jobs(jobs), landmark_model=landmark_model,
             min_kept=min_kept, modality=system.model.modality, form=store,
             allow_pipes=allow_pipes, face=face,
         )  # fmt: skip
+
+
+def crop(
+    videos: Annotated[list[Path], Argument(help="Videos of any length.")],
+    out: Annotated[Path, Option(help="The folder for each video's NAME.mp4 and NAME.tsv.")],
+    config: Annotated[str | None, Option(help="Crop for this system or YAML file.")] = None,
+    model: Annotated[str | None, Option(help="Crop as this model was trained.")] = None,
+    size: Size = "paper",
+    changes: Changes = None,
+    face: Face = None,
+    landmark_model: LandmarkModel = None,
+    jobs: Jobs = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Write videos of the mouth alone, by default at 96x96 as other lip-reading tools take them."""
+    if (config and model) or (changes and not config):
+        raise UsageError("give either --config, with any --set, or --model")
+    from lrkit.media.crop import STANDARD_CROP
+    from lrkit.media.mouth_video import crop_videos
+
+    settings = _system(config, model, size, changes).crop if config or model else STANDARD_CROP
+    refused = crop_videos(
+        videos, out, settings, face=face, landmark_model=landmark_model, overwrite=overwrite,
+        jobs=jobs,
+    )  # fmt: skip
+    raise Exit(int(bool(refused)))
+
+
+def _system(config: str | None, model: str | None, size: Size, changes: Changes) -> Config:
+    if not model:
+        return read_config(str(config), size, changes)
+    from lrkit.experiment.hub import find_model
+    from lrkit.experiment.model_dir import ModelDir
+
+    return ModelDir(find_model(model)).config

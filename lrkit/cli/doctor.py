@@ -18,7 +18,7 @@ NEEDED = {
     "torch": "networks",
     "av": "video and sound",
     "cv2": "crops",
-    "dlib": "faces",
+    "dlib": "dlib's faces",
     "numba": "the CTC search",
 }
 EXTRAS = {
@@ -84,12 +84,12 @@ def _gpus() -> Finding:
 
 def _landmark_file() -> Finding:
     from lrkit.media.faces import load_face_finder
-    from lrkit.media.landmark_file import landmark_path
+    from lrkit.media.landmark_file import is_complete, landmark_path
 
     try:
-        if not (path := landmark_path()).is_file():
-            return "absent", "landmark file", "fetched when needed, or from Debian's libdlib-data"
+        if not is_complete(path := landmark_path()):
+            return "absent", "face models", "fetched when needed, or by utils/setup.sh"
         load_face_finder(path)
     except LrkitError as error:
-        return "broken", "landmark file", str(error)
-    return "ok", "landmark file", str(path)
+        return "broken", "face models", str(error)
+    return "ok", "face models", str(path)

@@ -10,6 +10,7 @@ from lrkit.cli.data import Face
 from lrkit.cli.options import (
     Changes,
     ConfigName,
+    Cropped,
     Device,
     Json,
     LandmarkModel,
@@ -129,6 +130,7 @@ def search(
     ] = None,
     method: Method = None,
     face: Face = None,
+    cropped: Cropped = False,
     landmark_model: LandmarkModel = None,
     as_json: Json = False,
     device: Device = "auto",
@@ -138,7 +140,7 @@ def search(
 
     searcher = KeywordSearch(
         model, [*(keywords or ()), *_read(keyword_file)], method=method, threshold=threshold,
-        index=index, face=face, device=device, landmark_model=landmark_model,
+        index=index, face=face, cropped=cropped, device=device, landmark_model=landmark_model,
     )  # fmt: skip
     found, refused = [], False
     for video in dict.fromkeys(videos):

@@ -53,7 +53,14 @@ Model = Annotated[
     ),
 ]
 OwnModel = Annotated[Path, Option(help="A model directory.")]
-LandmarkModel = Annotated[Path | None, Option(help="dlib's 68-point landmark file.")]
+LandmarkModel = Annotated[
+    Path | None,
+    Option(
+        help="A folder with MediaPipe's face models; dlib's 68-point file; or dlib.",
+        show_default="MediaPipe's",
+    ),
+]
+Cropped = Annotated[bool, Option("--cropped", help="The video shows only the mouth.")]
 Lm = Annotated[
     str | None,
     Option(

@@ -12,6 +12,7 @@ from typer import Argument, Exit, Option
 
 from lrkit.cli.data import Face
 from lrkit.cli.options import (
+    Cropped,
     Device,
     Grammar,
     HotWords,
@@ -45,6 +46,7 @@ def transcribe(
         Option("--live", help="Read a camera (0, /dev/video0), a URL, a pipe or - as it plays."),
     ] = False,
     face: Face = None,
+    cropped: Cropped = False,
     lm: Lm = None,
     grammar: Grammar = None,
     second_lm: SecondLm = None,
@@ -73,9 +75,11 @@ def transcribe(
     if live:
         with _ctrl_c() as pressed:
             log.info("reading %s; Ctrl-C ends it", videos[0])
-            transcripts.write(partial(reader.live, face=face, stop=pressed))
+            transcripts.write(partial(reader.live, face=face, cropped=cropped, stop=pressed))
     else:
-        transcripts.write(partial(reader.stream, face=face, preview=preview, overwrite=overwrite))
+        transcripts.write(
+            partial(reader.stream, face=face, cropped=cropped, preview=preview, overwrite=overwrite)
+        )
     raise Exit(int(transcripts.failed))
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from lrkit.core.errors import LrkitError, UsageError, some
-from lrkit.core.files import copy_file, locked, read_text, write_text
+from lrkit.core.files import copy_file, locked, read_json, read_text, write_text
 from lrkit.core.log import log
 from lrkit.core.outputs import UNFINISHED, replacing_files
 from lrkit.data.directory import (
@@ -97,7 +97,7 @@ def combine(target: Path, sources: Sequence[Path], overwrite: bool = False) -> N
     joined = list(utterances.values())
     for table, having in (
         ("text", {u.text is None for u in joined}),
-        (FACE_POSITION, {(source / FACE_POSITION).exists() for source in sources}),
+        (FACE_POSITION, set(map(_has_fixed_crop, sources))),
         ("feats.scp", {u.matrix is None for u in joined}),
         ("segments", {u.segment is None for u in joined}),
     ):
@@ -106,12 +106,20 @@ def combine(target: Path, sources: Sequence[Path], overwrite: bool = False) -> N
     _write_derived(target, joined, sources, overwrite)
 
 
+def _has_fixed_crop(directory: Path) -> bool:
+    position = read_json(path) if (path := directory / FACE_POSITION).exists() else None
+    return isinstance(position, dict) and bool(position.get("fixed", True))
+
+
 def _write_derived(
     target: Path, utterances: list[Utterance], sources: Sequence[Path], overwrite: bool
 ) -> None:
     if target.resolve() in {source.resolve() for source in sources}:
         raise UsageError(f"{target} is also a source; write to a new directory")
-    shared = [path for name in (FACE_POSITION, FRAME_SHIFT) if (path := _the_same(name, sources))]
+    names = [FRAME_SHIFT, FACE_POSITION] if _has_fixed_crop(sources[0]) else [FRAME_SHIFT]
+    shared = [path for name in names if (path := _the_same(name, sources))]
+    if FACE_POSITION not in names and all((source / FACE_POSITION).exists() for source in sources):
+        shared.append(sources[0] / FACE_POSITION)  # a usual position scales to any frame size
     owned = *KEYED_FILES, "words.ctm", FACE_POSITION, FRAME_SHIFT
 
     def from_extract(path: Path) -> bool:

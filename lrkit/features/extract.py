@@ -6,7 +6,7 @@ from pathlib import Path
 
 from lrkit.core.errors import LrkitError, UsageError, some
 from lrkit.core.files import locked, read_json, write_json
-from lrkit.core.fingerprint import file_digest, file_status
+from lrkit.core.fingerprint import file_status
 from lrkit.core.jobs import Jobs, run_jobs, shards_of
 from lrkit.core.log import log, progress, stage_log
 from lrkit.data.directory import Utterance, is_command
@@ -17,9 +17,16 @@ from lrkit.features.imported import rows_per_frame
 from lrkit.features.records import Form, current_records, form_of, renew_sources
 from lrkit.features.senses import Modality
 from lrkit.features.shards import Record, remove_unused
-from lrkit.features.store import FORMAT_VERSION, feature_dir, read_utterances, resolve_crop
+from lrkit.features.store import (
+    FORMAT_VERSION,
+    feature_dir,
+    read_utterances,
+    resolve_crop,
+    usual_face,
+)
 from lrkit.media.crop import CropSettings
-from lrkit.media.landmark_file import find_landmark_file
+from lrkit.media.faces import load_face_finder
+from lrkit.media.landmark_file import chosen_landmarks, find_landmark_file, landmark_digest
 from lrkit.media.video import FRAME_RATE
 
 LEAST_SHARD = 16
@@ -41,7 +48,8 @@ def extract(
 
     Without a `form`, new ones get the last that was used. For a `modality` that hears, sound
     without a usable picture counts towards `min_kept`. `face` chooses one of several by its number
-    from the left, or with 0 the one that speaks; without it, each utterance keeps its choice.
+    from the left, or with 0 the one that speaks; without it, each utterance keeps its choice. It
+    keeps its landmarks too, unless a `landmark_model` is named.
     """
     crop = resolve_crop(crop, directory, modality)
     if face and crop.mode != "track":
@@ -52,22 +60,25 @@ def extract(
     features, tracks = feature_dir(directory, crop), directory / "feats" / "tracks"
     with locked(directory), stage_log(directory / "log" / "extract.log"):
         renew_sources(directory / "feats", utterances)
+        tracked = crop.mode == "track" and modality != "audio"
         digest = None
-        if crop.mode == "track" and any(u.video and not u.track for u in utterances):
-            landmark_model = find_landmark_file(landmark_model)
-            digest = file_digest(landmark_model)
+        if tracked and chosen_landmarks(landmark_model):
+            digest = landmark_digest(landmark_model := find_landmark_file(landmark_model))
         convert = form is not None
         form = "lossless" if imported else form or _stored_form(features)
         rows = rows_per_frame(directory, utterances) if imported else 1
         plan = Extraction(
-            crop, features, tracks, form, allow_pipes, landmark_model, digest, rows, face
-        )
+            crop, features, tracks, form, allow_pipes, landmark_model, digest, rows, face,
+            usual=usual_face(directory) if tracked else None, sees=modality != "audio" or imported,
+        )  # fmt: skip
         if wanted := _not_done(plan, utterances, convert):
             if not allow_pipes:
                 _check_commands(directory, wanted, modality)
             settings = {"format": FORMAT_VERSION, "crop": crop.plain(), "store": form}
             write_json(features / "settings.json", settings)
             verb, how = "cropping", f"{crop.mode}, {form}"
+            if not plan.sees:
+                verb, how = "reading the sound of", form
             if imported:
                 verb, how = "importing", f"taken to have {rows * FRAME_RATE:g} rows a second"
             log.info("%s: %s %d utterances (%s)", directory, verb, len(wanted), how)
@@ -90,18 +101,18 @@ def _stored_form(features: Path) -> Form:
     return read_json(path).get("store", "lossless") if path.exists() else "lossless"
 
 
-def _usable(store: Path, utterances: Sequence[Utterance], digest: str | None) -> dict[str, Record]:
+def _usable(store: Path, utterances: Sequence[Utterance], sees: bool = True) -> dict[str, Record]:
     """Rejections are tried again, since their cause may have been a permission or a disk."""
     return {
         key: record
         for key, record in current_records(store, utterances).items()
-        if record.notes["landmarks"] == digest and "rejected" not in record.notes
+        if "rejected" not in record.notes or (not sees and "sound_frames" in record.notes)
     }
 
 
 def _not_done(plan: Extraction, utterances: Sequence[Utterance], convert: bool) -> list[Utterance]:
-    records = _usable(plan.features, utterances, plan.landmark_digest)
-    tracks = _usable(plan.tracks, utterances, plan.landmark_digest) if plan.face is None else {}
+    records = _usable(plan.features, utterances, plan.sees)
+    tracks = _usable(plan.tracks, utterances) if plan.face is None else {}
     wanted, stuck = list[Utterance](), list[Utterance]()
     for utterance in utterances:
         if not (record := records.get(utterance.id)):
@@ -114,6 +125,8 @@ def _not_done(plan: Extraction, utterances: Sequence[Utterance], convert: bool) 
         face = face_of(tracks.get(utterance.id, record)) if plan.face is None else plan.face
         unwanted = face != face_of(record) and "other_faces" in record.notes
         unwanted |= convert and form_of(record) != plan.form
+        unwanted |= plan.sees and "uncropped" in record.notes
+        unwanted |= "other_faces" in record.notes and not plan.accepts(record)
         if unheard or unwanted or rate != plan.rows_per_frame:
             # What cannot be read again must not be replaced by a rejection.
             readable = (
@@ -166,8 +179,17 @@ def _run(plan: Extraction, wanted: Sequence[Utterance], total: int, jobs: Jobs) 
 
 
 def _jobs(plan: Extraction, wanted: Sequence[Utterance]) -> list[Job]:
-    known = _usable(plan.tracks, wanted, plan.landmark_digest)
+    known = {k: r for k, r in _usable(plan.tracks, wanted).items() if plan.accepts(r)}
+    untracked = (u for u in wanted if u.video and not u.track and u.id not in known)
+    if plan.sees and plan.crop.mode == "track" and any(untracked):
+        load_face_finder(find_landmark_file(plan.landmark_model))  # so that it fails once
+    stored = current_records(plan.features, wanted)
+    heard = {key for key, record in stored.items() if "sound_digest" in record.notes}
     return [
-        (shard, {u.id: known[u.id] for u in shard if u.id in known})
+        Job(
+            shard,
+            {u.id: known[u.id] for u in shard if u.id in known},
+            heard & {u.id for u in shard},
+        )
         for shard in shards_of(wanted, LEAST_SHARD)
     ]

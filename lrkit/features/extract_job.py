@@ -2,10 +2,10 @@
 
 import hashlib
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -19,16 +19,21 @@ from lrkit.features.imported import read_matrix
 from lrkit.features.records import Form, source_of
 from lrkit.features.shards import Adder, Record, new_shard
 from lrkit.media.audio import SAMPLES_PER_FRAME, read_sound, read_sound_alone
-from lrkit.media.crop import CropSettings, crop_mouth
+from lrkit.media.crop import CropSettings, FacePosition, crop_mouth
 from lrkit.media.faces import load_face_finder
-from lrkit.media.landmark_file import find_landmark_file
+from lrkit.media.landmark_file import find_landmark_file, landmark_digest
 from lrkit.media.pipes import Pipes, open_pipes
 from lrkit.media.tracking import Track, track_face
 from lrkit.media.video import Video
 
 Notes = dict[str, Any]
-Job = tuple[Sequence[Utterance], Mapping[str, Record]]
-"""Some utterances, and those of their face tracks that are known."""
+
+
+class Job(NamedTuple):
+    utterances: Sequence[Utterance]
+    known_tracks: Mapping[str, Record]
+    heard: Container[str]
+    """Those whose sound was stored alone. To an audio model they must stay the same data."""
 
 
 @dataclass(frozen=True)
@@ -42,15 +47,22 @@ class Extraction:
     allow_pipes: bool
     landmark_model: Path | None
     landmark_digest: str | None
+    """Of a model that was named. Without one, any stored track will do."""
     rows_per_frame: float
     """Of imported features."""
     face: int | None = None
     """Which to follow, from the left; 0 for the one that speaks; None for the same as before."""
+    usual: FacePosition | None = None
+    sees: bool = True
+    """A model of sound alone needs no crops."""
+
+    def accepts(self, record: Record) -> bool:
+        return self.landmark_digest in (None, record.notes["landmarks"])
 
     def run(self, job: Job) -> tuple[int, int]:
         """Returns how many utterances and bytes it stored."""
         cv2.setNumThreads(1)
-        (utterances, known_tracks), size = job, 0
+        (utterances, known_tracks, heard), size = job, 0
         with (
             new_shard(self.features) as add_features,
             new_shard(self.tracks) as add_track,
@@ -60,10 +72,12 @@ class Extraction:
             for utterance in utterances:
                 notes: Notes = {
                     "source": source_of(utterance),
-                    "landmarks": self.landmark_digest,
+                    "landmarks": None,
                     "time": time.time(),
                 }
                 arrays = reader.read(utterance, notes)
+                if utterance.id in heard and len(notes.get("digests", ())) == 2:
+                    notes["sound_digest"] = notes["digests"][1]
                 if self.form == "compact" and arrays:
                     notes["compact"] = arrays[0].shape
                     crops = pack_video(arrays[0]) if arrays[0].size else arrays[0]
@@ -97,6 +111,10 @@ class _Reader:
             arrays.append(read_sound(file, len(picture), start, origin, whole=not segment))
         except MediaError as error:
             notes["no_sound"] = self.pipes.explain(error)
+        if not self.plan.sees:
+            notes["uncropped"] = True
+            notes |= _sound_notes(arrays[1]) if arrays[1:] else {"rejected": notes["no_sound"]}
+            return [np.zeros(0, np.uint8), arrays[1]] if arrays[1:] else []
         notes |= {"frames": len(picture), "digests": [_digest(array) for array in arrays]}
         return arrays
 
@@ -114,12 +132,16 @@ class _Reader:
             notes |= {"columns": matrix.shape[1], "rows_per_frame": self.plan.rows_per_frame}
             return matrix, None
         video, track = Video(file, *(segment[1:] if segment else ())), None
+        if not self.plan.sees:  # its sound is still cut to the picture, as it is for other models
+            return np.zeros((sum(1 for _ in video.frames()), 0), np.uint8), video.origin
         if utterance.track and crop.mode != "cropped":
             track = read_track(utterance.track, video)
         elif crop.needs_track(video):
             track = self._track(utterance.id, video, notes)
             notes["other_faces"] = track.other_faces
-        crops, notes["bridged_frames"] = crop_mouth(video, crop, track)
+            if not len(track.fitted):
+                notes["no_face"] = track.frames
+        crops, notes["bridged_frames"] = crop_mouth(video, crop, track, self.plan.usual)
         if video.damaged_frames or video.broken_off:
             notes["damaged_frames"] = max(video.damaged_frames, 1)
         return crops, video.origin
@@ -131,18 +153,16 @@ class _Reader:
         if face:
             notes["face"] = face
         if known and face_of(known) == face:
-            events = (known.array(2 + n) for n in range(3 if known.notes.get("eventful") else 0))
-            return Track(known.array(0), known.array(1), *known.notes["counts"], *events)
-        finder = load_face_finder(find_landmark_file(self.plan.landmark_model))
-        track = track_face(video, finder, face)
-        counts = track.frames, track.bridged_frames, track.other_faces
-        more = [track.cuts, track.hidden, track.motion]
-        eventful = any(map(len, more))
-        self.add_track(
-            key,
-            {**notes, "counts": counts, "eventful": eventful},
-            [track.fitted, track.landmarks, *(more if eventful else ())],
-        )
+            notes["landmarks"] = known.notes["landmarks"]
+            count = known.notes.get("arrays", 5 if known.notes.get("eventful") else 2)
+            fitted, landmarks, *others = map(known.array, range(count))
+            return Track(fitted, landmarks, *known.notes["counts"], *others)
+        models, usual = find_landmark_file(self.plan.landmark_model), self.plan.usual
+        notes["landmarks"] = landmark_digest(models)
+        usual_mouth = usual.pose(video.size)[0] if usual else None
+        track = track_face(video, load_face_finder(models), face, usual_mouth=usual_mouth)
+        counts, arrays = (track.frames, track.bridged_frames, track.other_faces), track.arrays()
+        self.add_track(key, {**notes, "counts": counts, "arrays": len(arrays)}, arrays)
         return track
 
     def _sound_alone(self, utterance: Utterance, notes: Notes) -> list[np.ndarray]:
@@ -153,7 +173,7 @@ class _Reader:
         except MediaError as error:
             notes["no_sound"] = self.pipes.explain(error)
             return []
-        notes |= {"sound_frames": len(sound) // SAMPLES_PER_FRAME, "sound_digest": _digest(sound)}
+        notes |= _sound_notes(sound)
         return [np.zeros(0, np.uint8), sound]
 
     def _sound_file(self, utterance: Utterance) -> Path:
@@ -174,6 +194,10 @@ class _Reader:
 def face_of(record: Record) -> int:
     """The number of the face that was chosen for a track or for crops, or 0."""
     return record.notes.get("face", 0)
+
+
+def _sound_notes(sound: np.ndarray) -> Notes:
+    return {"sound_frames": len(sound) // SAMPLES_PER_FRAME, "sound_digest": _digest(sound)}
 
 
 def _digest(array: np.ndarray) -> str:

@@ -11,7 +11,8 @@ from lrkit.features.shards import Record
 from lrkit.media.video import FRAME_RATE
 
 REMARKS = {
-    "bridged_frames": "lost the face for a moment",
+    "bridged_frames": "lost the face for a while",
+    "no_face": "show no face, and are cropped at the corpus's usual position",
     "other_faces": "show other faces too, which --face chooses among",
     "damaged_frames": "have damaged frames",
     "no_picture": "have no usable picture",

@@ -18,8 +18,9 @@ from lrkit.media.video import FRAME_RATE, Video
 
 def write_track(file: BinaryIO, track: Track, start: int, size: tuple[int, int]) -> int:
     """For the frames from `start` on, of a video of this width and height. Returns its offset."""
-    offset, header = file.tell(), np.array([start, track.frames, *size, track.bridged_frames])
-    write_arrays(file, [header, track.fitted, track.landmarks, track.hidden, track.motion])
+    offset, header = file.tell(), np.array([start, track.frames, *size, track.bridged_frames, 1])
+    arrays = [track.fitted, track.landmarks, track.hidden, track.motion, track.depth]
+    write_arrays(file, [header, *arrays])
     return offset
 
 
@@ -29,7 +30,8 @@ def read_track(entry: str, video: Video) -> Track:
     try:
         record = Record(Path(file), int(place[1:] or 0), {})
         header, fitted, landmarks, hidden, motion = map(record.array, range(5))
-        start, frames, width, height, bridged = header.tolist()
+        start, frames, width, height, bridged, *has_depth = header.tolist()
+        depth = record.array(5) if has_depth else np.zeros(0)
     except LrkitError, ValueError:
         raise MediaError(f"{entry}: damaged, or not a face track") from None
     span = [round((seconds or 0) * FRAME_RATE) for seconds in (video.start, video.end)]
@@ -37,4 +39,4 @@ def read_track(entry: str, video: Video) -> Track:
         raise MediaError(f"{entry}: this face track is for other times than those in segments")
     if video.size != (width, height):
         raise MediaError(f"{video.path}: its face track was made for a {width}x{height} picture")
-    return Track(fitted, landmarks, frames, bridged, 0, hidden=hidden, motion=motion)
+    return Track(fitted, landmarks, frames, bridged, 0, hidden=hidden, motion=motion, depth=depth)

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from lrkit.core.bulk import in_bulk
-from lrkit.core.errors import LrkitError, some
+from lrkit.core.errors import LrkitError, UsageError, some
 from lrkit.core.fingerprint import fingerprint
 from lrkit.core.log import log
 from lrkit.data.directory import FACE_POSITION, Utterance, read_data_dir
@@ -14,7 +14,7 @@ from lrkit.features.records import current_records, read_samples, read_video
 from lrkit.features.senses import SENSES, Clip, Modality, Sense
 from lrkit.features.shards import ALL
 from lrkit.media.audio import SAMPLES_PER_FRAME
-from lrkit.media.crop import CropSettings, FacePosition
+from lrkit.media.crop import CorpusFace, CropSettings, FacePosition
 from lrkit.text.normalize import TextSettings
 
 FORMAT_VERSION = 1
@@ -25,12 +25,28 @@ def resolve_crop(crop: CropSettings, directory: Path, modality: Modality = "vide
     only_features = (directory / "feats.scp").exists() and not (directory / "video.scp").exists()
     if crop.mode == "imported" or (crop.mode == "auto" and only_features and modality != "audio"):
         return CropSettings(mode="imported")
-    if crop.mode != "auto":
+    if crop.mode not in ("auto", "fixed"):
         return crop
-    face, path = crop.face, directory / FACE_POSITION
-    if face is None and path.exists():
-        face = FacePosition.read(path)
-    return crop.replace(mode="fixed" if face else "track", face=face)
+    if crop.face:
+        return crop.replace(mode="fixed")
+    face = _corpus_face(directory)
+    if face and (face.fixed or crop.mode == "fixed"):
+        return crop.replace(mode="fixed", face=face.position)
+    if crop.mode == "fixed":
+        raise UsageError(
+            f"a fixed crop needs crop.face (its frame, mouth and eye_distance), or "
+            f"{directory / FACE_POSITION}"
+        )
+    return crop.replace(mode="track")
+
+
+def usual_face(directory: Path) -> FacePosition | None:
+    """Where the face of a face-centred corpus is taken to be if none is found."""
+    return face.position if (face := _corpus_face(directory)) else None
+
+
+def _corpus_face(directory: Path) -> CorpusFace | None:
+    return CorpusFace.read(path) if (path := directory / FACE_POSITION).exists() else None
 
 
 def read_utterances(directory: Path, crop: CropSettings) -> list[Utterance]:
@@ -62,6 +78,8 @@ class FeatureSet:
         self.crop = resolve_crop(crop, directory, modality)
         self.utterances = read_utterances(directory, self.crop)
         self._records = current_records(feature_dir(directory, self.crop), self.utterances)
+        if "video" in self._senses:
+            self._records = {k: r for k, r in self._records.items() if "uncropped" not in r.notes}
         if missing := [u.id for u in self.utterances if u.id not in self._records]:
             what = "features" if self.imported else f"{crop.width}x{crop.height} crops"
             raise LrkitError(
@@ -160,7 +178,8 @@ class FeatureSet:
 
     def _digests(self, utterance: Utterance) -> list[str] | None:
         notes = self._notes(utterance)
-        if "sound_digest" in notes and "audio" in self._senses:
+        heard_alone = "audio" in self._senses and ("frames" not in notes or len(self._senses) == 1)
+        if "sound_digest" in notes and heard_alone:
             return [notes["sound_digest"]]
         return notes.get("digests")
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from lrkit.media.audio import SAMPLE_RATE, SAMPLES_PER_FRAME
 from lrkit.media.crop import CropSettings
-from lrkit.media.faces import warp
+from lrkit.media.display import warp
 from lrkit.media.video import FRAME_RATE
 
 LAG = 2

@@ -67,12 +67,13 @@ def align_video(
     device: str = "auto",
     landmark_model: Path | None = None,
     face: int | None = None,
+    cropped: bool = False,
 ) -> list[str]:
     """The lines of a CTM, which are also written to any `out`."""
     if out:
         require_free(out, overwrite, [video], "align")
     model = TrainedRecognizer(model_dir, device)
-    encoding = model.encode(ClipReader(model.files, landmark_model).read(video, face))
+    encoding = model.encode(ClipReader(model.files, landmark_model).read(video, face, cropped))
     _warn_of_unknown_words(model, [text])
     try:
         words = align_text(model, encoding, text)

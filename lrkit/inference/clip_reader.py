@@ -7,7 +7,7 @@ from os import PathLike
 from pathlib import Path
 from threading import Event
 
-from lrkit.core.errors import LrkitError, MediaError
+from lrkit.core.errors import LrkitError, MediaError, UsageError
 from lrkit.core.log import log
 from lrkit.experiment.model_dir import ModelDir
 from lrkit.features.senses import Clip
@@ -17,7 +17,8 @@ from lrkit.media.audio import stream_sound, stream_sound_alone
 from lrkit.media.container import Live, Source
 from lrkit.media.faces import FaceFinder, load_face_finder
 from lrkit.media.landmark_file import find_landmark_file
-from lrkit.media.stream import LIVE_DELAY, stream_mouths
+from lrkit.media.stream import LIVE_DELAY, MouthFrame, stream_mouths
+from lrkit.media.tracking import NoFace
 from lrkit.media.video import FRAME_RATE, Video
 
 MAX_SECONDS = 30
@@ -31,33 +32,41 @@ class ClipReader:
             raise LrkitError(f"{files.path}: it reads another toolkit's features, and not video")
         self._landmark_model = Path(landmark_model) if landmark_model else None
 
-    def pieces(self, source: Source, face: int | None = None) -> Iterator[Piece]:
+    def pieces(
+        self, source: Source, face: int | None = None, cropped: bool = False
+    ) -> Iterator[Piece]:
         """A recording of any length, as utterances and the stillness between them."""
-        return (piece for piece in self.all_pieces(source, face) if piece.clip)
+        return (piece for piece in self.all_pieces(source, face, cropped) if piece.clip)
 
     def all_pieces(
-        self, source: Source, face: int | None = None, stop: Event | None = None
+        self,
+        source: Source,
+        face: int | None = None,
+        cropped: bool = False,
+        stop: Event | None = None,
     ) -> Iterator[Piece]:
         """The same, with a piece that has an empty clip wherever there is no face."""
         live = isinstance(source, Live)
-        moments = ahead(self._moments(source, face), LONGEST, stop, LIVE_DELAY if live else None)
+        moments = ahead(
+            self._moments(source, face, cropped), LONGEST, stop, LIVE_DELAY if live else None
+        )
         return up_to_any_fault(moments, lambda readable: split(readable, self._crop, live=live))
 
-    def read(self, path: Path, face: int | None = None) -> Clip:
+    def read(self, path: Path, face: int | None = None, cropped: bool = False) -> Clip:
         """A short file as one utterance, in the senses that it has throughout."""
-        moments = list(islice(self._moments(path, face), MAX_SECONDS * FRAME_RATE + 1))
+        moments = list(islice(self._moments(path, face, cropped), MAX_SECONDS * FRAME_RATE + 1))
         if len(moments) > MAX_SECONDS * FRAME_RATE:
             raise MediaError(f"{path}: longer than {MAX_SECONDS} seconds; cut it into utterances")
         if not (clip := clip_of(moments)):
             raise MediaError(f"{path}: the face is lost for more than a second")
         return clip
 
-    def _moments(self, source: Source, face: int | None) -> Iterator[Moment]:
+    def _moments(self, source: Source, face: int | None, cropped: bool) -> Iterator[Moment]:
         """A model of both senses makes do with the one that a recording has."""
         if self._modality == "audio":
             yield from _heard(source)
             return
-        seen = self._seen(source, face)
+        seen = self._seen(source, face, cropped)
         try:
             first = next(seen)
         except MediaError as error:
@@ -78,24 +87,31 @@ class ClipReader:
                 raise
             log.warning("%s; the sound alone was used", error)
 
-    def _seen(self, source: Source, face: int | None) -> Iterator[Moment]:
+    def _seen(self, source: Source, face: int | None, cropped: bool) -> Iterator[Moment]:
         video = Video(source, max_seconds=math.inf)
         sound = stream_sound(video) if self._modality == "av" else None
-        followed, turn = None, 0
-        for mouth in stream_mouths(video, self._crop, self._finder, face):
-            senses: Clip = {}
-            if mouth.crop is not None:
-                senses["video"] = mouth.crop
-                turn += mouth.faces > 1 and mouth.face != followed
-                followed = mouth.face
+        for mouth in self._mouths(video, face, cropped):
+            senses: Clip = {} if mouth.crop is None else {"video": mouth.crop}
             if sound:
                 try:
                     senses["audio"] = next(sound)
                 except MediaError as error:
                     log.warning("%s; using the lips alone", error)
                     sound = None
-            window = None if mouth.crop is None else (mouth.centre, mouth.step)
-            yield Moment(senses, window, mouth.cut, turn)
+            if mouth.crop is None:
+                yield Moment(senses, cut=mouth.cut)
+            else:
+                yield Moment(senses, (mouth.centre, mouth.step), mouth.cut, mouth.face, mouth.track)
+
+    def _mouths(self, video: Video, face: int | None, cropped: bool) -> Iterator[MouthFrame]:
+        if cropped and face:
+            raise UsageError("a video of the mouth alone has no faces to choose among")
+        try:
+            yield from stream_mouths(video, self._crop, self._finder, face, cropped=cropped)
+        except NoFace as error:
+            if error.any_face or cropped:
+                raise
+            raise MediaError(f"{error}; if it shows only a mouth, give --cropped") from None
 
     def _finder(self) -> FaceFinder:
         return load_face_finder(find_landmark_file(self._landmark_model))

@@ -80,7 +80,8 @@ def _utterances(stretches: Iterable[Stretch]) -> Iterator[Stretch]:
 
 def _entry(stretch: Stretch) -> dict[str, Any]:
     words = [word._replace(confidence=round(word.confidence, 3)) for word in stretch.words]
-    span = {"start": stretch.start, "end": stretch.end}
+    span: dict[str, Any] = {"start": stretch.start, "end": stretch.end}
+    span |= {"face": stretch.face, "track": stretch.track}
     return span | {"text": stretch.text, "words": [word._asdict() for word in words]}
 
 

@@ -15,8 +15,6 @@ UNREAD_SHARE, UNREAD_TOKENS = 0.3, 3
 UNSEEN_TOKENS = 0.75
 MADE_UP, SURE = 0.25, 0.7
 """Confidences."""
-SAME_FACE_PIXELS = 20
-"""Of the crop. Where it moves further between two pieces, it shows somebody else."""
 
 
 class Reading(NamedTuple):
@@ -67,9 +65,7 @@ def mended(
 
 
 def _continues(piece: Piece, other: Piece) -> bool:
-    last, first = piece.windows[-1], other.windows[0]
-    moved = last and first and abs(first[0] - last[0]) > SAME_FACE_PIXELS * abs(last[1])
-    return piece.clip.keys() == other.clip.keys() and not moved
+    return piece.clip.keys() == other.clip.keys() and piece.track == other.track
 
 
 def _may_go_on(held: list[Reading]) -> bool:

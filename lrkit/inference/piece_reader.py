@@ -101,7 +101,7 @@ def _stretch(piece: Piece, text: str = "", words: Sequence[SpokenWord] = ()) -> 
         word._replace(start=round(start + word.start, 3), end=round(start + word.end, 3))
         for word in words
     )
-    return Stretch("speech", start, end, text, tuple(timed))
+    return Stretch("speech", start, end, text, tuple(timed), piece.face, piece.track)
 
 
 def _tokens_seen(encoding: Encoding) -> float | None:

@@ -43,8 +43,9 @@ class Moment(NamedTuple):
     window: Window | None = None
     cut: bool = False
     """Whether the picture jumps here."""
-    turn: int = 0
-    """Changes when another person is followed."""
+    face: int | None = None
+    track: int | None = None
+    """The number of the face, in its shot and in the video."""
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,8 @@ class Piece:
     activity: np.ndarray
     """For each frame. Above 1 it may be speech."""
     windows: Sequence[Window | None]
+    face: int | None = None
+    track: int | None = None
     whole: bool = False
     """Whether it is all of a short recording."""
     cut_short: bool = False
@@ -80,12 +83,13 @@ class Piece:
     def part(self, first: int, stop: int) -> Piece:
         clip = {sense: frames[first:stop] for sense, frames in self.clip.items()}
         activity, windows = self.activity[first:stop], self.windows[first:stop]
-        return Piece(self.start + first, clip, activity, windows)
+        return Piece(self.start + first, clip, activity, windows, self.face, self.track)
 
     def followed_by(self, other: Piece) -> Piece:
         clip = {sense: np.concatenate([self.clip[sense], other.clip[sense]]) for sense in self.clip}
         activity = np.concatenate([self.activity, other.activity])
-        return Piece(self.start, clip, activity, [*self.windows, *other.windows])
+        windows = [*self.windows, *other.windows]
+        return Piece(self.start, clip, activity, windows, self.face, self.track)
 
 
 def split(moments: Iterable[Moment], crop: CropSettings, *, live: bool = False) -> Iterator[Piece]:
@@ -102,8 +106,8 @@ def split(moments: Iterable[Moment], crop: CropSettings, *, live: bool = False) 
             start += len(frames)
 
 
-def _view(moment: Moment) -> tuple[int, frozenset[Sense]]:
-    return moment.turn, frozenset(moment.senses)
+def _view(moment: Moment) -> tuple[int | None, frozenset[Sense]]:
+    return moment.track, frozenset(moment.senses)
 
 
 def clip_of(moments: Sequence[Moment]) -> Clip:
@@ -162,4 +166,5 @@ def _between_pauses(measured: Iterable[Measured]) -> Iterator[tuple[list[Measure
 
 def _joined(start: int, frames: Sequence[Measured]) -> Piece:
     moments, activity = zip(*frames, strict=True)
-    return Piece(start, clip_of(moments), np.array(activity), [m.window for m in moments])
+    windows, middle = [moment.window for moment in moments], moments[len(moments) // 2]
+    return Piece(start, clip_of(moments), np.array(activity), windows, middle.face, middle.track)

@@ -26,7 +26,8 @@ class LipReader:
     """What `lrkit.load_model` returns.
 
     Its methods raise `LrkitError`, naming the video and the cause, if that cannot be read. `face`
-    counts from the left, from 1; without it, whoever speaks is read.
+    counts from the left, from 1; without it, whoever speaks is read. A `cropped` video shows only
+    the mouth.
     """
 
     def __init__(
@@ -55,6 +56,7 @@ class LipReader:
         video: PathName,
         *,
         face: int | None = None,
+        cropped: bool = False,
         preview: PathName | None = None,
         overwrite: bool = False,
     ) -> Transcription:
@@ -63,19 +65,22 @@ class LipReader:
         `preview` is an MP4 file to write, with the crop and the words drawn on the picture. It
         replaces only an earlier preview, unless `overwrite` is set.
         """
-        return Transcription.of(self.stream(video, face=face, preview=preview, overwrite=overwrite))
+        return Transcription.of(
+            self.stream(video, face=face, cropped=cropped, preview=preview, overwrite=overwrite)
+        )
 
     def stream(
         self,
         video: PathName,
         *,
         face: int | None = None,
+        cropped: bool = False,
         preview: PathName | None = None,
         overwrite: bool = False,
     ) -> Iterator[Stretch]:
         """The stretches of `transcribe`, as they are read."""
         path = Path(video)
-        readings = self._pieces.read_all(self._clips.all_pieces(path, face))
+        readings = self._pieces.read_all(self._clips.all_pieces(path, face, cropped))
         if preview:
             from lrkit.inference.preview import previewed  # fonts take time to load
 
@@ -85,14 +90,21 @@ class LipReader:
         return _merged(path, readings)
 
     def live(
-        self, source: PathName, *, face: int | None = None, stop: Event | None = None
+        self,
+        source: PathName,
+        *,
+        face: int | None = None,
+        cropped: bool = False,
+        stop: Event | None = None,
     ) -> Iterator[Stretch]:
         """The stretches of a camera, a pipe, a URL or "-" (standard input), each as it ends.
 
         It ends when the source does or `stop` is set, after reading what was being said.
         """
         live = Live(str(source))
-        readings = self._pieces.read_all(self._clips.all_pieces(live, face, stop), live=True)
+        readings = self._pieces.read_all(
+            self._clips.all_pieces(live, face, cropped, stop), live=True
+        )
         return _merged(live, readings)
 
 

@@ -98,6 +98,7 @@ class Transcripts:
             stretches = self._while_readable(read(video))
             if (first := next(stretches, None)) is None:
                 continue
+            yield ""  # even a video without words gets its file
             if as_list:
                 yield "," if done else "["
             elif several and self.form == "txt":

@@ -16,6 +16,10 @@ class Stretch:
     end: float
     text: str = ""
     words: tuple[SpokenWord, ...] = ()
+    face: int | None = None
+    """Who speaks, by the number that `--face` takes: from the left, in that shot."""
+    track: int | None = None
+    """The same face, by a number that no other in the video has. None if no face was read."""
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,9 @@
-"""From a decoded frame to the picture that a player would show."""
+"""From a decoded frame to the picture that a player would show, or to a patch of that."""
 
 import re
+import sys
 from dataclasses import dataclass
+from functools import cache
 from threading import Lock
 
 import av
@@ -15,6 +17,8 @@ from lrkit.media.hdr import to_standard_range
 Margins = tuple[int, int, int, int]
 """Left, right, top and bottom, in stored pixels."""
 _LOG_LEVEL = Lock()
+RED_AND_BLUE = {1: (0.2126, 0.0722), 2: (0.299, 0.114), 5: (0.299, 0.114), 6: (0.299, 0.114)}
+"""Their shares of luma, by FFmpeg's number for the colour space: BT.709, unspecified, BT.601."""
 
 
 def container_margins(container: InputContainer, stream: av.VideoStream) -> Margins:
@@ -72,13 +76,35 @@ class Display:
         shift = (np.array(self.size) - 1) / 2 - linear @ (visible - 1) / 2
         self._matrix = np.column_stack([linear, shift])
         self._as_stored = np.array_equal(self._matrix, np.eye(2, 3))
+        (a, c, x), (b, d, y) = self._matrix
+        only_turned = not (screen or any(margins)) and self._stretched_width == stored.width
+        right_angle = (a, b) == (d, -c) and abs(a) + abs(b) == 1 and not a * b
+        self.rotation = (complex(a, b), complex(x, y)) if only_turned and right_angle else None
+        """If the stored point z is simply shown at `turn * z + shift`, those two."""
         self._converters = {"gray": VideoReformatter(), "rgb24": VideoReformatter()}
+        self._last_shown = dict[bool, tuple[av.VideoFrame, np.ndarray]]()
 
-    def show(self, stored: av.VideoFrame, colour: bool) -> np.ndarray:
+    def planes(self, stored: av.VideoFrame, count: int) -> list[np.ndarray] | None:
+        """Views of Y, U and V, for the usual kind of frame, which at most is turned to be shown."""
+        usual = stored.format.name in ("yuv420p", "yuvj420p") and stored.colorspace in RED_AND_BLUE
+        if not (usual and self.rotation) or _is_hdr(stored):
+            return None
+        planes = stored.planes[:count]
+        if planes[0].line_size < 0:
+            return None
+        return [np.asarray(p, np.uint8).reshape(-1, p.line_size)[:, : p.width] for p in planes]
+
+    def shown(self, stored: av.VideoFrame, colour: bool) -> np.ndarray:
+        """The last picture is kept, since one frame gives many patches."""
+        last = self._last_shown.get(colour)
+        if last is None or last[0] is not stored:
+            last = self._last_shown[colour] = stored, self._show(stored, colour)
+        return last[1]
+
+    def _show(self, stored: av.VideoFrame, colour: bool) -> np.ndarray:
         pixels = self._converted(stored, "rgb24" if colour else "gray")[self._visible]
-        if stored.color_trc in (ColorTrc.SMPTE2084, ColorTrc.ARIB_STD_B67):
+        if _is_hdr(stored):
             pixels = to_standard_range(pixels, hlg=stored.color_trc == ColorTrc.ARIB_STD_B67)
-        # dlib silently finds no face in an array that is not contiguous.
         return np.ascontiguousarray(pixels) if self._as_stored else self._placed(pixels)
 
     def _converted(self, stored: av.VideoFrame, form: str) -> np.ndarray:
@@ -86,9 +112,7 @@ class Display:
         if plain and form == "gray" and (plane := stored.planes[0]).line_size > 0:
             # The commonest case, done faster than FFmpeg does it and with the same result.
             luma = np.asarray(plane, np.uint8).reshape(-1, plane.line_size)[:, : stored.width]
-            black, white = (0, 255) if stored.color_range == ColorRange.JPEG else (16, 235)
-            gain = 255 / (white - black)
-            return cv2.addWeighted(luma, gain, luma, 0, -black * gain)
+            return _grey(stored, luma)
         converter = self._converters[form]
         return converter.reformat(
             stored, self._stretched_width, format=form, threads=1
@@ -120,4 +144,83 @@ class Frame:
 
     def pixels(self, colour: bool = False) -> np.ndarray:
         """(height, width) grey or (height, width, 3) RGB."""
-        return self.display.show(self.stored, colour)
+        return self.display.shown(self.stored, colour)
+
+    def patch(
+        self,
+        centre: complex,
+        step: complex,
+        size: tuple[int, int],
+        colour: bool = False,
+        most_samples: int = sys.maxsize,
+    ) -> np.ndarray:
+        """As `warp` of its pixels. Converting all of a large frame takes as long as decoding it."""
+        if not (planes := self.display.planes(self.stored, 3 if colour else 1)):
+            return warp(self.pixels(colour), centre, step, size, most_samples)
+        turn, shift = self.display.rotation or (1, 0)
+        centre, step = (centre - shift) / turn, step / turn
+        luma = warp(planes[0], centre, step, size, most_samples)
+        if not colour:
+            return _grey(self.stored, luma)
+        halved = (centre - 0.5 - 0.5j) / 2, step / 2
+        chroma = [warp(plane, *halved, size, most_samples) for plane in planes[1:]]
+        matrix = _rgb_matrix(self.stored.colorspace, _is_full_range(self.stored))
+        return cv2.transform(cv2.merge([luma, *chroma]), matrix)
+
+    def thumbnail(self, size: tuple[int, int]) -> np.ndarray:
+        """Grey, and sampled sparsely."""
+        if not (planes := self.display.planes(self.stored, 1)):
+            return cv2.resize(self.pixels(), size)
+        quarters = round(np.angle((self.display.rotation or [1])[0]) / (np.pi / 2))
+        small = cv2.resize(planes[0], size[::-1] if quarters % 2 else size)
+        return _grey(self.stored, np.ascontiguousarray(np.rot90(small, -quarters)))
+
+
+def warp(
+    picture: np.ndarray,
+    centre: complex,
+    step: complex,
+    size: tuple[int, int],
+    most_samples: int = sys.maxsize,
+) -> np.ndarray:
+    """A (width, height) patch round `centre`, in which one pixel across is `step` of `picture`.
+
+    Points are complex numbers, x + iy, which makes a similarity transform one multiplication.
+    """
+    width, height = size
+    # Sampling sparsely would alias, and make the patch depend on the video's resolution.
+    fine = min(max(1, round(abs(step))), most_samples)
+    step /= fine
+    corner = centre - step * complex(fine * width - 1, fine * height - 1) / 2
+    matrix = np.array([[step.real, -step.imag, corner.real], [step.imag, step.real, corner.imag]])
+    patch = cv2.warpAffine(
+        picture,
+        matrix,
+        (fine * width, fine * height),
+        flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
+        borderMode=cv2.BORDER_REPLICATE,
+    )
+    return patch if fine == 1 else cv2.resize(patch, size, interpolation=cv2.INTER_AREA)
+
+
+def _is_hdr(stored: av.VideoFrame) -> bool:
+    return stored.color_trc in (ColorTrc.SMPTE2084, ColorTrc.ARIB_STD_B67)
+
+
+def _is_full_range(stored: av.VideoFrame) -> bool:
+    return stored.color_range == ColorRange.JPEG
+
+
+def _grey(stored: av.VideoFrame, luma: np.ndarray) -> np.ndarray:
+    black, gain = (0, 1.0) if _is_full_range(stored) else (16, 255 / 219)
+    return cv2.addWeighted(luma, gain, luma, 0, -black * gain)
+
+
+@cache
+def _rgb_matrix(colour_space: int, full_range: bool) -> np.ndarray:
+    """From (Y, U, V, 1)."""
+    red, blue = RED_AND_BLUE[colour_space]
+    green, u, v = 1 - red - blue, 2 * (1 - blue), 2 * (1 - red)
+    mix = np.array([[1, 0, v], [1, -u * blue / green, -v * red / green], [1, u, 0]])
+    mix *= 1 if full_range else [255 / 219, 255 / 224, 255 / 224]
+    return np.column_stack([mix, -mix @ [0 if full_range else 16, 128, 128]])

@@ -14,11 +14,16 @@ from lrkit.media.video import FRAME_RATE
 
 
 class VideoWriter:
-    def __init__(self, container: OutputContainer, size: tuple[int, int], has_sound: bool):
-        options = {"preset": "ultrafast", "crf": "22", "threads": "1"}
+    def __init__(
+        self, container: OutputContainer, size: tuple[int, int], has_sound: bool, crf: int
+    ):
+        options = {"preset": "ultrafast", "crf": str(crf), "threads": "1"}
         picture = container.add_stream("libx264", FRAME_RATE, options)
         assert isinstance(picture, av.VideoStream)
         picture.codec_context.width, picture.codec_context.height = size
+        # Players prefer halved colour, which needs even sides.
+        self._format = "yuv444p" if size[0] % 2 or size[1] % 2 else "yuv420p"
+        picture.codec_context.pix_fmt = self._format
         self._container, self._picture, self._voice, self._samples = container, picture, None, 0
         if has_sound:
             options = {"aac_coder": "fast"}
@@ -28,7 +33,7 @@ class VideoWriter:
     def add_picture(self, pixels: np.ndarray) -> None:
         """(height, width, 3) RGB."""
         frame = av.VideoFrame.from_ndarray(pixels, format="rgb24")
-        converted = self._converter.reformat(frame, format="yuv420p", threads=1)
+        converted = self._converter.reformat(frame, format=self._format, threads=1)
         self._container.mux(self._picture.encode(converted))
 
     def add_sound(self, sound: np.ndarray) -> None:
@@ -50,10 +55,11 @@ class VideoWriter:
 
 
 @contextmanager
-def writing_video(path: Path, size: tuple[int, int], has_sound: bool) -> Iterator[VideoWriter]:
-    """The width and height must be even."""
+def writing_video(
+    path: Path, size: tuple[int, int], has_sound: bool, crf: int = 22
+) -> Iterator[VideoWriter]:
     with atomic(path) as temporary, av.open(f"file:{temporary}", "w", format="mp4") as container:
-        yield (writer := VideoWriter(container, size, has_sound))
+        yield (writer := VideoWriter(container, size, has_sound, crf))
         writer.end()
 
 

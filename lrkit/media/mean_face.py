@@ -17,13 +17,19 @@ CROP_SIDE, CROP_SPAN = 88, 1.645
 """Auto-AVSR's crop, in pixels of that picture and in its eye distances."""
 
 
-def mean_face_poses(landmarks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The mouth's centre and the line from eye to eye, from (frames, 68) complex landmarks."""
-    target, poses = np.array(list(MEAN_FACE.values())), np.empty((2, len(landmarks)), complex)
-    for frame, own in enumerate(landmarks):
-        reach = min(REACH, frame, len(landmarks) - 1 - frame)
+def mean_face_poses(
+    fitted: np.ndarray, landmarks: np.ndarray, frames: int, wanted: range
+) -> tuple[np.ndarray, np.ndarray]:
+    """The mouth's centre and the line from eye to eye, from the landmarks of `fitted` frames.
+
+    Each frame takes a fit of its own, so those that are not `wanted` are left 0.
+    """
+    landmarks = np.array([np.interp(np.arange(frames), fitted, z) for z in landmarks.T]).T
+    target, poses = np.array(list(MEAN_FACE.values())), np.zeros((2, frames), complex)
+    for frame in range(max(wanted.start, 0), min(wanted.stop, frames)):
+        reach = min(REACH, frame, frames - 1 - frame)
         steady = landmarks[frame - reach : frame + reach + 1].mean(0)
-        steady += own.mean() - steady.mean()
+        steady += landmarks[frame].mean() - steady.mean()
         points = steady[list(MEAN_FACE)]
         # The least median of squares, which may leave out the mouth's corners or a misplaced point.
         fit, _ = cv2.estimateAffinePartial2D(

@@ -3,35 +3,45 @@
 Smoothing and the choice of speaker look both ways, so the tracker runs ahead of the cropping.
 """
 
+import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import chain
+from functools import partial
+from itertools import chain, pairwise
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
 from lrkit.core.errors import MediaError
+from lrkit.core.jobs import available_cores
 from lrkit.core.log import log
-from lrkit.media.crop import CropSettings, Window, blank, bridged, contrasts, cut_crops, windows
+from lrkit.media.crop import (
+    CropSettings,
+    Window,
+    blank,
+    bridged,
+    contrasts,
+    cut_crops,
+    for_mouth_video,
+    mouth_poses,
+    windows,
+)
 from lrkit.media.cuts import REACH
 from lrkit.media.display import Frame
 from lrkit.media.faces import FaceFinder
-from lrkit.media.speaker import TURN_COST
-from lrkit.media.tracker import Tracker
-from lrkit.media.tracking import Course, no_face
+from lrkit.media.tracker import TrackedFrame, track_faces
+from lrkit.media.tracking import TURN_COST, NoFace, follow_speaker
 from lrkit.media.video import FRAME_RATE, Video
 
 HISTORY = 4 * FRAME_RATE
-FILE_PACE, LIVE_PACE = (50, 85), (5, 10)
+FILE_PACE, LIVE_PACE = (40, 80), (5, 10)
 """How many frames are cropped at a time, and how many later ones must have been tracked. In a
 file, that covers the reach of all smoothing."""
-LIVE_DELAY = sum(LIVE_PACE) + REACH + 1
+LIVE_DELAY = sum(LIVE_PACE) + REACH
 """The most frames of a live source that have come in, and have no crop yet."""
-HELD_BYTES = 300_000_000
-"""A file whose waiting pictures would take more is decoded twice instead."""
-DECODING_THREADS = 2
+HELD_BYTES = 400_000_000
+"""A file whose waiting frames would take more, which is above full HD, is decoded twice."""
 EASING, MAX_EASED = 0.9, 0.1
 """The share of a correction that is left after each frame, and the largest, in crop widths."""
 
@@ -47,106 +57,115 @@ class MouthFrame(NamedTuple):
     bridged: bool = False
     """Whether the mouth was not seen here, and the crop or its place comes from other frames."""
     face: int = 1
-    """The number of the face that is followed, from the left; 0 for none."""
+    track: int = 1
+    """The number of the face that is followed, in its shot and in the video; 0 for none."""
     faces: int = 1
     """How many are in view."""
+    eye_distance: float = math.nan
+    """In pixels of the picture, as if the head faced the camera."""
 
 
 def stream_mouths(
-    video: Video, crop: CropSettings, finder: Callable[[], FaceFinder], face: int | None = None
+    video: Video,
+    crop: CropSettings,
+    finder: Callable[[], FaceFinder],
+    face: int | None = None,
+    warn: Callable[[str], None] | None = None,
+    *,
+    cropped: bool = False,
 ) -> Iterator[MouthFrame]:
     """One for each frame, of number `face` from the left, or else of whoever is speaking.
 
-    Raises `MediaError` at the end if no mouth was seen, or if the file is cut off.
+    A `cropped` video shows only the mouth. Raises `MediaError` at the end if no mouth was seen, or
+    if the file is cut off.
     """
-    cv2.setNumThreads(1)  # on patches this small its other threads only spin
-    pace = LIVE_PACE if video.live else FILE_PACE
-    pictures = _Pictures(video, crop.colour, sum(pace))
+    pace, faults = LIVE_PACE if video.live else FILE_PACE, list[MediaError]()
+    threads = 1 if video.live else min(available_cores(), 2)  # threads hold frames back
+    frames = _until_fault(video.frames(threads), faults, sum(pace))
+    frames = chain([next(frames)], frames)  # from here on its size is known
+    crop = for_mouth_video(video.size, crop) if cropped else crop
     if crop.needs_track(video) or (face and crop.mode == "fixed"):
-        blocks = _tracked(pictures, crop, Tracker(finder()), face, pace)
+        too_large = not video.live and 1.5 * np.prod(video.size) * sum(pace) > HELD_BYTES
+        again = video.frames(threads) if too_large else None
+        blocks = _tracked(track_faces(frames, finder()), again, video.size, crop, face, pace)
     else:
-        blocks = _untracked(pictures, crop, pace[0])
-    tally = _Tally(video, face)
-    for mouth, stand_in in bridged((m, m.crop) for m in _without_blanks(blocks)):
-        if mouth.crop is None and stand_in is not None:
-            mouth = mouth._replace(crop=stand_in, bridged=True)
+        blocks = _untracked(frames, video.size, crop, pace[0])
+    tally = _Tally(video, face, warn or partial(log.warning, "%s: %s", video.path))
+    mouths = _without_blanks(blocks, crop)
+    for mouth, stand_in in bridged((m, None if m.crop is None else m) for m in mouths):
+        if mouth.crop is None and stand_in:
+            mouth = stand_in._replace(cut=mouth.cut, bridged=True, faces=mouth.faces)
         yield tally.add(mouth)
-    if pictures.failure:
-        raise pictures.failure
+    if faults:
+        raise faults[0]
     tally.close()
 
 
-class _Pictures:
-    """A video's frames twice over: in grey to be tracked, and later to be cropped."""
-
-    def __init__(self, video: Video, colour: bool, held: int):
-        self.video, self._colour, self._held = video, colour, held
-        self.failure: MediaError | None = None
-        """What ended a long video early. The frames before it are still read."""
-        self._threads = 1 if video.live else DECODING_THREADS  # threads hold frames back
-        frames = self._until_failure()
-        self.frames = chain([next(frames)], frames)
-        self._waiting = deque[np.ndarray]()
-        self._again: Iterator[Frame] | None = None
-        if not video.live and np.prod(video.size) * (3 if colour else 1) * held > HELD_BYTES:
-            self._again = video.frames(self._threads)
-
-    def _until_failure(self) -> Iterator[Frame]:
-        count = 0
-        try:
-            for frame in self.video.frames(self._threads):
-                count += 1
-                yield frame
-        except MediaError as error:
-            if count < self._held:
-                raise
-            self.failure = error
-
-    def ahead(self) -> Iterator[np.ndarray]:
-        for frame in self.frames:
-            grey = frame.pixels()
-            if self._again is None:
-                self._waiting.append(frame.pixels(True) if self._colour else grey)
-            yield grey
-
-    def behind(self) -> Iterator[np.ndarray]:
-        while True:
-            yield next(self._again).pixels(self._colour) if self._again else self._waiting.popleft()
+def _until_fault(frames: Iterator[Frame], faults: list[MediaError], least: int) -> Iterator[Frame]:
+    """What comes before the break in a long video is still read."""
+    count = 0
+    try:
+        for frame in frames:
+            count += 1
+            yield frame
+    except MediaError as error:
+        if count < least:
+            raise
+        faults.append(error)
 
 
-def _untracked(pictures: _Pictures, crop: CropSettings, size: int) -> Iterator[list[MouthFrame]]:
-    window = next(iter(windows(pictures.video.size, crop, None)))
-    pixels = (frame.pixels(crop.colour) for frame in pictures.frames)
-    while block := [MouthFrame(c, *window) for c in cut_crops(pixels, [window] * size, crop)]:
+def _untracked(
+    frames: Iterator[Frame], size: tuple[int, int], crop: CropSettings, count: int
+) -> Iterator[list[MouthFrame]]:
+    window = next(iter(windows(size, crop, None)))
+    still = MouthFrame(None, *window, eye_distance=abs(window[1]) * crop.width / crop.span)
+    while block := [still._replace(crop=c) for c in cut_crops(frames, [window] * count, crop)]:
         yield block
 
 
 def _tracked(
-    pictures: _Pictures,
+    tracked: Iterator[tuple[Frame, TrackedFrame]],
+    again: Iterator[Frame] | None,
+    size: tuple[int, int],
     crop: CropSettings,
-    tracker: Tracker,
     number: int | None,
     pace: tuple[int, int],
 ) -> Iterator[list[MouthFrame]]:
-    (size, lead), done, start, settled, expected = pace, 0, 0, None, None
-    for tracked in chain(tracker.watch(pictures.ahead()), [None]):
-        if tracked is not None and tracked < done + size + lead:
-            continue
-        course = Course(tracker.shots, start, number, TURN_COST, settled)
-        end = start + course.track.frames if tracked is None else tracked - lead
-        missing = course.missed[end - 1 - start :].all()
-        if tracked and missing and end - 1 - start not in course.track.hidden:
+    """The frames wait to be cropped, unless they come `again`."""
+    known, waiting = list[TrackedFrame](), deque[Frame]()
+    frames = again or iter(waiting.popleft, None)
+    (count, lead), done, settled, expected = pace, 0, None, None
+    for new in chain(tracked, [None]):
+        if new:
+            waiting.extend(() if again else new[:1])
+            known.append(new[1])
+            if len(known) < done + count + lead:
+                continue
+        track, faces = follow_speaker(known, number, turn_cost=TURN_COST, settled=settled)
+        end, hidden = len(known) - lead * bool(new), set(track.hidden.tolist())
+        if new and end - 1 not in hidden and not any(f and f.seen for f in faces[end - 1 :]):
             continue  # it is too early to tell whether this gap will be bridged
-        places = list(windows(pictures.video.size, crop, course.track))[done - start :]
+        places = list(windows(size, crop, track, wanted=range(done, end + 1)))
+        eye_distances = abs(mouth_poses(track)[1]).tolist()
         if expected:
-            cut = min((at for at in course.track.cuts + start if at >= done), default=end + 1)
-            places[: cut - done] = _eased(places[: cut - done], expected, crop.width)
-        expected = places[end - done] if tracked else None
-        yield list(_block(course, done, places[: end - done], pictures, crop))
-        turn = next((turn for turn in course.turns if turn.start < end <= turn.end), None)
-        settled = turn._replace(end=end) if turn else None
-        done, start = end, max(0, end - HISTORY)
-        tracker.forget(start)
+            cut = min([end + 1, *(at for at in track.cuts.tolist() if at >= done)])
+            places[done:cut] = _eased(places[done:cut], expected, crop.width)
+        yield [
+            MouthFrame(
+                None if index in hidden else pixels,
+                *places[index],
+                cut=index in track.cuts,
+                face=face.number if (face := faces[index]) else 0,
+                bridged=index not in hidden and not (face and face.seen),
+                track=face.track if face else 0,
+                faces=sum(other.seen for other in known[index].faces),
+                eye_distance=eye_distances[index],
+            )
+            for index, pixels in enumerate(cut_crops(frames, places[done:end], crop), done)
+        ]
+        last, expected, done = faces[end - 1], places[end] if new else None, min(end, HISTORY)
+        settled = (done - 1, last.track) if last else None
+        del known[: end - done]
 
 
 def _eased(places: list[Window], expected: Window, width: int) -> list[Window]:
@@ -157,38 +176,15 @@ def _eased(places: list[Window], expected: Window, width: int) -> list[Window]:
     return [(centre, step) for centre, step in (np.array(places) + offsets).tolist()]
 
 
-def _block(
-    course: Course, first: int, places: list[Window], pictures: _Pictures, crop: CropSettings
-) -> Iterator[MouthFrame]:
-    track, offset = course.track, course.start
-    hidden, cuts = set(track.hidden.tolist()), set(track.cuts.tolist())
-    numbers = np.zeros(track.frames, int)
-    for turn in course.turns:
-        numbers[turn.start - offset : turn.end - offset] = turn.face.number
-    crops = cut_crops(pictures.behind(), places, crop)
-    for index, (pixels, place) in enumerate(zip(crops, places, strict=True), first - offset):
-        seen = index not in hidden
-        yield MouthFrame(
-            pixels if seen else None,
-            *place,
-            cut=index in cuts,
-            bridged=seen and bool(course.missed[index]),
-            face=int(numbers[index]),
-            faces=int(course.faces_in_view[index]),
-        )
-
-
-def _without_blanks(blocks: Iterable[list[MouthFrame]]) -> Iterator[MouthFrame]:
-    earlier = np.zeros(0)
+def _without_blanks(blocks: Iterable[list[MouthFrame]], crop: CropSettings) -> Iterator[MouthFrame]:
+    earlier = np.zeros((0, 2))
     for block in blocks:
-        cuts = [index for index, mouth in enumerate(block) if mouth.cut]
-        for start, end in zip([0, *cuts], [*cuts, len(block)], strict=True):
+        cuts = [index for index, mouth in enumerate(block) if mouth.cut and index]
+        for start, end in pairwise([0, *cuts, len(block)]):
             run = block[start:end]
-            if run and run[0].cut:
-                earlier = earlier[:0]
-            crops = [mouth.crop for mouth in run if mouth.crop is not None]
-            if crops:
-                earlier = np.append(earlier[-HISTORY:], contrasts(np.array(crops)))
+            earlier = earlier[:0] if run[0].cut else earlier[-HISTORY:]
+            if crops := [mouth.crop for mouth in run if mouth.crop is not None]:
+                earlier = np.concatenate([earlier, contrasts(np.array(crops), crop)])
             blanks = iter(blank(earlier)[-len(crops) :] if crops else ())
             for mouth in run:
                 yield (
@@ -202,6 +198,7 @@ class _Tally:
 
     video: Video
     chosen: int | None
+    warn: Callable[[str], None]
     frames: int = 0
     lost: int = 0
     bridged: int = 0
@@ -209,8 +206,8 @@ class _Tally:
 
     def add(self, mouth: MouthFrame) -> MouthFrame:
         if mouth.faces > 1 >= self.most_faces and not self.chosen:
-            log.warning("%s: several faces; reading the one whose lips move most. "
-                        "--face 1 chooses the leftmost", self.video.path)  # fmt: skip
+            self.warn("several faces; following the one whose lips move most. "
+                      "--face 1 chooses the leftmost")  # fmt: skip
         self.most_faces = max(self.most_faces, mouth.faces)
         self.frames += 1
         self.lost += mouth.crop is None
@@ -218,15 +215,14 @@ class _Tally:
         return mouth
 
     def close(self) -> None:
-        path = self.video.path
         if self.lost == self.frames:
-            raise no_face(self.video, self.chosen, self.most_faces)
+            raise NoFace(self.video, self.chosen, self.most_faces)
         if self.lost:
-            log.warning("%s: no mouth can be seen for %.1f of %.1f seconds",
-                        path, self.lost / FRAME_RATE, self.frames / FRAME_RATE)  # fmt: skip
+            lost, length = self.lost / FRAME_RATE, self.frames / FRAME_RATE
+            self.warn(f"no mouth can be seen for {lost:.1f} of {length:.1f} seconds")
         if self.bridged:
-            log.warning("%s: bridged %d frames where the mouth was not seen", path, self.bridged)
+            self.warn(f"bridged {self.bridged} frames where the mouth was not seen")
         if self.video.broken_off:
-            log.warning("%s: it ends in the middle of a packet, so it may be cut off", path)
+            self.warn("it ends in the middle of a packet, so it may be cut off")
         if self.video.damaged_frames:
-            log.warning("%s: %d frames are damaged", path, self.video.damaged_frames)
+            self.warn(f"{self.video.damaged_frames} frames are damaged")

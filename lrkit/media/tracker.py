@@ -1,175 +1,340 @@
-"""Every face in every shot of a video, found as its frames come.
+"""The face tracker: every face on every frame of a video, as the frames come.
 
-Detection is the slow part, so it runs rarely: on the first frame of a shot, when a face is
-missing, and for newcomers when the picture changes or nobody speaks.
+Three steps have very different costs. Aligning a small patch of a face with an earlier one is
+cheap and free of jitter, so it runs on every frame. Landmarks are fitted every few frames, and
+whenever the patch no longer matches. The detector runs only where a face may have appeared.
 """
 
+import math
+from collections import deque
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
-from itertools import count
+from itertools import count, product
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from lrkit.media.cuts import BLANK_DEVIATION, Picture, deviation, in_shots
-from lrkit.media.faces import SMALLEST_FACE, Box, FaceFinder
-from lrkit.media.following import CHECK_EVERY, Face
-from lrkit.media.speaker import TURN_COST
+from lrkit.media.cuts import ShotFrame, in_shots, is_blank
+from lrkit.media.display import Frame
+from lrkit.media.faces import NOSE_AND_EYES, Box, FaceFinder, Fit, eye_line
 from lrkit.media.video import FRAME_RATE
 
 MAX_GAP = FRAME_RATE
 """The most frames in a row that are bridged without a face."""
-SCAN_EVERY = 2 * FRAME_RATE
-"""How often to look for new faces while all are being followed."""
-SCAN_PIXELS = 640 * 480
-LARGE_ZOOM = 0.75
-"""A picture that a scan must shrink further has room for small faces beside the large."""
-MAX_SEARCH_WAIT = 8 * FRAME_RATE
-SAME_PICTURE = 12
-"""The most that a thumbnail's pixel changes, in a picture that is not worth another scan."""
-NEWCOMER_CHANGE, NEWCOMER_SHARE = 25, 0.01
-"""Somebody who comes in changes this share of the picture, by so many grey levels."""
-TILTS = tuple(np.exp(1j * np.radians([40, -40, 90, -90, 180])))
+FIT_EVERY, FIT_EVERY_AMONG_OTHERS = 5, 2
+"""Telling who speaks takes more landmarks than placing a crop."""
+GOOD_MATCH, FAIR_MATCH = 0.9, 0.75
+"""Correlations with a template: to do without a fit, and to believe the motion at all."""
+SAME_PERSON = 0.8
+"""The correlation of two aligned faces, in colour. Of two people, 1 pair in 400 has as much."""
+LEAST_EYE_DISTANCE = 5
+SPEECH = 0.15
+"""The lip movement of two seconds that is surely more than a listener's."""
 
 
-@dataclass
-class Shot:
-    start: int
-    end: int
-    """The frame after its last, so far."""
-    faces: list[Face] = field(default_factory=list)
+class Observation(NamedTuple):
+    """One face on one frame."""
+
+    track: int
+    """Counts the faces of the video, from 1. A face that looks the same after a cut keeps it."""
+    number: int
+    """Counts the faces of the shot, from 1: from the left, and then as they appear."""
+    seen: bool
+    motion: tuple[complex, complex]
+    """Its points z have moved to `turn * z + shift` since the frame before."""
+    fit: Fit | None
+    lip_movement: float
+    """Since the last fit, in eye distances."""
 
 
-class Tracker:
-    def __init__(self, finder: FaceFinder):
-        self.shots = list[Shot]()
-        self._finder, self._in_view = finder, list[Face]()
-        self._next_scan, self._next_search, self._search_wait = 0, 0, MAX_GAP
-        # Thumbnails: at the last scan, at the last that found no face, and at the last search.
-        self._scanned = np.zeros(0)
-        self._empty: np.ndarray | None = None
-        self._searched: np.ndarray | None = None
+class TrackedFrame(NamedTuple):
+    opens_shot: bool
+    faces: list[Observation]
+    """Those in view, and those that were within the last `MAX_GAP` frames."""
 
-    def watch(self, pictures: Iterable[np.ndarray]) -> Iterator[int]:
-        """Takes in grey pictures, and yields after each how many are in `shots`."""
-        for frame, picture in enumerate(in_shots(pictures)):
-            if picture.opens_shot:
-                self._open_shot(picture, frame)
+
+def track_faces(
+    frames: Iterable[Frame], finder: FaceFinder, fit_every: int = FIT_EVERY
+) -> Iterator[tuple[Frame, TrackedFrame]]:
+    """Every frame with its faces. With `fit_every` 1, a face has landmarks wherever it is seen."""
+    cv2.setNumThreads(1)  # on patches this small its other threads only spin
+    tracks, in_view = count(1), list[_Face]()
+    for shown in in_shots(frames):
+        if shown.opens_shot:
+            search, numbers = _Search(finder), count(1)
+            away, in_view = [(face, 0) for face in in_view], []
+        period = min(fit_every, FIT_EVERY_AMONG_OTHERS) if len(in_view) > 1 else fit_every
+        for face in in_view:
+            face.follow(shown.frame, period)
+        away += [(face, face.number) for face in in_view if face.missed > MAX_GAP]
+        in_view = _without_twins([face for face in in_view if face.missed <= MAX_GAP])
+        for fit in search.new_faces(shown, in_view):
+            if lost := next((face for face in in_view if face.may_be(fit)), None):
+                lost.resume(shown.frame, fit)
+                continue
+            new = _Face(finder, shown.frame, fit)
+            known = max(away, key=lambda pair: pair[0].likeness(new), default=None)
+            if known and known[0].likeness(new) >= SAME_PERSON:
+                away.remove(known)
+                new.track, new.number = known[0].track, known[1] or next(numbers)
             else:
-                for face in self._in_view:
-                    face.move(picture.grey)
-            shot = self.shots[-1]
-            shot.end = frame + 1
-            if (frame - shot.start) % CHECK_EVERY == 0 or picture.closes_shot:
-                self._check(picture, frame)
-            yield shot.end
+                new.track, new.number = next(tracks), next(numbers)
+            in_view.append(new)
+        del away[:-20]  # a crowd that passes by must not slow a long shot down
+        yield shown.frame, TrackedFrame(shown.opens_shot, [face.observation() for face in in_view])
 
-    def _open_shot(self, picture: Picture, frame: int) -> None:
-        """Faces end with their shot. After a jump cut, their successors need no detection."""
-        if self._in_view:
-            self._search_wait = MAX_GAP
-        boxes = {face: face.across_cut(picture.grey) for face in self._in_view}
-        self._in_view = []
-        if all(boxes.values()):
-            self._in_view = [
-                Face(self._finder, picture.grey, frame, box, face.number)
-                for face, box in boxes.items()
-                if box
-            ]
-        self.shots.append(Shot(frame, frame, self._in_view.copy()))
-        self._next_scan = frame
-        if not self._in_view:
-            self._next_search, self._empty, self._searched = frame, None, None
 
-    def forget(self, before: int) -> None:
-        """Drop what is known of earlier frames, so that memory does not grow."""
-        self.shots = [shot for shot in self.shots if shot.end > before]
-        shot = self.shots[0]
-        shot.faces = [face for face in shot.faces if face.seen[-1] >= before]
-        for face in shot.faces:
-            face.forget(before)
+def _without_twins(faces: list[_Face]) -> list[_Face]:
+    """Where two have come to follow one head, the older goes on."""
+    kept = list[_Face]()
+    for face in faces:
+        if face.missed or not any(not other.missed and other.is_at(face.box) for other in kept):
+            kept.append(face)
+    return kept
 
-    def _check(self, picture: Picture, frame: int) -> None:
-        self._in_view = [f for f in self._in_view if frame - f.seen[-1] <= MAX_GAP + CHECK_EVERY]
-        followed = list[Face]()
-        for face in self._in_view[::-1]:
-            if face.seen[-1] != frame:
-                face.check(picture.grey, frame)
-            if face.seen[-1] == frame and _owner(face.box, followed, frame):
-                self._in_view.remove(face)  # it was lost, and has been taken up as a new face
-            elif face.seen[-1] == frame:
-                followed.append(face)
-        if followed and len(followed) == len(self._in_view):
-            if frame < self._next_scan:
-                return
-            self._next_scan = frame + SCAN_EVERY
-            silent = frame > self.shots[-1].start and not any(map(_speaks, followed))
-            if not silent and not self._changed_beside(followed, picture):
-                return
-        boxes = self._detect(picture, frame, bool(followed))
-        for box in sorted(boxes, key=lambda box: box.centre.real):
-            if (owner := _owner(box, self._in_view, frame)) is None:
-                taken = {face.number for face in self._in_view if face.seen[-1] == frame}
-                number = next(number for number in count(1) if number not in taken)
-                self._in_view.append(Face(self._finder, picture.grey, frame, box, number))
-                self.shots[-1].faces.append(self._in_view[-1])
-            elif owner.seen[-1] != frame:
-                owner.restart(picture.grey, frame, box)
 
-    def _changed_beside(self, faces: list[Face], picture: Picture) -> bool:
-        """Whether somebody may have come in since the last scan."""
-        change = cv2.absdiff(picture.thumbnail, self._scanned)
-        places = (np.arange(change.shape[1]) + 0.5) * picture.grey.shape[1] / change.shape[1]
-        for face in faces:
-            change[:, abs(places - face.box.centre.real) < face.box.side] = 0
-        return (change > NEWCOMER_CHANGE).mean() > NEWCOMER_SHARE
+class _Pose(NamedTuple):
+    centre: complex
+    """The middle of the eyes and nose."""
+    eyes: complex
 
-    def _detect(self, picture: Picture, frame: int, following: bool) -> list[Box]:
-        """A scan for large faces, and more rarely a costly search for small or tilted ones."""
-        zoom, boxes = min(1.0, (SCAN_PIXELS / picture.grey.size) ** 0.5), []
-        if deviation(picture.thumbnail) <= BLANK_DEVIATION / 2:
-            return []
-        self._next_scan, self._scanned = frame + SCAN_EVERY, picture.thumbnail
-        if following or not _same(picture, self._empty):
-            boxes = self._finder.detect(picture.grey, zoom)
-            self._empty = None if boxes else picture.thumbnail
-        if frame < self._next_search or _same(picture, self._searched):
-            return boxes
-        if not boxes and not following:
-            boxes = self._search(picture.grey, zoom)
-        elif (following or zoom < LARGE_ZOOM) and not any(map(_speaks, self._in_view)):
-            # The speaker may be smaller than the faces that are known.
-            smaller = self._confirmed(picture.grey, 2 * zoom)
-            boxes += [box for box in smaller if box.side * zoom < SMALLEST_FACE]
+    @classmethod
+    def of(cls, fit: Fit) -> _Pose:
+        centre, eyes = fit.landmarks[NOSE_AND_EYES].mean(), eye_line(fit.landmarks, fit.depth)
+        return cls(complex(centre), complex(eyes))
+
+    def motion_to(self, other: _Pose) -> tuple[complex, complex]:
+        turn = other.eyes / self.eyes
+        return turn, other.centre - turn * self.centre
+
+
+class _Template:
+    """The eyes and nose, which speech does not move, for Lucas-Kanade alignment."""
+
+    EYE_DISTANCE, SIZE, STEPS, SETTLED = 16, (28, 20), 6, 0.15
+    REACH = 12
+    """How far, in its own pixels, it is looked for after a jolt."""
+    ROWS, COLUMNS = np.indices(SIZE[::-1]).reshape(2, -1)
+    X, Y = COLUMNS - COLUMNS.mean(), ROWS - ROWS.mean()
+
+    def __init__(self, frame: Frame, pose: _Pose):
+        self._pixels = self._patch(frame, pose)
+        patch = self._pixels.astype(np.float32)
+        down, across = (gradient.ravel() for gradient in np.gradient(patch))
+        zoom, roll = across * self.X + down * self.Y, down * self.X - across * self.Y
+        basis = np.array([across, down, zoom, roll, patch.ravel()], float)
+        basis -= basis.mean(1, keepdims=True)
+        # Least squares for the shift, zoom and roll, whatever the brightness and contrast.
+        solver = np.linalg.solve(basis @ basis.T + 1e-3 * np.eye(5), basis)
+        self._weights = np.vstack([solver, basis[4] / (basis[4].std() + 1e-3) / patch.size])
+
+    def _patch(self, frame: Frame, pose: _Pose, margin: int = 0) -> np.ndarray:
+        size = self.SIZE[0] + 2 * margin, self.SIZE[1] + 2 * margin
+        return frame.patch(pose.centre, pose.eyes / self.EYE_DISTANCE, size, most_samples=2)
+
+    def align(self, frame: Frame, pose: _Pose) -> tuple[_Pose, float]:
+        """Where it is, near `pose`, and its correlation with the picture there."""
+        if (found := self._refine(frame, pose))[1] >= GOOD_MATCH:
+            return found
+        around = self._patch(frame, pose, self.REACH)
+        scores = cv2.matchTemplate(around, self._pixels, cv2.TM_CCOEFF_NORMED)
+        jolt = (complex(*cv2.minMaxLoc(scores)[3]) - self.REACH * (1 + 1j)) / self.EYE_DISTANCE
+        moved = self._refine(frame, pose._replace(centre=pose.centre + jolt * pose.eyes))
+        return moved if moved[1] > found[1] else found
+
+    def _refine(self, frame: Frame, pose: _Pose) -> tuple[_Pose, float]:
+        for _ in range(self.STEPS):
+            patch = self._patch(frame, pose)
+            x, y, zoom, roll, gain, covariance = (self._weights @ patch.ravel()).tolist()
+            if gain < 0.1 or abs(turn := complex(zoom, roll) / gain) > 0.3:
+                break
+            shift = complex(x, y) / gain
+            pose = _Pose(
+                pose.centre - shift * pose.eyes / self.EYE_DISTANCE, pose.eyes * (1 - turn)
+            )
+            if abs(shift) + abs(turn) * self.SIZE[0] / 4 < self.SETTLED:
+                return pose, covariance / (cv2.meanStdDev(patch)[1].item() + 1e-3)
+        return pose, 0.0
+
+
+class _Face:
+    """One face, followed through one shot."""
+
+    def __init__(self, finder: FaceFinder, frame: Frame, fit: Fit):
+        self.track = self.number = self.missed = 0
+        self._finder, self._pose, self._lips = finder, _Pose.of(fit), _opening(fit)
+        self._motion, self._movements = (1 + 0j, 0j), deque[float](maxlen=2 * FRAME_RATE)
+        self._movements.append(0.0)
+        self._template: _Template
+        self._since_fit = 0
+        self._take(frame, fit)
+        self._looks = [self._look(frame)] * 2
+
+    @property
+    def box(self) -> Box:
+        turn, shift = self._fitted_pose.motion_to(self._pose)
+        return Box(turn * self._fit.box.centre + shift, turn * self._fit.box.side)
+
+    @property
+    def silent(self) -> bool:
+        return len(self._movements) == self._movements.maxlen and sum(self._movements) < SPEECH
+
+    def is_at(self, box: Box) -> bool:
+        return abs(box.centre - self.box.centre) < 0.3 * max(abs(box.side), abs(self.box.side))
+
+    def may_be(self, fit: Fit) -> bool:
+        """Whether it was lost so near, and so lately, that this must be it."""
+        near = abs(fit.box.centre - self.box.centre) < abs(self.box.side)
+        return near and self.missed > 0 and 0.5 < abs(fit.box.side / self.box.side) < 2
+
+    def likeness(self, other: _Face) -> float:
+        """Of its first or its latest look to the other's."""
+        scores = (cv2.matchTemplate(a, other._looks[0], cv2.TM_CCOEFF_NORMED) for a in self._looks)
+        return max(score.item() for score in scores)
+
+    def _look(self, frame: Frame) -> np.ndarray:
+        centre, eyes = self._pose
+        return frame.patch(centre + 0.1j * eyes, eyes / 12, (28, 40), colour=True, most_samples=2)
+
+    def observation(self) -> Observation:
+        fit = None if self._since_fit else self._fit
+        movement = self._movements[-1]
+        return Observation(self.track, self.number, not self.missed, self._motion, fit, movement)
+
+    def follow(self, frame: Frame, fit_every: int) -> None:
+        """Go on to the next frame."""
+        pose, match = self._template.align(frame, self._pose)
+        aligned = match >= FAIR_MATCH and self._since_fit < MAX_GAP
+        self._motion = self._pose.motion_to(pose) if aligned else (1 + 0j, 0j)
+        self._pose = pose if aligned else self._pose
+        self._since_fit, self.missed = self._since_fit + 1, 0 if aligned else self.missed + 1
+        self._movements.append(0.0)
+        if match < GOOD_MATCH or self._since_fit % fit_every == 0:
+            fit = _settled_fit(self._finder, frame, self.box) or self._detected_nearby(frame)
+            if fit:
+                self.resume(frame, fit)
+
+    def _detected_nearby(self, frame: Frame) -> Fit | None:
+        boxes = self._finder.detect(frame, Box(self.box.centre, 1.6 * self.box.side))
+        fits = (_settled_fit(self._finder, frame, box) for box in boxes if self.is_at(box))
+        return next(filter(None, fits), None)
+
+    def resume(self, frame: Frame, fit: Fit) -> None:
+        if self.missed:
+            self._motion, self.missed = self._pose.motion_to(_Pose.of(fit)), 0
         else:
-            return boxes
-        self._next_search, self._searched = frame + self._search_wait, picture.thumbnail
-        self._search_wait = min(2 * self._search_wait, MAX_SEARCH_WAIT)
-        return boxes
+            self._movements[-1] = abs(_opening(fit) - self._lips)
+        self._take(frame, fit)
+        self._looks[1] = self._look(frame)
 
-    def _search(self, picture: np.ndarray, zoom: float) -> list[Box]:
-        tries = [(2 * zoom, 1), (4 * zoom, 1), *((zoom, tilt) for tilt in TILTS)]
-        return next(filter(None, (self._confirmed(picture, *tried) for tried in tries)), [])
-
-    def _confirmed(self, picture: np.ndarray, zoom: float, tilt: complex = 1) -> list[Box]:
-        """The more places are tried, the more of them pass for a face once."""
-        boxes = self._finder.detect(picture, zoom, tilt)
-        return [box for box in boxes if self._finder.detect_near(picture, box)]
+    def _take(self, frame: Frame, fit: Fit) -> None:
+        self._fit, self._since_fit, self._lips = fit, 0, _opening(fit)
+        self._pose = self._fitted_pose = _Pose.of(fit)
+        self._template = _Template(frame, self._pose)
 
 
-def _same(picture: Picture, thumbnail: np.ndarray | None) -> bool:
-    return thumbnail is not None and cv2.absdiff(picture.thumbnail, thumbnail).max() < SAME_PICTURE
+def _opening(fit: Fit) -> float:
+    """Of the mouth, in eye distances."""
+    opening = (fit.landmarks[65:68] - fit.landmarks[61:64]).mean()
+    return float(abs(opening / eye_line(fit.landmarks, fit.depth)))
 
 
-def _speaks(face: Face) -> bool:
-    return sum(glimpse.lip_movement for glimpse in face.glimpses[-2 * SCAN_EVERY :]) > TURN_COST
+def _settled_fit(finder: FaceFinder, frame: Frame, box: Box) -> Fit | None:
+    """Landmarks lean towards the box that they were fitted in, so one that was off is put right."""
+    if not (fit := finder.fit(frame, box)):
+        return None
+    sure = box.sure
+    for _ in range(2):
+        if abs(fit.box.centre - box.centre) + abs(fit.box.side - box.side) / 2 < abs(box.side) / 12:
+            break
+        if not (better := finder.fit(frame, fit.box)):
+            if not sure:
+                return None
+            break
+        box, fit = fit.box, better
+    return fit if abs(_Pose.of(fit).eyes) >= LEAST_EYE_DISTANCE else None
 
 
-def _owner(box: Box, faces: list[Face], frame: int) -> Face | None:
-    """The known face that a detection belongs to."""
-    for face in sorted(faces, key=lambda face: abs(face.box.centre - box.centre)):
-        # A face that was lost may have moved further than one that was just seen.
-        reach = 0.5 if face.seen[-1] == frame else 1.5
-        if abs(face.box.centre - box.centre) < reach * box.side:
-            return face
-    return None
+def _is_mouth_crop(fit: Fit, size: tuple[int, int]) -> bool:
+    """In a video of the mouth alone, the mesh takes the nostrils for eyes."""
+    eyes, eye_distance = fit.landmarks[36:48].mean(), abs(_Pose.of(fit).eyes)
+    return max(size) < 3 * eye_distance and eyes.imag < eye_distance / 2
+
+
+class _Search:
+    """Looks for the faces of one shot in tiles. Each level has tiles of half the size.
+
+    A tile is searched again only if it has changed, other than where a known face is.
+    """
+
+    PERIODS_WITHOUT_FACE, PERIODS = (2, 5, 15, 50), (25, 25, 50, 50)
+    """Frames between the searches of each level."""
+    LEAST_TILE, LEAST_ROUTINE_TILE, ROUTINE_LEVELS = 100, 300, 3
+    """Tiles beyond the routine ones are searched only while nobody is seen to speak."""
+    OVERLAP, CHANGE, CHANGED_SHARE = 0.3, 20, 0.02
+
+    def __init__(self, finder: FaceFinder):
+        self._finder, self._frame, self._known = finder, -1, 0
+        self._last = dict[int, tuple[int, np.ndarray]]()
+
+    def new_faces(self, shown: ShotFrame, faces: list[_Face]) -> list[Fit]:
+        """From left to right."""
+        self._frame += 1
+        seen, found = [face for face in faces if not face.missed], list[Fit]()
+        if len(seen) < self._known:
+            self._last.clear()
+        self._known = len(seen)
+        for level, period in enumerate(self.PERIODS if seen else self.PERIODS_WITHOUT_FACE):
+            when, earlier = self._last.get(level, (-period, None))
+            side = max(shown.frame.size) / 2**level
+            routine = not level or (level < self.ROUTINE_LEVELS and side >= self.LEAST_ROUTINE_TILE)
+            needed = side >= self.LEAST_TILE and not found and all(face.silent for face in seen)
+            if self._frame < when + period or not (routine or needed) or is_blank(shown.thumbnail):
+                continue
+            self._last[level] = self._frame, shown.thumbnail
+            tiles = self._tiles(shown.frame.size, side)
+            if earlier is not None and (level or seen):
+                tiles = self._changed(tiles, shown, earlier, seen)
+            self._search(shown.frame, tiles, seen, found)
+            if level == 1 and tiles and not (seen or found):  # the camera may be on its side
+                (whole,) = self._tiles(shown.frame.size, 2 * side)
+                turned = [whole._replace(side=whole.side * turn) for turn in (1j, -1, -1j)]
+                self._search(shown.frame, turned, seen, found)
+        return sorted(found, key=lambda fit: fit.box.centre.real)
+
+    def _search(self, frame: Frame, tiles: list[Box], seen: list[_Face], found: list[Fit]) -> None:
+        def is_known(box: Box) -> bool:
+            known = [face.box for face in seen] + [fit.box for fit in found]
+            return any(abs(box.centre - k.centre) < 0.35 * abs(k.side) for k in known)
+
+        for tile in tiles:
+            for box in self._finder.detect(frame, tile):
+                # Among many tiles, the detector is sure of a hand in one.
+                box = box._replace(sure=box.sure and tile.side == max(frame.size))
+                fit = None if is_known(box) else _settled_fit(self._finder, frame, box)
+                if fit and not is_known(fit.box) and not _is_mouth_crop(fit, frame.size):
+                    found.append(fit)
+
+    def _tiles(self, size: tuple[int, int], side: float) -> list[Box]:
+        def centres(length: int) -> list[float]:
+            steps = math.ceil((length - 1.15 * side) / (side * (1 - self.OVERLAP)))
+            ends = (side / 2, length - side / 2) if steps > 0 else (length / 2, length / 2)
+            return np.linspace(*ends, max(steps, 0) + 1).tolist()
+
+        return [Box(complex(x, y), side) for x, y in product(*map(centres, size))]
+
+    def _changed(
+        self, tiles: list[Box], shown: ShotFrame, earlier: np.ndarray, seen: list[_Face]
+    ) -> list[Box]:
+        changed = cv2.absdiff(shown.thumbnail, earlier) > self.CHANGE
+        lengths = zip(changed.shape[::-1], shown.frame.size, strict=True)
+        x, y = ((np.arange(cells) + 0.5) * length / cells for cells, length in lengths)
+        for face in seen:  # with the body below it
+            changed[:, abs(x - face.box.centre.real) < 0.6 * abs(face.box.side)] = False
+
+        def share(tile: Box) -> float:
+            half = abs(tile.side) / 2
+            rows, columns = abs(y - tile.centre.imag) <= half, abs(x - tile.centre.real) <= half
+            return changed[rows][:, columns].sum() / max(rows.sum() * columns.sum(), 1)
+
+        return [tile for tile in tiles if share(tile) > self.CHANGED_SHARE]

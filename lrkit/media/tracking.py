@@ -1,21 +1,26 @@
-"""The track of the speaking face: one course through the tracker's shots and faces."""
+"""Face tracks: of whoever speaks, or of everybody, from what the tracker sees on each frame."""
 
 import math
-from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from lrkit.core.errors import MediaError
-from lrkit.media.covering import covered
-from lrkit.media.faces import NOSE_AND_EYES, FaceFinder, eye_line
-from lrkit.media.following import CHECK_EVERY, CLOSE_FRAMES, Glimpse
-from lrkit.media.speaker import Turn, turns
-from lrkit.media.steadying import calmed
-from lrkit.media.tracker import MAX_GAP, Shot, Tracker
+from lrkit.media.faces import MOUTH, FaceFinder
+from lrkit.media.tracker import FIT_EVERY, MAX_GAP, Observation, TrackedFrame, track_faces
 from lrkit.media.video import FRAME_RATE, Video
+
+MAX_LIP_MOVEMENT = 0.15
+"""More than this between two fits is a hand or a turn of the head, and not speech."""
+PRESENCE = 0.001
+"""Of faces that are all silent, the one that is there longest wins."""
+TURN_COST = 0.4
+"""The lip movement, about half a second of speech, that is worth a change of speaker."""
+HANDOVER = 5
+"""A face that appears as another goes, to within so many frames, takes its place at no cost."""
 
 
 def _none() -> np.ndarray:
@@ -24,112 +29,228 @@ def _none() -> np.ndarray:
 
 @dataclass(frozen=True)
 class Track:
+    """Where one mouth is on each of `frames` frames."""
+
     fitted: np.ndarray
     """The numbers of the frames that have landmarks."""
     landmarks: np.ndarray
-    """(len(fitted), 68) complex."""
+    """(len(fitted), 68) complex, in the iBUG scheme: the lips are 48 to 67."""
     frames: int
     bridged_frames: int
-    """How many frames lie in stretches where the mouth was looked for in vain."""
+    """On how many frames the face was not seen."""
     other_faces: int
     cuts: np.ndarray = field(default_factory=_none)
     """The frames, other than 0, on which a shot or another face begins."""
     hidden: np.ndarray = field(default_factory=_none)
-    """The frames whose crop would not show the mouth."""
+    """The frames that are too far from any landmarks for a crop to show the mouth."""
     motion: np.ndarray = field(default_factory=_none)
-    """(frames, 2) complex: the turn and shift since the frame before. Empty for a steady head."""
+    """(frames, 2) complex: the turn and shift since the frame before. Empty if not measured."""
+    depth: np.ndarray = field(default_factory=_none)
+    """(len(fitted), 68) pixels away from the camera. Empty if not measured."""
 
     def runs(self) -> Iterator[tuple[int, int]]:
         """The start and end of each stretch between cuts."""
         return pairwise([0, *self.cuts.tolist(), self.frames])
 
+    def arrays(self) -> list[np.ndarray]:
+        """In the order of its fields, for storing."""
+        return [self.fitted, self.landmarks, self.cuts, self.hidden, self.motion, self.depth]
 
-class Course:
-    """Whom to follow from frame `start` to the end of `shots`. Its arrays count from `start`."""
-
-    def __init__(
-        self,
-        shots: Sequence[Shot],
-        start: int = 0,
-        number: int | None = None,
-        turn_cost: float = math.inf,
-        settled: Turn | None = None,
-    ):
-        """With a `number`, only the faces that have it are followed."""
-        self.start, frames = start, shots[-1].end - start
-        self.turns, self.faces_in_view = list[Turn](), np.zeros(frames, int)
-        for shot in shots:
-            chosen = [face for face in shot.faces if not number or face.number == number]
-            self.turns += turns(chosen, max(shot.start, start), shot.end, turn_cost, settled)
-            for face in shot.faces:
-                self.faces_in_view[max(face.first - start, 0) : face.seen[-1] + 1 - start] += 1
-        self.missed = np.ones(frames, bool)
-        """Where the mouth was looked for in vain."""
-        self._hidden, self._motion = np.ones(frames, bool), np.tile([1 + 0j, 0], (frames, 1))
-        self._fitted, self._landmarks = list[int](), list[np.ndarray]()
-        for turn in self.turns:
-            self._follow(turn)
-        cuts = {shot.start for shot in shots} | {turn.start for turn in self.turns}
-        self.track = Track(
-            np.array(self._fitted, int) - start,
-            np.array(self._landmarks, np.complex64).reshape(-1, 68),
-            frames,
-            int(self.missed.sum()),
-            max(int(self.faces_in_view.max()) - 1, 0),
-            np.array(sorted(cut - start for cut in cuts if cut > start), int),
-            np.flatnonzero(self._hidden),
-            self._motion.astype(np.complex64) if self._motion[:, 1].any() else _none(),
+    @classmethod
+    def of(
+        cls, faces: Sequence[Observation | None], cuts: Iterable[int] = (), others: int = 0
+    ) -> Self:
+        """From the face that is followed on each frame."""
+        fits = {frame: face.fit for frame, face in enumerate(faces) if face and face.fit}
+        seen, starts = np.array([bool(face and face.seen) for face in faces]), sorted(cuts)
+        fitted, hidden = np.array(list(fits), int), np.zeros(len(faces), bool)
+        for start, end in pairwise([0, *starts, len(faces)]):
+            if not ((start <= fitted) & (fitted < end)).any():
+                hidden[start:end] = True
+            edges = np.r_[start - 1, start + np.flatnonzero(seen[start:end]), end]
+            for gap in np.flatnonzero(np.diff(edges) > MAX_GAP + 1):
+                hidden[edges[gap] + 1 : edges[gap + 1]] = True
+        return cls(
+            fitted,
+            np.array([fit.landmarks for fit in fits.values()], np.complex64).reshape(-1, 68),
+            len(faces),
+            int((~seen).sum()),
+            others,
+            np.array(starts, int),
+            np.flatnonzero(hidden),
+            np.array([face.motion if face else (1, 0) for face in faces], np.complex64),
+            np.array([fit.depth for fit in fits.values()], np.float32).reshape(-1, 68),
         )
 
-    def _follow(self, turn: Turn) -> None:
-        face, start, end = turn
-        own, last = slice(start - self.start, end - self.start), face.first + len(face.glimpses)
-        glimpses = [
-            face.glimpses[frame - face.first] if face.first <= frame < last else Glimpse()
-            for frame in range(start, end)
-        ]
-        hidden, missed = covered(glimpses)
-        fits = [i for i, f in enumerate(face.fitted) if start <= f < end and not hidden[f - start]]
-        if not fits:
-            return
-        self._fitted += [face.fitted[i] for i in fits]
-        self._landmarks += [face.landmarks[i] for i in fits]
-        for before, after in pairwise([start - 1, *face.seen, end]):
-            gap = slice(max(before + 1 - start, 0), max(after - start, 0))
-            # A gap between checks is longer than the time for which the face was really away.
-            outside = before < face.first or after > face.seen[-1]
-            missed[gap] |= outside or after - before > CHECK_EVERY
-            hidden[gap] |= after - before > MAX_GAP + CHECK_EVERY
-        self.missed[own], self._hidden[own] = missed, hidden
-        points, frame = face.landmarks[fits[0]], face.fitted[fits[0]] - start
-        motion = np.array([glimpse[:2] for glimpse in glimpses], complex)
-        head, eyes = complex(points[NOSE_AND_EYES].mean()), complex(eye_line(points))
-        motion, steady = calmed(motion, frame, head, eyes)
-        if end > CLOSE_FRAMES or not steady:  # or the fits are close enough to go by
-            self._motion[own] = motion
+
+class Speaker(NamedTuple):
+    """The face that is followed through some frames."""
+
+    track: Track
+    faces: list[Observation | None]
+    """On each frame. Just before and after it is in view, it is there but not `seen`."""
 
 
-def no_face(video: Video, number: int | None, faces: int) -> MediaError:
-    """The error for a video that showed at most so many `faces` at a time, and none to follow."""
-    if number and 0 < faces < number:
-        return MediaError(f"{video.path}: no face number {number}, since it shows only {faces}")
-    return MediaError(f"{video.path}: no face found")
+def follow_speaker(
+    frames: Sequence[TrackedFrame],
+    number: int | None = None,
+    *,
+    turn_cost: float = math.inf,
+    settled: tuple[int, int] | None = None,
+    near: complex | None = None,
+) -> Speaker:
+    """The face with `number` in each shot, or the one `near` a place, or else whoever speaks.
+
+    With the default `turn_cost` it keeps to one face for as long as that is in view. `settled` is
+    a frame, and the track that has already been chosen for it.
+    """
+    faces, cuts = list[Observation | None](), set[int]()
+    starts = [index for index, frame in enumerate(frames) if frame.opens_shot or not index]
+    for start, end in pairwise([*starts, len(frames)]):
+        shot = [{face.track: face for face in frame.faces} for frame in frames[start:end]]
+        known = {
+            t: f for frame in shot for t, f in frame.items() if not number or f.number == number
+        }
+        chosen = [next(iter(known), 0)] * len(shot)
+        if len(known) > 1:
+            gains = np.array([[_gain(frame.get(t), near) for t in known] for frame in shot])
+            if settled and start <= settled[0] < end and settled[1] in known:
+                gains[settled[0] - start, list(known).index(settled[1])] += 2 * turn_cost
+            chosen = [list(known)[column] for column in _best_path(gains, turn_cost)]
+        unseen = {t: Observation(t, f.number, False, (1, 0), None, 0) for t, f in known.items()}
+        faces += [frame.get(t) or unseen.get(t) for frame, t in zip(shot, chosen, strict=True)]
+        cuts |= {start, *(start + 1 + np.flatnonzero(np.diff(chosen))).tolist()}
+    others = max(sum(face.seen for face in frame.faces) for frame in frames) - 1
+    return Speaker(Track.of(faces, cuts - {0}, max(others, 0)), faces)
 
 
-def track_face(video: Video, finder: FaceFinder, face: int | None = None) -> Track:
-    """The track of number `face` from the left, or else of each shot's speaker."""
-    tracker = Tracker(finder)
-    deque(tracker.watch(frame.pixels() for frame in video), maxlen=0)
-    course = Course(tracker.shots, number=face)
-    track = course.track
+def _gain(face: Observation | None, near: complex | None) -> float:
+    if not (face and face.seen):
+        return 0.0
+    if near is not None and face.fit:
+        distance = abs(face.fit.landmarks[MOUTH].mean() - near) / abs(face.fit.box.side)
+        return PRESENCE + math.exp(-4 * distance)
+    return PRESENCE + min(face.lip_movement, MAX_LIP_MOVEMENT)
+
+
+def _best_path(gains: np.ndarray, turn_cost: float) -> list[int]:
+    """Viterbi over (frames, faces). A face gains nothing while it is not seen."""
+    seen, faces = gains > 0, np.arange(gains.shape[1])
+    firsts, lasts = seen.argmax(0), len(gains) - 1 - seen[::-1].argmax(0)
+    scores, origins = np.zeros(len(faces)), np.empty(gains.shape, np.int32)
+    for frame, gain in enumerate(gains):
+        origin = np.where(scores.max() - turn_cost > scores, scores.argmax(), faces)
+        arriving = np.maximum(scores, scores.max() - turn_cost)
+        for new in np.flatnonzero(firsts == frame):
+            gone = np.where((firsts < frame) & (lasts <= frame + HANDOVER), scores, -np.inf)
+            if gone.max() > arriving[new]:
+                origin[new], arriving[new] = gone.argmax(), gone.max()
+        origins[frame], scores = origin, arriving + gain
+    path = [int(scores.argmax())]
+    for origin in origins[:0:-1]:
+        path.append(int(origin[path[-1]]))
+    return path[::-1]
+
+
+class NoFace(MediaError):
+    """A video showed at most so many `faces` in a shot, and none to follow."""
+
+    def __init__(self, video: Video, number: int | None = None, faces: int = 0):
+        cause = f"no face number {number}, since it shows only {faces}"
+        super().__init__(f"{video.path}: {cause if number and faces else 'no face found'}")
+        self.any_face = bool(faces)
+
+
+def track_face(
+    video: Video, finder: FaceFinder, face: int | None = None, *, usual_mouth: complex | None = None
+) -> Track:
+    """The track of number `face` from the left, or else of each shot's speaker.
+
+    A face that is lost for long raises `MediaError`, unless the video comes from a corpus that
+    has its speakers at the place `usual_mouth`.
+    """
+    frames = [tracked for _, tracked in track_faces(video, finder)]
+    track = follow_speaker(frames, face, near=usual_mouth).track
+    if usual_mouth is not None:
+        return track
     if not len(track.fitted):
-        raise no_face(video, face, int(course.faces_in_view.max()))
+        raise NoFace(video, face, max((f.number for t in frames for f in t.faces), default=0))
     shown = np.setdiff1d(np.arange(track.frames), track.hidden)
     longest = np.diff(shown, prepend=-1, append=track.frames).max() - 1
     if longest > MAX_GAP or track.bridged_frames > track.frames / 2:
         lost, length = track.bridged_frames / FRAME_RATE, track.frames / FRAME_RATE
-        raise MediaError(
-            f"{video.path}: the face is lost, or its mouth covered, "
-            f"for {lost:.1f} of {length:.1f} seconds"
-        )
+        raise MediaError(f"{video.path}: the face is lost for {lost:.1f} of {length:.1f} seconds")
     return track
+
+
+@dataclass(frozen=True)
+class FaceTrack:
+    """One face for as long as it stays in view in one shot."""
+
+    start: int
+    identity: int
+    """As `Observation.track`."""
+    seen: np.ndarray
+    motion: np.ndarray
+    """These two have a row for each frame."""
+    fitted: np.ndarray
+    """The frames of the video that have `landmarks` and `depth`."""
+    landmarks: np.ndarray
+    depth: np.ndarray
+
+    @property
+    def end(self) -> int:
+        return self.start + len(self.seen)
+
+    def arrays(self) -> list[np.ndarray]:
+        return [self.seen, self.motion, self.fitted, self.landmarks, self.depth]
+
+    def excerpt(self, start: int, end: int) -> FaceTrack:
+        frames = slice(start - self.start, end - self.start)
+        fits = slice(*np.searchsorted(self.fitted, [start, end]))
+        rows = [a[frames] for a in self.arrays()[:2]] + [a[fits] for a in self.arrays()[2:]]
+        return FaceTrack(start, self.identity, *rows)
+
+    def track(self) -> Track:
+        counts = len(self.seen), int((~self.seen).sum()), 0
+        fitted = self.fitted - self.start
+        return Track(fitted, self.landmarks, *counts, motion=self.motion, depth=self.depth)
+
+    @classmethod
+    def of(cls, start: int, faces: Sequence[Observation]) -> Self:
+        track, seen = Track.of(faces), np.array([face.seen for face in faces])
+        fits = track.fitted + start, track.landmarks, track.depth
+        return cls(start, faces[0].track, seen, track.motion, *fits)
+
+
+def track_everybody(
+    video: Video, finder: FaceFinder, fit_every: int = FIT_EVERY
+) -> tuple[list[int], list[FaceTrack]]:
+    """The frame after each shot's last, and all tracks in the order of their starts."""
+    starts, tracks = list[int](), list[FaceTrack]()
+    growing = dict[int, tuple[list[FaceTrack], list[Observation]]]()
+
+    def pack(identity: int, end: int) -> None:
+        """Arrays take a fifth of the memory, which counts in a shot of hours."""
+        parts, faces = growing[identity]
+        parts += [FaceTrack.of(end - len(faces), faces)] if faces else []
+        faces.clear()
+
+    def close(identities: Iterable[int], end: int) -> None:
+        for identity in identities:
+            pack(identity, end)
+            parts, _ = growing.pop(identity)
+            columns = zip(*(part.arrays() for part in parts), strict=True)
+            whole = FaceTrack(parts[0].start, identity, *map(np.concatenate, columns))
+            tracks.append(whole.excerpt(whole.start, whole.end - whole.seen[::-1].argmax().item()))
+
+    for frame, (_, tracked) in enumerate(track_faces(video.frames(), finder, fit_every)):
+        starts += [frame] * tracked.opens_shot
+        staying = set() if tracked.opens_shot else {face.track for face in tracked.faces}
+        close(growing.keys() - staying, frame)
+        for face in tracked.faces:
+            (faces := growing.setdefault(face.track, ([], []))[1]).append(face)
+            if len(faces) == 60 * FRAME_RATE:
+                pack(face.track, frame + 1)
+    close(list(growing), frame + 1)
+    return [*starts[1:], frame + 1], sorted(tracks, key=lambda track: (track.start, track.identity))

@@ -37,25 +37,17 @@ def cut_clips(
                 line.dropped("too_short" if last - first < SHORT_FRAMES else "voice_over")
             )
             continue
-        appears, leaves = _in_view(footage, verdict.sighting, first - offset, last - offset)
+        face = footage.faces.sightings[verdict.sighting]
         # Where the offset changes, two lines of sound can lay claim to the same frames.
-        low = max(appears, low - offset, clips[-1].end if clips else 0)
-        high = min(leaves, high - offset)
+        low = max(face.start, low - offset, clips[-1].end if clips else 0)
+        high = min(face.end, high - offset)
         clip = _clip(line, *_padded(first - offset, last - offset, low, high, most), offset)
-        fitted = footage.faces.sightings[verdict.sighting].fitted
+        fitted = face.fitted
         if low > first - offset + SLACK or not ((low <= fitted) & (fitted < high)).any():
             dropped.append(line.dropped("voice_over"))
             continue
         clips.append(clip._replace(score=round(verdict.score, 1), sighting=verdict.sighting))
     return clips, faceless, dropped
-
-
-def _in_view(footage: Footage, sighting: int, start: int, end: int) -> tuple[int, int]:
-    """How far the face stays in view round these frames."""
-    face = footage.faces.sightings[sighting]
-    hidden = face.start + np.flatnonzero(face.hidden)
-    before, after = hidden[hidden < start], hidden[hidden >= end]
-    return int(before.max(initial=face.start - 1)) + 1, int(after.min(initial=face.end))
 
 
 def _padded(start: int, end: int, low: int, high: int, most: int) -> tuple[int, int]:

@@ -11,23 +11,26 @@ import numpy as np
 
 from lrkit.core.errors import MediaError
 from lrkit.core.files import atomic
-from lrkit.core.fingerprint import Stamp, content_name, file_digest, fingerprint
+from lrkit.core.fingerprint import Stamp, content_name, fingerprint
 from lrkit.features.shards import write_arrays
 from lrkit.media.audio import SAMPLE_RATE, SAMPLES_PER_FRAME, stream_sound_alone
-from lrkit.media.crop import CropSettings
+from lrkit.media.crop import CropSettings, crop_everybody
 from lrkit.media.faces import load_face_finder
-from lrkit.media.sightings import Sighting, crop_sightings, find_sightings
+from lrkit.media.landmark_file import landmark_digest
+from lrkit.media.tracking import FaceTrack, track_everybody
 from lrkit.media.video import FRAME_RATE, Video
 
 MAX_HOURS = 12
 WAV_HEADER = 44
+TRACKER = 2
+"""Its version. Faces that another found are looked for again."""
 
 
 @dataclass(frozen=True)
 class Faces:
     size: tuple[int, int]
     shot_ends: list[int]
-    sightings: list[Sighting]
+    sightings: list[FaceTrack]
 
 
 @dataclass(frozen=True)
@@ -63,15 +66,15 @@ class Footage:
 
     def store_faces(self, landmark_model: Path) -> None:
         def write(path: Path) -> None:
-            ends, sightings = find_sightings(
+            ends, sightings = track_everybody(
                 video := self._open(), load_face_finder(landmark_model)
             )
-            header = [video.size, ends, [sighting.start for sighting in sightings]]
+            header = [video.size, ends, [(s.start, s.identity) for s in sightings]]
             with path.open("wb") as file:
                 write_arrays(file, (np.array(values, int) for values in header))
                 write_arrays(file, (array for s in sightings for array in s.arrays()))
 
-        self.keep(self.work / "faces", digest := file_digest(landmark_model), write)
+        self.keep(self.work / "faces", digest := [TRACKER, landmark_digest(landmark_model)], write)
         self.keep(self.work / "crops", [digest, self.crop.plain()], self._write_crops)
 
     @property
@@ -84,7 +87,7 @@ class Footage:
     def faces(self) -> Faces:
         with (self.work / "faces").open("rb") as file:
             (width, height), ends, starts = (np.load(file).tolist() for _ in range(3))
-            sightings = [Sighting(start, *(np.load(file) for _ in range(5))) for start in starts]
+            sightings = [FaceTrack(*row, *(np.load(file) for _ in range(5))) for row in starts]
         return Faces((width, height), ends, sightings)
 
     def crops(self, sighting: int, frames: slice) -> np.ndarray:
@@ -103,7 +106,7 @@ class Footage:
     def _write_crops(self, path: Path) -> None:
         sightings = self.faces.sightings
         with path.open("wb") as file:
-            for number, frame, crop in crop_sightings(self._open(), sightings, self.crop):
+            for number, frame, crop in crop_everybody(self._open(), sightings, self.crop):
                 file.seek((self._first_rows[number] + frame - sightings[number].start) * crop.size)
                 file.write(crop.tobytes())
 

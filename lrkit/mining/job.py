@@ -9,10 +9,11 @@ import cv2
 from lrkit.core.errors import LrkitError, MediaError
 from lrkit.core.fingerprint import Stamp, file_digest, file_status, fingerprint
 from lrkit.inference.subtitles import Cue
+from lrkit.media.landmark_file import landmark_digest
 from lrkit.mining.aligning import align
 from lrkit.mining.calibration import calibrated
 from lrkit.mining.clips import cut_clips, pack_tracks, write_sound_in_step
-from lrkit.mining.footage import Footage
+from lrkit.mining.footage import TRACKER, Footage
 from lrkit.mining.harvest import Harvest, Mined
 from lrkit.mining.judging import judge, weigh
 from lrkit.mining.listener import Listener
@@ -50,10 +51,10 @@ class Mining:
     def _studied(self, source: Source) -> Stamp:
         """A quick one, by the files' status, which spares a job the thorough ones."""
         footage, settings = self.footage(source), self.settings
-        files = [source.subtitles, self.landmark_model, footage.sound_file]
+        files = [source.subtitles, footage.sound_file]
         files += [footage.work / name for name in (SCRIPT, "faces", "crops")]
         inputs = fingerprint(
-            footage.version,
+            [footage.version, TRACKER, landmark_digest(self.landmark_model)],
             [(file, file and file_status(file)) for file in files],
             [settings.plain(), footage.crop.plain()],
             [model_version(name) for name in (settings.aligner, settings.transcriber)],

@@ -65,7 +65,7 @@ def weigh(footage: Footage, lines: Sequence[Line], judges: Judges) -> list[list[
         for face in np.flatnonzero(near[:, 1] - near[:, 0] >= LEAST_FRAMES).tolist():
             start, end = near[face].tolist()
             # One more at either end stands for all frames beyond.
-            shown = np.pad(~sightings[face].excerpt(start, end).hidden, 1)
+            shown = np.pad(np.ones(end - start, bool), 1)
             paired = (heard[:, None] - OFFSETS - start).clip(-1, end - start)
             paired[~shown[paired + 1]] = -1
             crops = footage.crops(face, slice(start, end))

@@ -42,7 +42,7 @@ def test_the_doctor_names_what_is_wrong(monkeypatch, tmp_path):
     assert "absent  KenLM           ARPA files are read without it" in report
     (damaged := tmp_path / "landmarks.dat").write_text("cut off")
     monkeypatch.setenv("LRKIT_LANDMARK_MODEL", str(damaged))
-    assert f"broken  landmark file   {damaged}" in lrkit("doctor", status=1).out
+    assert f"broken  face models     {damaged}" in lrkit("doctor", status=1).out
 
 
 def test_names_and_text_in_any_script_work_in_an_ascii_locale(tmp_path):

@@ -21,7 +21,6 @@ def test_small_and_set_change_only_what_they_name():
         ("train.epoch=3", "train: unknown key 'epoch'; did you mean 'epochs'"),
         ("train.epochs=many", "train.epochs: Input should be a valid integer"),
         ("train.epochs", "expected key=value"),
-        ("crop.mode=fixed", "needs `face`"),
         ("model.encoder.kind=lstm", "model.encoder: unknown kind 'lstm'; the kinds are"),
         ("model.encoder.layer=2", "model.encoder: unknown key 'layer'; did you mean 'layers'"),
         ("train.phases.a.augment.miror=1", "train.phases.a.augment: unknown key 'miror'"),

@@ -73,7 +73,7 @@ def test_a_short_recording_is_whole_whatever_its_pauses():
 
 def test_a_short_recording_is_split_between_speakers():
     frames, _ = perform([0, 4])
-    moments = (Moment({"video": frame}, turn=n >= 50) for n, frame in enumerate(frames))
+    moments = (Moment({"video": frame}, track=n >= 50) for n, frame in enumerate(frames))
     assert [piece.start for piece in split(moments, CROP)] == [0, 50]
 
 
@@ -92,7 +92,7 @@ def test_a_cut_ends_an_utterance_only_while_the_lips_rest():
 def test_no_piece_spans_a_lost_face_or_another_speaker():
     frames, _ = perform([0, 8])
     moments = [
-        Moment({} if 50 <= n < 90 else {"video": frame}, turn=n >= 150)
+        Moment({} if 50 <= n < 90 else {"video": frame}, track=n >= 150)
         for n, frame in enumerate(frames)
     ]
     found = [(piece.start, bool(piece.clip), piece.still) for piece in split(moments, CROP)]

@@ -1,9 +1,16 @@
 import numpy as np
 
+from lrkit.media.crop import mouth_poses
 from lrkit.media.faces import MOUTH
-from lrkit.media.mean_face import CROP_SIDE, CROP_SPAN, MEAN_FACE, REACH, mean_face_poses
+from lrkit.media.mean_face import CROP_SIDE, CROP_SPAN, MEAN_FACE, REACH
+from lrkit.media.tracking import Track
 
 EYES = CROP_SIDE / CROP_SPAN
+
+
+def mean_face_poses(landmarks):
+    frames = len(landmarks)
+    return mouth_poses(Track(np.arange(frames), landmarks, frames, 0, 0), "mean_face")
 
 
 def mean_face():

@@ -1,6 +1,5 @@
 import math
 import os
-from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -14,9 +13,10 @@ from lrkit.media.container import Live
 from lrkit.media.crop import CropSettings, crop_mouth
 from lrkit.media.cuts import in_shots
 from lrkit.media.encode import write_video
+from lrkit.media.faces import MOUTH
 from lrkit.media.stream import stream_mouths
-from lrkit.media.tracker import Tracker
-from lrkit.media.tracking import track_face
+from lrkit.media.tracker import track_faces
+from lrkit.media.tracking import track_everybody, track_face
 from lrkit.media.video import Video
 
 CROP = CropSettings(mode="track", width=40, height=40, span=1.25)
@@ -54,7 +54,7 @@ def test_a_clip_with_a_grey_opening_gives_the_crops_that_are_stored(
     path, settings = real_clips / "grid/s1/lrarzn.mpg", CROP.replace(colour=True)
     mouths = streamed(path, finder, settings)
     np.testing.assert_array_equal([mouth.crop for mouth in mouths], stored(path, finder, settings))
-    assert [mouth.bridged for mouth in mouths] == [True] * 15 + [False] * 60
+    assert [mouth.bridged for mouth in mouths] == [True] * 12 + [False] * 63
 
 
 def test_clips_joined_by_jump_cuts_are_cropped_as_they_are_alone(clips, finder, tmp_path):
@@ -125,20 +125,51 @@ def test_a_pipe_gives_crops_and_sound_before_it_is_closed(clips, finder, tmp_pat
     np.testing.assert_array_equal(np.ravel(samples), read_sound(path, 75, origin=video.origin))
 
 
-def test_the_tracker_forgets_what_it_is_told_to(clips, finder):
-    pictures = [frame.pixels() for frame in Video(clips[0])]
-    tracker = Tracker(finder)
-    deque(tracker.watch(pictures + pictures[::-1]), maxlen=0)
-    tracker.forget(130)
-    (face,) = tracker.shots[0].faces
-    assert len(face.glimpses) == 20 and min(face.seen + face.fitted) >= 130
+def cuts_in(pictures, tmp_path):
+    write_video(tmp_path / "v.mp4", np.array(pictures)[..., None].repeat(3, -1))
+    return [n for n, shown in enumerate(in_shots(Video(tmp_path / "v.mp4"))) if shown.opens_shot]
 
 
-def test_a_cut_is_found_and_a_pan_or_a_flash_is_none():
+def test_a_cut_is_found_and_a_pan_or_a_flash_is_none(tmp_path):
     scenes = np.random.default_rng(0).integers(0, 200, (2, 12, 24), np.uint8)
     first, second = (scene.repeat(8, 0).repeat(8, 1) for scene in scenes)
-    pictures = [first[:, 2 * n : 2 * n + 128].copy() for n in range(20)]
+    pictures = [first[:, 2 * n : 2 * n + 128] for n in range(20)]
     pictures += [second[:, :128] + np.uint8(50 * (n == 10)) for n in range(20)]
-    marked = list(in_shots(pictures))
-    assert [n for n, picture in enumerate(marked) if picture.opens_shot] == [0, 20]
-    assert [n for n, picture in enumerate(marked) if picture.closes_shot] == [19, 39]
+    assert cuts_in(pictures, tmp_path) == [0, 20]
+
+
+def test_a_sudden_jolt_of_a_face_centred_clip_is_no_cut(clips, tmp_path):
+    greys = [frame.pixels() for frame in Video(clips[0], 0, 1.2)]
+    pictures = [
+        grey[90 + 6 * (n > 20) :, 80 + 8 * (n > 9) :][:160, :160] for n, grey in enumerate(greys)
+    ]
+    assert cuts_in(pictures, tmp_path) == [0]
+
+
+def test_another_person_after_a_cut_is_another_track(clips, real_clips, finder, tmp_path):
+    joined = [clips[0], clips[0], real_clips / "faces/lbax4n.mpg"]
+    views = "null", "crop=270:216:30:50,scale=360:288", "null"
+    graph = "".join(f"[{n}]trim=end_frame=30,{v},setsar=1[v{n}];" for n, v in enumerate(views))
+    mouths = streamed(edited(joined, f"{graph}[v0][v1][v2]concat=3", tmp_path / "v.mp4"), finder)
+    assert [frame for frame, mouth in enumerate(mouths) if mouth.cut] == [30, 60]
+    assert [(mouth.face, mouth.track) for mouth in mouths] == [(1, 1)] * 60 + [(1, 2)] * 30
+
+
+def test_two_faces_in_a_shot_never_share_a_number(clips, real_clips, finder, tmp_path):
+    """The left face goes for good, and somebody else then takes its place."""
+    graph = (
+        "[0]split[a][c];[a]drawbox=c=blue:t=fill:enable='gt(n,9)',pad=1080:720[room];"
+        "[room][c]overlay=720[two];[1]setsar=1[new];[two][new]overlay=enable='gt(n,44)'"
+    )
+    path = edited([clips[0], real_clips / "faces/lbax4n.mpg"], graph, tmp_path / "v.mp4")
+    frames = [tracked for _, tracked in track_faces(Video(path), finder)]
+    assert sum(frame.opens_shot for frame in frames) == 1
+    assert [face.number for face in frames[0].faces] == [1, 2]
+    assert [face.number for face in frames[-1].faces] == [2, 3]
+
+
+def test_everybody_gets_a_track_with_lip_landmarks_on_every_frame(clips, finder, tmp_path):
+    path = edited(clips[:2], "hstack,trim=end_frame=20", tmp_path / "v.mp4")
+    ends, (left, right) = track_everybody(Video(path), finder, fit_every=1)
+    assert ends == [20] and left.fitted.tolist() == right.fitted.tolist() == [*range(20)]
+    assert left.landmarks[:, MOUTH].real.max() < 360 < right.landmarks[:, MOUTH].real.min()

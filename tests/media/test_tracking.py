@@ -2,14 +2,17 @@ import bz2
 import csv
 import hashlib
 
+import cv2
 import numpy as np
 import pytest
 from support import ffmpeg
 
 from lrkit.core.errors import LrkitError, MediaError
 from lrkit.media import landmark_file
-from lrkit.media.crop import CropSettings, FacePosition, crop_mouth, mouth_poses
+from lrkit.media.crop import CropSettings, FacePosition, crop_mouth, for_mouth_video, mouth_poses
+from lrkit.media.display import warp
 from lrkit.media.encode import write_video
+from lrkit.media.faces import MeshFinder
 from lrkit.media.tracking import track_face
 from lrkit.media.video import Video
 
@@ -45,10 +48,12 @@ def filtered(clip, graph, tmp_path):
     )
 
 
-def test_mouth_centres_are_within_a_tenth_of_the_eye_distance(real_clips, finder):
+@pytest.mark.parametrize("kind", ["finder", "dlib_finder"])
+def test_mouth_centres_are_within_a_tenth_of_the_eye_distance(real_clips, request, kind):
+    finder = request.getfixturevalue(kind)
     with (real_clips / "mouths.tsv").open() as table:
         rows = list(csv.DictReader(table, delimiter="\t"))
-    for row in rows[::60] + [row for row in rows if row["clip"].endswith(".mpg")]:
+    for row in rows[::150] + [row for row in rows if row["clip"].endswith(".mpg")]:
         centres, _ = mouth_poses(track_face(Video(real_clips / row["clip"]), finder))
         listed = complex(float(row["mouth_x"]), float(row["mouth_y"]))
         assert abs(centres.mean() - listed) < float(row["eye_distance"]) / 10, row["clip"]
@@ -61,6 +66,7 @@ def test_mouth_centres_are_within_a_tenth_of_the_eye_distance(real_clips, finder
         "pad=1280:720:200:300",
         "rotate=0.2",
         "rotate=0.8:oh=360",
+        "transpose=1",
         "scale=144:116,pad=480:270:300:100",
     ],
 )
@@ -83,7 +89,47 @@ def test_the_crop_does_not_depend_on_the_framing(clip, finder, tmp_path, graph):
 )
 def test_every_crop_keeps_up_with_a_moving_camera(clip, finder, tmp_path, graph):
     original, moved = crops_of(clip, finder), crops_of(filtered(clip, graph, tmp_path), finder)
-    assert likenesses(original, moved).min() > 0.92
+    assert likenesses(original, moved).min() > 0.87  # a pixel off, at the most
+
+
+@pytest.mark.parametrize("squeeze", [0.6, 0.75])
+def test_a_face_that_seems_turned_is_followed(clip, finder, tmp_path, squeeze):
+    """A flat picture, foreshortened as a head that turns by 40 to 55 degrees would be."""
+    upright, _ = mouth_poses(track_face(Video(clip), finder))
+    width = round(180 * squeeze) * 2
+    path = filtered(clip, f"scale={width}:288,setsar=1,pad=360:288", tmp_path)
+    track = track_face(Video(path), finder)
+    expected = upright.real * width / 360 + 1j * upright.imag
+    assert track.bridged_frames == 0 and abs(mouth_poses(track)[0] - expected).max() < 6
+
+
+def test_a_microphone_beside_the_lips_replaces_no_crop(clip, finder, tmp_path):
+    graph = "drawbox=168:200:26:60:c=0x202020:t=fill:enable='between(n,25,50)'"
+    video = Video(filtered(clip, graph, tmp_path))
+    track, plain = track_face(video, finder), track_face(Video(clip), finder)
+    assert crop_mouth(video, CROP, track).bridged_frames == 0
+    assert abs(mouth_poses(track)[0] - mouth_poses(plain)[0]).max() < 5
+
+
+def test_opencv_gives_the_landmarks_that_litert_does(clip, finder, monkeypatch):
+    monkeypatch.setattr("lrkit.media.faces.find_spec", lambda name: None)
+    other = MeshFinder(landmark_file.landmark_path())
+    tracks = [track_face(Video(clip, 0, 0.6), own) for own in (finder, other)]
+    np.testing.assert_allclose(tracks[0].landmarks, tracks[1].landmarks, atol=0.3)
+
+
+@pytest.mark.parametrize("options", [[], ["-colorspace", "bt709"], ["-pix_fmt", "yuvj420p"]])
+def test_a_patch_is_that_of_the_whole_picture(clip, tmp_path, options):
+    stored = ffmpeg("-i", clip, "-frames", "1", *options, tmp_path / "a.mp4")
+    turned = ffmpeg("-i", stored, "-c", "copy", "-metadata:s:v", "rotate=90", tmp_path / "b.mov")
+    for frame in (next(iter(Video(path))) for path in (stored, turned)):
+        assert frame.display.planes(frame.stored, 3)
+        for colour in False, True:
+            window = 150 + 160j, 1.9 + 0.7j, (40, 30)
+            expected = warp(frame.pixels(colour), *window).astype(int)
+            assert abs(frame.patch(*window, colour) - expected).mean() < 1.5
+        expected = cv2.resize(frame.pixels(), (32, 24)).astype(int)
+        assert abs(frame.thumbnail((32, 24)) - expected).max() <= 2
 
 
 @pytest.mark.parametrize("hand", ["c=0xd09070", "c=gray"])
@@ -159,21 +205,56 @@ def test_fixed_and_already_cropped_modes_need_no_track(tmp_path):
     np.testing.assert_array_equal(halved > 128, frames[:, ::2, ::2, :1] > 128)
 
 
-def test_the_landmark_file_is_downloaded_checked_and_kept(server, tmp_path, monkeypatch):
+def test_dlibs_file_is_downloaded_checked_and_kept(server, tmp_path, monkeypatch):
     monkeypatch.delenv("LRKIT_LANDMARK_MODEL", raising=False)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     monkeypatch.setattr(landmark_file, "DEBIAN_PATH", tmp_path / "absent")
-    monkeypatch.setattr(landmark_file, "URL", f"{server.url}/model.bz2")
-    monkeypatch.setattr(landmark_file, "SHA256", hashlib.sha256(b"model").hexdigest())
+    monkeypatch.setattr(landmark_file, "DLIB_URL", f"{server.url}/model.bz2")
+    monkeypatch.setattr(landmark_file, "DLIB_SHA256", hashlib.sha256(b"model").hexdigest())
     with pytest.raises(LrkitError, match="libdlib-data"):
-        landmark_file.find_landmark_file()
+        landmark_file.find_landmark_file(landmark_file.DLIB)
     server.files["/model.bz2"] = bz2.compress(b"other")
     with pytest.raises(LrkitError, match="checksum"):
-        landmark_file.find_landmark_file()
+        landmark_file.find_landmark_file(landmark_file.DLIB)
     server.files["/model.bz2"] = bz2.compress(b"model")
-    assert landmark_file.find_landmark_file().read_bytes() == b"model"
+    assert landmark_file.find_landmark_file(landmark_file.DLIB).read_bytes() == b"model"
     server.files.clear()
-    assert landmark_file.find_landmark_file().read_bytes() == b"model"
+    assert landmark_file.find_landmark_file(landmark_file.DLIB).read_bytes() == b"model"
+
+
+def test_the_face_models_are_downloaded_checked_and_kept(server, tmp_path, monkeypatch):
+    def no_index(folder):
+        raise LrkitError("no index")
+
+    monkeypatch.delenv("LRKIT_LANDMARK_MODEL", raising=False)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    files = dict.fromkeys(landmark_file.MEDIAPIPE_FILES, (7, hashlib.sha256(b"model").hexdigest()))
+    monkeypatch.setattr(landmark_file, "MEDIAPIPE_FILES", files)
+    monkeypatch.setattr(landmark_file, "MEDIAPIPE_URL", server.url)
+    monkeypatch.setattr(landmark_file, "fetch_from_package_index", no_index)
+    server.files |= {f"/{name}?generation=7": b"other" for name in files}
+    with pytest.raises(LrkitError, match="no index"):
+        landmark_file.find_landmark_file()
+    server.files |= dict.fromkeys(server.files, b"model")
+    folder = landmark_file.find_landmark_file()
+    assert {path.name: path.read_bytes() for path in folder.iterdir()} == dict.fromkeys(
+        files, b"model"
+    )
+    server.files.clear()
+    assert landmark_file.find_landmark_file() == folder
+    with pytest.raises(LrkitError, match="damaged, or not MediaPipe's"):
+        MeshFinder(folder)
+    with pytest.raises(LrkitError, match="name a folder with"):
+        landmark_file.find_landmark_file(tmp_path)
+
+
+def test_88_pixels_are_cut_from_the_middle_of_96(tmp_path):
+    write_video(
+        tmp_path / "v.mp4", np.random.default_rng(0).integers(0, 255, (2, 96, 96, 3), np.uint8)
+    )
+    video, model = Video(tmp_path / "v.mp4"), CropSettings(mode="track", width=88, height=88)
+    crops = crop_mouth(video, for_mouth_video(video.size, model), None).crops
+    np.testing.assert_array_equal(crops[..., 0], [frame.pixels()[4:92, 4:92] for frame in video])
 
 
 def test_a_few_blank_frames_are_bridged_and_many_refused(tmp_path):

@@ -107,7 +107,7 @@ def test_extraction_gets_the_sound_in_step_and_refuses_a_track_for_other_times(
 
 
 def test_a_rerun_repeats_nothing_and_loses_nothing(mined, monkeypatch, tmp_path):
-    for costly in "listener.load_network", "footage.find_sightings", "self_training.learn":
+    for costly in "listener.load_network", "footage.track_everybody", "self_training.learn":
         monkeypatch.setattr(f"lrkit.mining.{costly}", None)
     files = [path for path in (mined / "data").rglob("*") if path.suffix in (".wav", ".tracks")]
     before = [path.stat().st_mtime_ns for path in files]

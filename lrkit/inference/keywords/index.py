@@ -19,7 +19,7 @@ Watched = Iterable[tuple[str, Evidence]]
 class Index:
     """A folder for each video, model and method. A video that has changed is read again."""
 
-    def __init__(self, directory: Path, method: Method, face: int | None):
+    def __init__(self, directory: Path, method: Method, face: int | str | None):
         if directory.exists() and not directory.is_dir():
             raise LrkitError(f"{directory}: this is a file, and an index is a directory")
         files = method.files

@@ -48,6 +48,7 @@ class KeywordSearch:
         threshold: float | None = None,
         index: str | PathLike[str] | None = None,
         face: int | None = None,
+        cropped: bool = False,
         device: str = "auto",
         landmark_model: str | PathLike[str] | None = None,
     ):
@@ -61,15 +62,17 @@ class KeywordSearch:
             if cause := self._method.obstacle(written):
                 raise UsageError(f"{model} cannot look for {typed!r}: {cause}")
         self._queries = self._method.queries(list(self._typed))
-        self._clips, self._face = ClipReader(self._method.files, landmark_model), face
-        self._index = Index(Path(index), self._method, face) if index else None
+        self._clips, self._view = ClipReader(self._method.files, landmark_model), (face, cropped)
+        self._index = (
+            Index(Path(index), self._method, "cropped" if cropped else face) if index else None
+        )
         self.threshold = threshold or find_threshold(self._method)
 
     def find(self, video: str | PathLike[str]) -> list[Hit]:
         """In order of time. Raises `LrkitError`, naming the cause, if the video cannot be read."""
         path, typed, found = Path(video), list(self._typed.values()), list[tuple[int, int, float]]()
         if (watched := self._index.find(path) if self._index else None) is None:
-            watched = self._method.watch(_speech(self._clips.pieces(path, self._face)))
+            watched = self._method.watch(_speech(self._clips.pieces(path, *self._view)))
             watched = self._index.keep(path, watched) if self._index else watched
         for start, first, scores in self._method.score_all(watched, self._queries):
             rows, frames = np.nonzero(scores >= self.threshold)
