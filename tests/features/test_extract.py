@@ -164,7 +164,7 @@ def test_a_segment_is_that_part_of_the_recording(data):
 def test_another_crop_needs_no_second_tracking(real_clips, finder, tmp_path, monkeypatch):
     video = str(real_clips / "grid/s1/lrarzn.mpg")
     write_data_dir(tmp_path, [Utterance("a", "s", "x", video, video)])
-    assert "1 lost the face for a moment" in extract(tmp_path)
+    assert "1 lost the face for a while" in extract(tmp_path)
     monkeypatch.delattr(extract_job, "track_face")
     extract(tmp_path, "crop.colour=true")
     features = FeatureSet(tmp_path, CROP.replace(colour=True))
