@@ -25,8 +25,8 @@ from lrkit.cli.options import (
 )
 from lrkit.cli.training import Dev, Init, Out, Train
 from lrkit.core.errors import MediaError, UsageError
-from lrkit.core.files import read_lines
 from lrkit.core.log import log
+from lrkit.text.lists import read_phrases
 
 app = command_group("Keyword spotting: find a typed word in silent video.")
 
@@ -162,7 +162,7 @@ def search(
 
 
 def _read(path: Path | None) -> list[str]:
-    keywords = [line for _, line in read_lines(path, MOST_BYTES)] if path else []
+    keywords = read_phrases(path, MOST_BYTES) if path else []
     if path and not keywords:
         raise UsageError(f"{path}: it has no keywords")
     return keywords
