@@ -1,6 +1,6 @@
 """The model directory: all that a trained network needs, in files that run no code."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
@@ -152,13 +152,8 @@ class ModelDir:
         return network.eval()
 
     def training_clips(self) -> set[str]:
-        """The digests of the clips that it, or any model it started from, learned from."""
-        return {digest for _, digest in read_lines(self.path / TRAINING_CLIPS)}
-
-    def seen_in_training(self, clips: Mapping[str, str]) -> list[str]:
-        """Which of the ids have the digest of a training clip."""
-        seen = self.training_clips()
-        return [name for name, digest in clips.items() if digest in seen]
+        """A line for each clip that it, or any model it started from, learned from."""
+        return {line for _, line in read_lines(self.path / TRAINING_CLIPS)}
 
     @property
     def replacement(self) -> ModelDir:

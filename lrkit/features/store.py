@@ -144,7 +144,7 @@ class FeatureSet:
 
     def senses(self, utterance: Utterance) -> list[Sense]:
         """Those of the modality that the utterance has."""
-        has = {"video": "frames" in self._notes(utterance), "audio": self.has_sound(utterance)}
+        has = {"video": self.has_video(utterance), "audio": self.has_sound(utterance)}
         return [sense for sense in self._senses if has[sense]]
 
     def having(self, sense: Sense) -> list[Utterance]:
@@ -153,6 +153,9 @@ class FeatureSet:
     def frames(self, utterance: Utterance) -> int:
         notes = self._notes(utterance)
         return notes.get("frames") or notes["sound_frames"]
+
+    def has_video(self, utterance: Utterance) -> bool:
+        return "frames" in self._notes(utterance)
 
     def has_sound(self, utterance: Utterance) -> bool:
         notes = self._notes(utterance)

@@ -5,6 +5,7 @@ from pathlib import Path
 from lrkit.core.errors import LrkitError, some
 from lrkit.core.log import log
 from lrkit.experiment.model_dir import ModelDir
+from lrkit.features.copies import find_described
 from lrkit.features.senses import Modality
 from lrkit.features.store import FeatureSet
 
@@ -28,8 +29,8 @@ def held_out_data(
 ) -> FeatureSet:
     """The given data or else the model's own `split`, checked against the training clips."""
     features = features_for(model, given or model.data_dir(split), modality)
-    if seen := model.seen_in_training(features.clip_digests):
-        leak = f"{features.directory}: {model.path} was trained on {some(seen)}"
+    if seen := find_described(features, model.training_clips()):
+        leak = f"{features.directory}: {model.path} was trained on {some(seen)}, or on copies"
         if not given and len(seen) > TOLERATED_SHARE * len(features.utterances):
             raise LrkitError(f"{leak}; train it again, or use this data anyway with --data")
         log.warning("%s, so its results there are too good", leak)

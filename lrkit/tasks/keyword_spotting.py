@@ -64,8 +64,7 @@ def train_spotter(config: Config, train: Sequence[Path], dev: Path, run: Run) ->
             inputs={**inputs, "the lexicon": fingerprint(dictionary.lexicon)},
             data=run.places(train=train[0], dev=dev),
         )
-        clips = training.clip_digests.values()
-        run.train(card, config, settings, letters, make_task, clips, dictionary.save)
+        run.train(card, config, settings, letters, make_task, training, dictionary.save)
 
 
 def _words(transcripts: list[Transcript]) -> set[str]:

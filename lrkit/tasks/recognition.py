@@ -61,7 +61,7 @@ def train(config: Config, train: Sequence[Path], dev: Path, run: Run) -> None:
             data=run.places(train=train[0], dev=dev),
             common_words=commonest_words(texts),
         )
-        run.train(card, config, config.train, tokenizer, make_task, training.clip_digests.values())
+        run.train(card, config, config.train, tokenizer, make_task, training)
 
 
 def _require_senses(config: Config, features: FeatureSet) -> None:

@@ -79,7 +79,7 @@ def pretrain(config: Config, train: Sequence[Path], dev: Path, run: Run) -> None
         )
         run.train(
             card, config, config.pretrain, words, lambda network: WordTask(network, config, *data),
-            training.clip_digests.values(),
+            training,
         )  # fmt: skip
     return None
 

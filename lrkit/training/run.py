@@ -1,9 +1,10 @@
 """A training run in a model directory: starting it, resuming it, or finding it done."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 import torch
@@ -19,6 +20,8 @@ from lrkit.experiment.device import choose_device
 from lrkit.experiment.model_dir import CHECKPOINTS, CONFIG, Card, Kind, ModelDir, build_network
 from lrkit.experiment.training_settings import TrainingSettings
 from lrkit.experiment.weights import count_parameters
+from lrkit.features.copies import describe_clips
+from lrkit.features.store import FeatureSet
 from lrkit.text.tokens import Tokenizer
 from lrkit.training import ranks
 from lrkit.training.freezing import check_parts
@@ -53,10 +56,10 @@ class Run:
         settings: TrainingSettings,
         tokenizer: Tokenizer,
         make_task: Callable[[nn.Module], Task],
-        clips: Iterable[str] = (),
+        clips: FeatureSet | None = None,
         add_files: Callable[[Path], None] | None = None,
     ) -> None:
-        """`clips` are the digests of the training clips, which the model keeps."""
+        """`clips` are the training clips, of which the model keeps digests and sketches."""
         device = choose_device(self.device)
         start = ModelDir(self.init) if self.init else None
         if config.kws and card.kind == "recognizer":
@@ -91,8 +94,10 @@ class Run:
                 log.info("the model in %s stays until the new one is whole", self.out)
             if not resuming:
                 ranks.by_leader(self._discard_scratch)
+                own = describe_clips(clips, ranks.share(clips.kept)) if clips else []
+                lines = chain.from_iterable(ranks.gather(own))
                 inherited = start.training_clips() if start else ()
-                ranks.by_leader(lambda: model.begin(card, config, tokenizer, {*clips, *inherited}))
+                ranks.by_leader(lambda: model.begin(card, config, tokenizer, {*lines, *inherited}))
             if add_files:
                 ranks.by_leader(lambda: add_files(place))
             ranks.require_same(

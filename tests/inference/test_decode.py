@@ -7,7 +7,7 @@ from pathlib import Path
 
 import kenlm
 import pytest
-from support import lrkit, sentence_score, tiny_options
+from support import ffmpeg, lrkit, sentence_score, tiny_options
 
 import lrkit as package
 from lrkit.data.directory import read_data_dir, write_data_dir
@@ -146,9 +146,10 @@ def test_perplexity_equals_kenlms_and_the_trainers(work):
     )
 
 
-def test_training_clips_are_noticed_under_other_names(work):
+@pytest.mark.parametrize("options", ["-c copy", "-c:v mpeg4 -q:v 6 -r 30 -an", "-crf 36"])
+def test_training_clips_are_noticed_under_other_names_and_encoded_anew(work, options):
     seen = read_data_dir(work / "data/train")[0]
-    copy = shutil.copy(seen.video, "new.mp4")
+    copy = ffmpeg("-i", seen.video, *options.split(), "new.mp4")
     write_data_dir(work / "data/test", [replace(seen, id="t000-new", video=copy, audio=copy)])
     lrkit("extract", "data/test", *MODEL)
     assert "was trained on t000-new" in lrkit("decode", *MODEL, status=1).err

@@ -39,7 +39,7 @@ def test_lrs2_runs_as_typed_from_its_archives(shipped, tmp_path, monkeypatch):
     output = run("--stage", 3)
     assert "\nMV %WER" in output and "decode_test_tokens" in output
     assert "\t'outsider\t" in (work / "lm.arpa").read_text()
-    assert len((work / "exp/tm_ctc/training_clips").read_text().split()) == 18
+    assert len((work / "exp/tm_ctc/training_clips").read_text().splitlines()) == 18
     monkeypatch.chdir(work)
     lrkit("decode", "--model", "exp/tm_ctc", "--lm", "lm.arpa")
     subsets = json.loads(lrkit("score", "--json").out)["subsets"]
