@@ -11,6 +11,7 @@
 #   name_experiment  a function that changes `experiment`, and sets `names` to where it is kept
 #   adapting         set if --init is a recogniser to adapt, which changes stages 3, 6 and 7
 #   task             sentences (the default) or words; see stages.sh
+#   has_landmarks    set if landmarks are published for the corpus, which adds --landmarks
 #   grammar, lm_order, size
 
 set -euo pipefail
@@ -36,13 +37,14 @@ usage: $0 [--option value]...
   --size paper|small          --modality video|audio|av
   --init EXP                  --set KEY=VALUE (repeatable)
   --store lossless|compact    how features are kept; compact is lossy and far smaller
+  --landmark-model DIR|dlib   the face tracker's models (default: MediaPipe's, from the cache)
   --lm-text FILE              more sentences for the language models, one on each line
   --jobs N|slurm:N[,...]      shards of mining, features and decoding: here, or as Slurm jobs
   --ranks N                   train in so many processes, each with its own GPU if there are any
   --overwrite                 replace a model that has other data or settings; with
                               --stop-stage 1, discard the corrections made in data/
 
-Options of this corpus: $(printf -- '--%s ' "${data_options[@]//_/-}")
+Options of this corpus: $(printf -- '--%s ' "${data_options[@]//_/-}")${has_landmarks:+--landmarks}
 END
 }
 
@@ -51,7 +53,8 @@ read_options() {
   size=${size:-paper} modality="" init="" store="" lm_text="" ranks=1 changes=() overrides=()
   task=${task:-sentences} adapting="" names=""
   experiment_options=(size modality init)
-  local common="stage stop_stage work config tag jobs ranks store lm_text"
+  landmarks="" landmark_model="" feature_options=(store landmark_model ${has_landmarks:+landmarks})
+  local common="stage stop_stage work config tag jobs ranks lm_text ${feature_options[*]}"
   parse_options "$common ${experiment_options[*]} ${data_options[*]:?}" "$@"
   [[ $stage$stop_stage == [0-7][0-7] ]] || die "--stage and --stop-stage are numbers from 0 to 7"
   ((stage <= stop_stage)) || die "--stage $stage is after --stop-stage $stop_stage"
@@ -66,7 +69,8 @@ read_options() {
   [[ $task == sentences || -z $lm_text ]] || die "--lm-text: single words need no language model"
   [[ -z $init || -e $init ]] || die "--init $init: no such folder. For a model on the Hugging Face \
 Hub, name the FOLDER of: hf download OWNER/NAME --local-dir FOLDER"
-  make_absolute corpus footage table test_list dev_list lm_text init
+  make_absolute corpus footage table test_list dev_list lm_text init landmarks
+  [[ $landmark_model == dlib ]] || make_absolute landmark_model
 
   data=$work/data
   experiment=$(basename "${config%.y*ml}")
@@ -74,8 +78,10 @@ Hub, name the FOLDER of: hf download OWNER/NAME --local-dir FOLDER"
   exp=$work/exp/$experiment${tag:+_$tag}
   recall "$work/.options" "${data_options[@]}"
   [[ -z $changed || $stage -le 1 ]] || die "$changed differs from what made $data; run from --stage 1"
-  recall "$work/.options" store
-  [[ -z $changed || $stage -le 2 ]] || die "--store differs from before; run from --stage 2"
+  recall "$work/.options" "${feature_options[@]}"
+  [[ -z $changed || $stage -le 2 ]] || die "$changed differs from before; run from --stage 2"
+  # Data preparation and mining track faces too.
+  if [[ -n $landmark_model ]]; then export LRKIT_LANDMARK_MODEL=$landmark_model; fi
   recall "$work/.options" lm_text
   if [[ $stage -ge 6 && (-n $changed || $stage == 6) && -e $exp/lm_lstm ]] && lm_text_is_new; then
     die "--lm-text differs from what made the language models of $exp; run from --stage 5"
@@ -161,7 +167,7 @@ run_stages() {
   fi
   require_earlier_stages
   has_output 1 || remember "$work/.options" "${data_options[@]}"
-  remember "$work/.options" store lm_text
+  remember "$work/.options" "${feature_options[@]}" lm_text
   if [[ -n $overwrite || ! (-e $exp/model.json || -e $exp/pretrain/model.json) ]]; then
     remember_experiment
   fi
@@ -181,7 +187,7 @@ run_stages() {
 
   if begin_stage 2 features; then
     lrkit extract "${train_sets[@]}" "$data"/{dev,test} "${system[@]}" ${jobs:+--jobs "$jobs"} \
-      ${store:+--store "$store"}
+      ${store:+--store "$store"} ${landmarks:+--landmarks "$landmarks"}
   fi
 
   if [[ $task == sentences && $(type -t fit_settings) ]] && ((stage <= 4 && stop_stage >= 3)); then
@@ -195,7 +201,8 @@ read_options "$@"
 call=bash$(printf ' %q' "$0" "$@")
 # shellcheck source=utils/path.sh
 source "$root/utils/path.sh"
-show_options work config tag "${experiment_options[@]}" "${data_options[@]}" store lm_text
+show_options work config tag "${experiment_options[@]}" "${data_options[@]}" \
+  "${feature_options[@]}" lm_text
 trap record_call EXIT
 run_stages
 printf '\nDone in %d:%02d.\n' $((SECONDS / 60)) $((SECONDS % 60)) >&2

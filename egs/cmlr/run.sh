@@ -3,6 +3,7 @@
 here=$(dirname "$0")
 
 corpus_name=cmlr
+has_landmarks=yes
 default_config=lipmva
 lm_order=5
 

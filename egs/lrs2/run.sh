@@ -3,6 +3,7 @@
 here=$(dirname "$0")
 
 corpus_name=lrs2
+has_landmarks=yes
 default_config=tm_ctc
 
 # shellcheck source=local/lrs.sh

@@ -3,6 +3,7 @@
 here=$(dirname "$0")
 
 corpus_name=lrs3
+has_landmarks=yes
 default_config=conformer
 
 # shellcheck source=local/lrs.sh

@@ -3,6 +3,7 @@
 here=$(dirname "$0")
 
 corpus_name=lrw
+has_landmarks=yes
 default_config=tm_ctc
 task=words
 

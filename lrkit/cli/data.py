@@ -84,6 +84,10 @@ def extract(
     changes: Changes = None,
     jobs: Shards = None,
     landmark_model: LandmarkModel = None,
+    landmarks: Annotated[
+        Path | None,
+        Option(help="A folder of Auto-AVSR's or AV-HuBERT's .pkl landmarks, in place of tracking."),
+    ] = None,
     face: Face = None,
     min_kept: Annotated[float, Option(min=0, max=1, help="Fail if less is usable.")] = 0.5,
     store: Annotated[
@@ -104,7 +108,7 @@ def extract(
         extract.extract(
             directory, system.crop, jobs=read_jobs(jobs), landmark_model=landmark_model,
             min_kept=min_kept, modality=system.model.modality, form=store,
-            allow_pipes=allow_pipes, face=face,
+            allow_pipes=allow_pipes, face=face, landmarks=landmarks,
         )  # fmt: skip
 
 

@@ -14,6 +14,7 @@ from lrkit.data.tables import is_inside_ark, split_entry
 from lrkit.features.extract_job import Extraction, Job, face_of
 from lrkit.features.extract_report import report, write_tables
 from lrkit.features.imported import rows_per_frame
+from lrkit.features.published_landmarks import LandmarkTree
 from lrkit.features.records import Form, current_records, form_of, renew_sources
 from lrkit.features.senses import Modality
 from lrkit.features.shards import Record, remove_unused
@@ -43,17 +44,20 @@ def extract(
     landmark_model: Path | None = None,
     min_kept: float = 0.5,
     face: int | None = None,
+    landmarks: Path | None = None,
 ) -> Path:
     """Extract what is missing or out of date, and return the features' directory.
 
     Without a `form`, new ones get the last that was used. For a `modality` that hears, sound
     without a usable picture counts towards `min_kept`. `face` chooses one of several by its number
     from the left, or with 0 the one that speaks; without it, each utterance keeps its choice. It
-    keeps its landmarks too, unless a `landmark_model` is named.
+    keeps its landmarks too, unless a `landmark_model` is named, or a tree of published `landmarks`.
     """
     crop = resolve_crop(crop, directory, modality)
     if face and crop.mode != "track":
         raise UsageError(f"{directory}: a face can be chosen only if crop.mode is track")
+    if face and landmarks:
+        raise UsageError("the files of --landmarks have chosen the faces, so --face cannot")
     utterances, imported = read_utterances(directory, crop), crop.mode == "imported"
     if face and any(utterance.track for utterance in utterances):
         raise UsageError(f"{directory}: its tracks.scp has chosen the faces, so --face cannot")
@@ -61,7 +65,12 @@ def extract(
     with locked(directory), stage_log(directory / "log" / "extract.log"):
         renew_sources(directory / "feats", utterances)
         tracked = crop.mode == "track" and modality != "audio"
-        digest = None
+        digest = tree = None
+        if landmarks and tracked:
+            videos = (u.video for u in utterances if u.video)
+            tree = LandmarkTree.matching(landmarks.absolute(), videos)
+        elif landmarks:
+            log.warning("%s: these settings follow no mouth, so --landmarks is unused", directory)
         if tracked and chosen_landmarks(landmark_model):
             digest = landmark_digest(landmark_model := find_landmark_file(landmark_model))
         convert = form is not None
@@ -70,6 +79,7 @@ def extract(
         plan = Extraction(
             crop, features, tracks, form, allow_pipes, landmark_model, digest, rows, face,
             usual=usual_face(directory) if tracked else None, sees=modality != "audio" or imported,
+            landmarks=tree,
         )  # fmt: skip
         if wanted := _not_done(plan, utterances, convert):
             if not allow_pipes:
@@ -126,7 +136,7 @@ def _not_done(plan: Extraction, utterances: Sequence[Utterance], convert: bool) 
         unwanted = face != face_of(record) and "other_faces" in record.notes
         unwanted |= convert and form_of(record) != plan.form
         unwanted |= plan.sees and "uncropped" in record.notes
-        unwanted |= "other_faces" in record.notes and not plan.accepts(record)
+        unwanted |= "other_faces" in record.notes and not plan.accepts(record, utterance)
         if unheard or unwanted or rate != plan.rows_per_frame:
             # What cannot be read again must not be replaced by a rejection.
             readable = (
@@ -179,9 +189,10 @@ def _run(plan: Extraction, wanted: Sequence[Utterance], total: int, jobs: Jobs) 
 
 
 def _jobs(plan: Extraction, wanted: Sequence[Utterance]) -> list[Job]:
-    known = {k: r for k, r in _usable(plan.tracks, wanted).items() if plan.accepts(r)}
+    tracks = _usable(plan.tracks, wanted)
+    known = {u.id: tracks[u.id] for u in wanted if u.id in tracks and plan.accepts(tracks[u.id], u)}
     untracked = (u for u in wanted if u.video and not u.track and u.id not in known)
-    if plan.sees and plan.crop.mode == "track" and any(untracked):
+    if plan.sees and plan.crop.mode == "track" and not plan.landmarks and any(untracked):
         load_face_finder(find_landmark_file(plan.landmark_model))  # so that it fails once
     stored = current_records(plan.features, wanted)
     heard = {key for key, record in stored.items() if "sound_digest" in record.notes}

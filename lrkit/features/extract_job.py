@@ -11,11 +11,13 @@ import cv2
 import numpy as np
 
 from lrkit.core.errors import MediaError
+from lrkit.core.fingerprint import digest_in, file_version
 from lrkit.data.directory import Utterance, is_command
 from lrkit.data.tables import is_inside_ark
 from lrkit.features.compact import pack_sound, pack_video
 from lrkit.features.given_tracks import read_track
 from lrkit.features.imported import read_matrix
+from lrkit.features.published_landmarks import LandmarkTree, read_published_track
 from lrkit.features.records import Form, source_of
 from lrkit.features.shards import Adder, Record, new_shard
 from lrkit.media.audio import SAMPLES_PER_FRAME, read_sound, read_sound_alone
@@ -27,6 +29,8 @@ from lrkit.media.tracking import Track, track_face
 from lrkit.media.video import Video
 
 Notes = dict[str, Any]
+PUBLISHED = "published"
+"""In place of a landmark model's digest."""
 
 
 class Job(NamedTuple):
@@ -55,8 +59,17 @@ class Extraction:
     usual: FacePosition | None = None
     sees: bool = True
     """A model of sound alone needs no crops."""
+    landmarks: LandmarkTree | None = None
 
-    def accepts(self, record: Record) -> bool:
+    def accepts(self, record: Record, utterance: Utterance) -> bool:
+        """Whether it was made from the landmarks that are asked for."""
+        if self.landmarks and utterance.video:
+            then = record.notes.get("landmark_file")
+            now = file_version(self.landmarks.file(utterance.video), then)
+            if "landmark_file" not in record.notes or digest_in(now or "") != digest_in(then or ""):
+                return False
+            if record.notes["landmarks"] == PUBLISHED:
+                return True
         return self.landmark_digest in (None, record.notes["landmarks"])
 
     def run(self, job: Job) -> tuple[int, int]:
@@ -137,7 +150,7 @@ class _Reader:
         if utterance.track and crop.mode != "cropped":
             track = read_track(utterance.track, video)
         elif crop.needs_track(video):
-            track = self._track(utterance.id, video, notes)
+            track = self._track(utterance, video, notes)
             notes["other_faces"] = track.other_faces
             if not len(track.fitted):
                 notes["no_face"] = track.frames
@@ -146,24 +159,41 @@ class _Reader:
             notes["damaged_frames"] = max(video.damaged_frames, 1)
         return crops, video.origin
 
-    def _track(self, key: str, video: Video, notes: Notes) -> Track:
-        known, face = self.known_tracks.get(key), self.plan.face
+    def _track(self, utterance: Utterance, video: Video, notes: Notes) -> Track:
+        known, face = self.known_tracks.get(utterance.id), self.plan.face
         if face is None:
             face = face_of(known) if known else 0
         if face:
             notes["face"] = face
         if known and face_of(known) == face:
-            notes["landmarks"] = known.notes["landmarks"]
+            origin = {"landmarks", "landmark_file", "no_landmarks"} & known.notes.keys()
+            notes |= {note: known.notes[note] for note in sorted(origin)}
             count = known.notes.get("arrays", 5 if known.notes.get("eventful") else 2)
             fitted, landmarks, *others = map(known.array, range(count))
             return Track(fitted, landmarks, *known.notes["counts"], *others)
+        track = self._published(utterance, video, notes) or self._tracked(video, face, notes)
+        counts, arrays = (track.frames, track.bridged_frames, track.other_faces), track.arrays()
+        self.add_track(utterance.id, {**notes, "counts": counts, "arrays": len(arrays)}, arrays)
+        return track
+
+    def _published(self, utterance: Utterance, video: Video, notes: Notes) -> Track | None:
+        if not (self.plan.landmarks and utterance.video):
+            return None
+        file = self.plan.landmarks.file(utterance.video)
+        notes["landmark_file"] = file_version(file)
+        try:
+            track = read_published_track(Path(file), video)
+        except MediaError as error:
+            notes["no_landmarks"] = str(error)
+            return None
+        notes["landmarks"] = PUBLISHED
+        return track
+
+    def _tracked(self, video: Video, face: int, notes: Notes) -> Track:
         models, usual = find_landmark_file(self.plan.landmark_model), self.plan.usual
         notes["landmarks"] = landmark_digest(models)
         usual_mouth = usual.pose(video.size)[0] if usual else None
-        track = track_face(video, load_face_finder(models), face, usual_mouth=usual_mouth)
-        counts, arrays = (track.frames, track.bridged_frames, track.other_faces), track.arrays()
-        self.add_track(key, {**notes, "counts": counts, "arrays": len(arrays)}, arrays)
-        return track
+        return track_face(video, load_face_finder(models), face, usual_mouth=usual_mouth)
 
     def _sound_alone(self, utterance: Utterance, notes: Notes) -> list[np.ndarray]:
         """No crops and the sound, for the models that hear; or nothing."""

@@ -12,6 +12,7 @@ from lrkit.media.video import FRAME_RATE
 
 REMARKS = {
     "bridged_frames": "lost the face for a while",
+    "no_landmarks": "have no usable file in --landmarks, and went to the tracker",
     "no_face": "show no face, and are cropped at the corpus's usual position",
     "other_faces": "show other faces too, which --face chooses among",
     "damaged_frames": "have damaged frames",

@@ -13,12 +13,12 @@ from lrkit.core.errors import MediaError
 from lrkit.core.settings import Settings
 from lrkit.media.display import Frame
 from lrkit.media.faces import MOUTH, NOSE_AND_EYES, eye_line
-from lrkit.media.mean_face import CROP_SIDE, CROP_SPAN, mean_face_poses
+from lrkit.media.mean_face import CROP_SIDE, CROP_SPAN, av_hubert_poses, mean_face_poses
 from lrkit.media.tracker import MAX_GAP
 from lrkit.media.tracking import FaceTrack, Track
 from lrkit.media.video import Video
 
-Anchor = Literal["eyes", "mean_face"]
+Anchor = Literal["eyes", "mean_face", "av_hubert"]
 Window = tuple[complex, complex]
 """A crop's centre, and its step from one pixel to the next."""
 
@@ -76,7 +76,7 @@ class CropSettings(Settings):
     """How far its centre is below the mouth's, in eye distances."""
     face: FacePosition | None = None
     anchor: Anchor = "eyes"
-    """What holds a tracked crop: the eyes and nose, or the fit to Auto-AVSR's mean face."""
+    """What holds a tracked crop: the eyes and nose, or Auto-AVSR's or AV-HuBERT's alignment."""
 
     @property
     def channels(self) -> int:
@@ -120,6 +120,8 @@ def mouth_poses(
             turn, shift = _without_jitter(turn, shift, landmarks)
         if anchor == "eyes":
             centre, line = _steady_poses(fitted, landmarks, depth, end - start)
+        elif anchor == "av_hubert":
+            centre, line = av_hubert_poses(fitted, landmarks, end - start)
         else:
             part = range(wanted.start - start, wanted.stop - start)
             centre, line = mean_face_poses(fitted, landmarks, end - start, part)

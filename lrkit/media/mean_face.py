@@ -1,7 +1,8 @@
-"""Placing the mouth as Auto-AVSR does: by aligning each frame's face with a mean face."""
+"""Placing the mouth as Auto-AVSR and AV-HuBERT do: by aligning each face with a mean face."""
 
 import cv2
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from lrkit.media.faces import MOUTH
 
@@ -15,6 +16,7 @@ MEAN_FACE = {
 """The nose and the corners of the eyes and mouth, in a picture of 256x256 pixels."""
 CROP_SIDE, CROP_SPAN = 88, 1.645
 """Auto-AVSR's crop, in pixels of that picture and in its eye distances."""
+AV_HUBERT_POINTS, AV_HUBERT_WINDOW = [33, 36, 39, 42, 45], 12
 
 
 def mean_face_poses(
@@ -24,7 +26,7 @@ def mean_face_poses(
 
     Each frame takes a fit of its own, so those that are not `wanted` are left 0.
     """
-    landmarks = np.array([np.interp(np.arange(frames), fitted, z) for z in landmarks.T]).T
+    landmarks = _on_every_frame(fitted, landmarks, frames)
     target, poses = np.array(list(MEAN_FACE.values())), np.zeros((2, frames), complex)
     for frame in range(max(wanted.start, 0), min(wanted.stop, frames)):
         reach = min(REACH, frame, frames - 1 - frame)
@@ -36,7 +38,33 @@ def mean_face_poses(
             np.column_stack([points.real, points.imag]), target, method=cv2.LMEDS
         )
         turn, shift = complex(*fit[:, 0]), complex(*fit[:, 2])
-        # The crop is cut from the aligned picture, so its edges lie between whole pixels there.
-        centre = np.round(turn * steady[MOUTH].mean() + shift) - (0.5 + 0.5j)
-        poses[:, frame] = (centre - shift) / turn, CROP_SIDE / CROP_SPAN / turn
+        poses[:, frame] = _pose(steady[MOUTH].mean(), turn, shift)
     return poses[0], poses[1]
+
+
+def av_hubert_poses(
+    fitted: np.ndarray, landmarks: np.ndarray, frames: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """As `mean_face_poses`, but by least squares on the mean of a frame and the 11 after it.
+
+    The last frames keep the last fit, and the mouth's place is not smoothed.
+    """
+    landmarks, window = _on_every_frame(fitted, landmarks, frames), min(AV_HUBERT_WINDOW, frames)
+    means = sliding_window_view(landmarks[:, AV_HUBERT_POINTS], window, axis=0).mean(-1)
+    points = means[np.minimum(np.arange(frames), frames - window)]
+    target = np.array([complex(*MEAN_FACE[point]) for point in AV_HUBERT_POINTS])
+    centred = points - points.mean(1, keepdims=True)
+    turn = centred.conj() @ target / (abs(centred) ** 2).sum(1)
+    return _pose(landmarks[:, MOUTH].mean(1), turn, target.mean() - turn * points.mean(1))
+
+
+def _on_every_frame(fitted: np.ndarray, landmarks: np.ndarray, frames: int) -> np.ndarray:
+    return np.array([np.interp(np.arange(frames), fitted, z) for z in landmarks.T]).T
+
+
+def _pose(
+    mouth: np.ndarray, turn: np.ndarray | complex, shift: np.ndarray | complex
+) -> tuple[np.ndarray, np.ndarray]:
+    # The crop is cut from the aligned picture, so its edges lie between whole pixels there.
+    centre = np.round(turn * mouth + shift) - (0.5 + 0.5j)
+    return (centre - shift) / turn, np.divide(CROP_SIDE / CROP_SPAN, turn)

@@ -20,8 +20,11 @@ FRAME_RATE = 25
 MAX_SECONDS = 600
 MAX_PIXELS = 8192 * 4320
 MAX_PIXEL_ASPECT = 8
-KEPT_PIXELS = 100_000_000
-"""Up to this many decoded pixels stay in memory, so that a short clip is decoded only once."""
+KEPT_PIXELS = 260_000_000
+"""Up to this many decoded pixels stay in memory, so that a short clip is decoded only once.
+
+That is five seconds of full HD, and about 400 MB.
+"""
 SEEK_LEAD_SECONDS = 5
 MAX_EARLY_SECONDS = 0.1
 """The nearest frame is taken, but over a gap the last one is held."""

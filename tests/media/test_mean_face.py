@@ -41,3 +41,14 @@ def test_scale_is_averaged_over_the_reach_and_less_at_the_ends():
     expected = [sizes[n - reach : n + reach + 1].mean() for n, reach in enumerate(reaches)]
     eyes = mean_face_poses(sizes[:, None] * mean_face())[1]
     np.testing.assert_allclose(eyes / EYES, expected, atol=1e-3)
+
+
+def test_av_hubert_looks_twelve_frames_ahead_and_keeps_the_last_fit():
+    sizes = 1 + np.arange(20) / 10
+    landmarks = sizes[:, None] * mean_face()
+    landmarks[:, 28] += 30  # not among its points
+    centres, eyes = mouth_poses(Track(np.arange(20), landmarks, 20, 0, 0), "av_hubert")
+    scales = np.array([sizes[min(n, 8) :][:12].mean() for n in range(20)])
+    np.testing.assert_allclose(eyes, scales * EYES, atol=1e-6)
+    mouths = np.round(landmarks[:, MOUTH].mean(1) / scales) - (0.5 + 0.5j)
+    np.testing.assert_allclose(centres, scales * mouths, atol=1e-6)
