@@ -1,5 +1,6 @@
 """From a decoded frame to the picture that a player would show, or to a patch of that."""
 
+import cmath
 import re
 import sys
 from dataclasses import dataclass
@@ -83,16 +84,21 @@ class Display:
         """If the stored point z is simply shown at `turn * z + shift`, those two."""
         self._converters = {"gray": VideoReformatter(), "rgb24": VideoReformatter()}
         self._last_shown = dict[bool, tuple[av.VideoFrame, np.ndarray]]()
+        self._last_planes: tuple[av.VideoFrame, list[np.ndarray]] | None = None
 
     def planes(self, stored: av.VideoFrame, count: int) -> list[np.ndarray] | None:
         """Views of Y, U and V, for the usual kind of frame, which at most is turned to be shown."""
+        if (last := self._last_planes) and last[0] is stored and len(last[1]) >= count:
+            return last[1][:count]
         usual = stored.format.name in ("yuv420p", "yuvj420p") and stored.colorspace in RED_AND_BLUE
         if not (usual and self.rotation) or _is_hdr(stored):
             return None
         planes = stored.planes[:count]
         if planes[0].line_size < 0:
             return None
-        return [np.asarray(p, np.uint8).reshape(-1, p.line_size)[:, : p.width] for p in planes]
+        views = [np.asarray(p, np.uint8).reshape(-1, p.line_size)[:, : p.width] for p in planes]
+        self._last_planes = stored, views
+        return views
 
     def shown(self, stored: av.VideoFrame, colour: bool) -> np.ndarray:
         """The last picture is kept, since one frame gives many patches."""
@@ -171,9 +177,9 @@ class Frame:
         """Grey, and sampled sparsely."""
         if not (planes := self.display.planes(self.stored, 1)):
             return cv2.resize(self.pixels(), size)
-        quarters = round(np.angle((self.display.rotation or [1])[0]) / (np.pi / 2))
+        quarters = round(cmath.phase((self.display.rotation or [1])[0]) / (np.pi / 2))
         small = cv2.resize(planes[0], size[::-1] if quarters % 2 else size)
-        return _grey(self.stored, np.ascontiguousarray(np.rot90(small, -quarters)))
+        return _grey(self.stored, np.rot90(small, -quarters).copy() if quarters else small)
 
 
 def warp(

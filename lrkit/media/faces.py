@@ -73,14 +73,18 @@ def eye_line(landmarks: np.ndarray, depth: np.ndarray | None = None) -> np.ndarr
 
     With their `depth`, it is the line that the head would show if it faced the camera.
     """
-    line = landmarks[..., LEFT_EYE].mean(-1) - landmarks[..., RIGHT_EYE].mean(-1)
+    line = _between_eyes(landmarks)
     if depth is None or not depth.size:
         return line
-    away = np.abs(depth[..., LEFT_EYE].mean(-1) - depth[..., RIGHT_EYE].mean(-1))
+    away = np.abs(_between_eyes(depth))
     length = np.hypot(np.abs(line), away)
     # In profile the eyes coincide, and the line from the nose's root to the lip tells the roll.
     level = line + 1j * (landmarks[..., 27] - landmarks[..., 51]) * away / length
     return level / np.abs(level) * length
+
+
+def _between_eyes(values: np.ndarray) -> np.ndarray:
+    return (values[..., LEFT_EYE] - values[..., RIGHT_EYE]).sum(-1) / 6  # faster than `mean`
 
 
 class MeshFinder:

@@ -63,7 +63,7 @@ def _on_every_frame(fitted: np.ndarray, landmarks: np.ndarray, frames: int) -> n
 
 
 def _pose(
-    mouth: np.ndarray, turn: np.ndarray | complex, shift: np.ndarray | complex
+    mouth: np.ndarray | complex, turn: np.ndarray | complex, shift: np.ndarray | complex
 ) -> tuple[np.ndarray, np.ndarray]:
     # The crop is cut from the aligned picture, so its edges lie between whole pixels there.
     centre = np.round(turn * mouth + shift) - (0.5 + 0.5j)

@@ -162,7 +162,7 @@ class _Face:
 
     def __init__(self, finder: FaceFinder, frame: Frame, fit: Fit):
         self.track = self.number = self.missed = 0
-        self._finder, self._pose, self._lips = finder, _Pose.of(fit), _opening(fit)
+        self._finder, self._pose, self._lips = finder, _Pose.of(fit), 0.0
         self._motion, self._movements = (1 + 0j, 0j), deque[float](maxlen=2 * FRAME_RATE)
         self._movements.append(0.0)
         self._template: _Template
@@ -220,23 +220,24 @@ class _Face:
         return next(filter(None, fits), None)
 
     def resume(self, frame: Frame, fit: Fit) -> None:
-        if self.missed:
-            self._motion, self.missed = self._pose.motion_to(_Pose.of(fit)), 0
-        else:
-            self._movements[-1] = abs(_opening(fit) - self._lips)
+        pose, lips = self._pose, self._lips
         self._take(frame, fit)
+        if self.missed:
+            self._motion, self.missed = pose.motion_to(self._pose), 0
+        else:
+            self._movements[-1] = abs(self._lips - lips)
         self._looks[1] = self._look(frame)
 
     def _take(self, frame: Frame, fit: Fit) -> None:
-        self._fit, self._since_fit, self._lips = fit, 0, _opening(fit)
         self._pose = self._fitted_pose = _Pose.of(fit)
+        self._fit, self._since_fit, self._lips = fit, 0, _opening(fit, self._pose)
         self._template = _Template(frame, self._pose)
 
 
-def _opening(fit: Fit) -> float:
+def _opening(fit: Fit, pose: _Pose) -> float:
     """Of the mouth, in eye distances."""
     opening = (fit.landmarks[65:68] - fit.landmarks[61:64]).mean()
-    return float(abs(opening / eye_line(fit.landmarks, fit.depth)))
+    return float(abs(opening / pose.eyes))
 
 
 def _settled_fit(finder: FaceFinder, frame: Frame, box: Box) -> Fit | None:
@@ -252,7 +253,7 @@ def _settled_fit(finder: FaceFinder, frame: Frame, box: Box) -> Fit | None:
                 return None
             break
         box, fit = fit.box, better
-    return fit if abs(_Pose.of(fit).eyes) >= LEAST_EYE_DISTANCE else None
+    return fit if abs(eye_line(fit.landmarks, fit.depth)) >= LEAST_EYE_DISTANCE else None
 
 
 def _is_mouth_crop(fit: Fit, size: tuple[int, int]) -> bool:
@@ -286,10 +287,12 @@ class _Search:
         self._known = len(seen)
         for level, period in enumerate(self.PERIODS if seen else self.PERIODS_WITHOUT_FACE):
             when, earlier = self._last.get(level, (-period, None))
+            if self._frame < when + period:
+                continue
             side = max(shown.frame.size) / 2**level
             routine = not level or (level < self.ROUTINE_LEVELS and side >= self.LEAST_ROUTINE_TILE)
             needed = side >= self.LEAST_TILE and not found and all(face.silent for face in seen)
-            if self._frame < when + period or not (routine or needed) or is_blank(shown.thumbnail):
+            if not (routine or needed) or is_blank(shown.thumbnail):
                 continue
             self._last[level] = self._frame, shown.thumbnail
             tiles = self._tiles(shown.frame.size, side)
