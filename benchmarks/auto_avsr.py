@@ -20,10 +20,10 @@ import torch
 import yaml
 from search_inputs import print_header, print_row
 
-from lrkit.inference.auto_avsr import import_auto_avsr
-from lrkit.inference.network import TrainedRecognizer
-from lrkit.inference.searcher import Searcher
-from lrkit.inference.setups import Language
+from lrkit.decoding.recognizer import TrainedRecognizer
+from lrkit.decoding.searcher import Searcher
+from lrkit.decoding.setups import Language
+from lrkit.interop.auto_avsr import import_auto_avsr
 from lrkit.media.crop import CropSettings, crop_mouth
 from lrkit.media.faces import load_face_finder
 from lrkit.media.landmark_file import find_landmark_file

@@ -42,8 +42,8 @@ def decoded(path, form):
             # Like lrkit, a peer skips what is beyond 25 frames a second.
             if (now := round((frame.time or 0) * 25)) != tick or frame.time is None:
                 tick = now
-                picture = converter.reformat(frame, format=form, threads=1).to_ndarray()
-                yield np.ascontiguousarray(picture)
+                image = converter.reformat(frame, format=form, threads=1).to_ndarray()
+                yield np.ascontiguousarray(image)
 
 
 def timed(function, *arguments):
@@ -57,11 +57,11 @@ def serve_mediapipe():
     from mediapipe.python.solutions.face_mesh import FaceMesh
 
     def crop(path):
-        for picture in decoded(path, "rgb24"):
-            picture.flags.writeable = False  # or it is copied
-            for face in mesh.process(picture).multi_face_landmarks or ():
-                lip, (height, width) = face.landmark[13], picture.shape[:2]
-                cv2.getRectSubPix(picture, (96, 96), (lip.x * width, lip.y * height))
+        for image in decoded(path, "rgb24"):
+            image.flags.writeable = False  # or it is copied
+            for face in mesh.process(image).multi_face_landmarks or ():
+                lip, (height, width) = face.landmark[13], image.shape[:2]
+                cv2.getRectSubPix(image, (96, 96), (lip.x * width, lip.y * height))
 
     with FaceMesh(max_num_faces=1) as mesh:
         mesh.process(np.zeros((64, 64, 3), np.uint8))

@@ -20,12 +20,12 @@ from flashlight.lib.text.dictionary import Dictionary
 from search_inputs import UNITS, print_header, print_row, real_task, synthetic_task
 
 from lrkit.core.jobs import chunks
-from lrkit.inference.searcher import BATCH_SCORES, BATCH_STEPS
-from lrkit.lm.arpa import build_arpa
+from lrkit.decoding.searcher import BATCH_SCORES, BATCH_STEPS
+from lrkit.lm.arpa_writer import build_arpa
 from lrkit.lm.ngram import Ngram
 from lrkit.lm.ngram_scorer import NgramScorer
-from lrkit.search.hypothesis import Panel
-from lrkit.search.prefix import prefix_search
+from lrkit.search.ctc import prefix_search
+from lrkit.search.hypothesis import WeightedScorers
 from lrkit.text.normalize import TextSettings
 from lrkit.text.tokens import BLANK, UNKNOWN, WORD_START
 
@@ -49,10 +49,10 @@ def with_lrkit(task, arpa, words, lexicon, token_beam, threshold):
     tokenizer, longest = task.tokenizer, max(map(len, task.posteriors))
     scorers = {"lm": (LM_WEIGHT, NgramScorer(Ngram(arpa), tokenizer, words[:100], words * lexicon))}
     size = min(BATCH_STEPS, BATCH_SCORES // len(tokenizer)) // longest
-    panel, read, began = Panel(scorers, len(tokenizer)), [], time.process_time()
+    weighted, read, began = WeightedScorers(scorers, len(tokenizer)), [], time.process_time()
     for batch in chunks(task.posteriors, size):
         lists = prefix_search(
-            batch, panel, BEAM, token_beam=token_beam, threshold=threshold, most=1
+            batch, weighted, BEAM, token_beam=token_beam, threshold=threshold, most=1
         )
         read += [tokenizer.decode(results[0].tokens) if results else "" for results in lists]
     return time.process_time() - began, read

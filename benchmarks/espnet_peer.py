@@ -10,10 +10,9 @@ from espnet2.asr.decoder.transformer_decoder import TransformerDecoder
 
 from lrkit.models.decoders.transformer import TransformerDecoderSettings
 from lrkit.models.stream import Stream, as_batch
-from lrkit.search.basic_scorers import LengthBonus, OneForEach
-from lrkit.search.hypothesis import Panel
+from lrkit.search.hypothesis import WeightedScorers
 from lrkit.search.joint import joint_search
-from lrkit.search.prefix_scorers import CtcPrefixScorer
+from lrkit.search.scorers import CtcPrefixScorer, LengthBonus, OneForEach
 from lrkit.text.tokens import END
 
 
@@ -74,6 +73,9 @@ def search_with_lrkit(decoder, utterances, beam, ctc_weight, bonus, as_espnet=Tr
         "ctc": (ctc_weight, OneForEach([CtcPrefixScorer(frames) for _, frames in utterances])),
         "length": (1, LengthBonus(bonus, counts_end=as_espnet)),
     }
-    panel, lengths = Panel(scorers, decoder.output.out_features), [len(h) for h, _ in utterances]
-    lists = joint_search(panel, beam, lengths, as_espnet=as_espnet)
+    weighted, lengths = (
+        WeightedScorers(scorers, decoder.output.out_features),
+        [len(h) for h, _ in utterances],
+    )
+    lists = joint_search(weighted, beam, lengths, as_espnet=as_espnet)
     return [[(result.tokens, result.score) for result in results] for results in lists]

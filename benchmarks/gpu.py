@@ -18,17 +18,17 @@ from unittest.mock import patch
 import numpy as np
 import torch
 
+from lrkit.decoding.recognizer import TrainedRecognizer
+from lrkit.decoding.searcher import Searcher
+from lrkit.decoding.setups import StoredSetups
 from lrkit.experiment.config import load_config
 from lrkit.experiment.device import to_device
 from lrkit.features.augment import moved
 from lrkit.features.extract import extract
-from lrkit.inference.network import TrainedRecognizer
-from lrkit.inference.searcher import Searcher
-from lrkit.inference.setups import StoredSetups
 from lrkit.tasks.recognition import train
-from lrkit.training.loading import load_batches
 from lrkit.training.run import Run
 from lrkit.training.step import Stepper, Turn
+from lrkit.training.task import load_batches
 
 END_TO_END = "train={phases: null, curriculum: {share: 0}}"
 
@@ -45,7 +45,7 @@ def clock():
 
 def own_steps(task, settings, plans, device):
     stepper = Stepper(task, settings, device)
-    stepper.optimizer.set_rate(1e-4)
+    stepper.optimizer.set_learning_rate(1e-4)
     stepper.begin_epoch(())
     for batch in load_batches(task, plans, range(len(plans)), [0], device):
         stepper.step([Turn(0, 1)], [batch])

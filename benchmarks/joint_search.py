@@ -17,7 +17,7 @@ from espnet_peer import copy_decoder, random_decoder, search_with_espnet, search
 from search_inputs import error_rate, print_header, print_row, real_task, spiky_posteriors
 
 from lrkit.core.jobs import chunks
-from lrkit.inference.searcher import BATCH_ROW_STEPS
+from lrkit.decoding.searcher import BATCH_ROW_STEPS
 
 CTC_WEIGHT, SPOKEN = 0.3, np.arange(2, 12)
 USUAL, AUTO_AVSR = (6, 256, 4, 2048), (6, 768, 12, 3072)

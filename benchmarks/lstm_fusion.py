@@ -16,17 +16,15 @@ import torch
 from ctc_search import build_lm
 from search_inputs import UNITS, print_header, print_row, real_task, synthetic_task
 
-from lrkit.lm.lstm import LstmScorer
+from lrkit.lm.lstm import LanguageModel, LstmScorer, LstmSettings
 from lrkit.lm.ngram import Ngram
 from lrkit.lm.ngram_scorer import NgramScorer
-from lrkit.models.language_model import LanguageModel, LstmSettings
 from lrkit.models.scorer import Scorer, State
-from lrkit.search.basic_scorers import OneForEach
-from lrkit.search.hypothesis import Panel
+from lrkit.search.ctc import prefix_search
+from lrkit.search.hypothesis import WeightedScorers
 from lrkit.search.joint import joint_search
-from lrkit.search.prefix import prefix_search
-from lrkit.search.prefix_scorers import CtcPrefixScorer
-from lrkit.tasks.teacher_forcing import shifted_pairs
+from lrkit.search.scorers import CtcPrefixScorer, OneForEach
+from lrkit.tasks.transcripts import shifted_pairs
 from lrkit.text.tokens import BLANK
 
 BEAM = 10
@@ -60,10 +58,14 @@ class FromScratch(Scorer):
 def search(method, task, scorers):
     began, size = time.process_time(), len(task.tokenizer)
     if method == "ctc":
-        lists = prefix_search(task.posteriors, Panel(scorers, size), BEAM, token_beam=64, most=1)
+        lists = prefix_search(
+            task.posteriors, WeightedScorers(scorers, size), BEAM, token_beam=64, most=1
+        )
     else:
         heard = {"ctc": (1, OneForEach(list(map(CtcPrefixScorer, task.posteriors))))}
-        lists = joint_search(Panel(heard | scorers, size), BEAM, list(map(len, task.posteriors)))
+        lists = joint_search(
+            WeightedScorers(heard | scorers, size), BEAM, list(map(len, task.posteriors))
+        )
     return time.process_time() - began, [results[0] for results in lists]
 
 

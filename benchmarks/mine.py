@@ -31,7 +31,7 @@ from programmes import (
 
 from lrkit.data.directory import Utterance, read_complete_utterances
 from lrkit.data.tables import read_table
-from lrkit.features.given_tracks import read_track
+from lrkit.features.tracks import read_track
 from lrkit.media.video import FRAME_RATE, Video
 
 SECONDS, SCENES = FRAMES / FRAME_RATE, 29

@@ -26,7 +26,7 @@ import kenlm
 import numpy as np
 
 from lrkit.core.files import write_lines
-from lrkit.lm.numbered_text import NumberedText
+from lrkit.lm.corpus import NumberedText
 from lrkit.text.normalize import TextSettings
 
 FORTUNES = Path("/usr/share/games/fortunes")

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from lrkit.corpora.grid_files import SLOTS
-from lrkit.media.audio import SAMPLES_PER_FRAME, read_sound
+from lrkit.corpora.grid import SLOTS
+from lrkit.media.audio import SAMPLES_PER_FRAME, read_audio
 from lrkit.media.encode import writing_video
 from lrkit.media.video import FRAME_RATE, Video
 
@@ -22,7 +22,7 @@ class Scene(NamedTuple):
     kind: str
     clip: Path
     offset: int = 0
-    """By how many frames its sound is late."""
+    """By how many frames its audio is late."""
     other: Path | None = None
     """The second face, or the one under a voice-over."""
     said: str = ""
@@ -58,21 +58,21 @@ def write_programme(path: Path, scenes: list[Scene], seed: int = 0, lag: float =
     """The video, and its subtitles, which are late by about `lag` seconds."""
     rng, cues = random.Random(seed), []
     wide = any(scene.kind.startswith("beside") for scene in scenes)
-    sound = np.zeros((len(scenes) * FRAMES + 4 * FRAME_RATE, SAMPLES_PER_FRAME), np.int32)
+    audio = np.zeros((len(scenes) * FRAMES + 4 * FRAME_RATE, SAMPLES_PER_FRAME), np.int32)
     for number, scene in enumerate(scenes):
         if scene.kind != "pause":
             first = 2 * FRAME_RATE + number * FRAMES + scene.offset
-            sound[first : first + FRAMES] += read_sound(scene.clip, FRAMES).reshape(FRAMES, -1)
+            audio[first : first + FRAMES] += read_audio(scene.clip, FRAMES).reshape(FRAMES, -1)
             start = 3 * number + 0.7 + lag + rng.uniform(-0.5, 0.5)
             text = (scene.said or sentence(scene.clip)).capitalize()
             cues.append(f"{len(cues) + 1}\n{_stamp(start)} --> {_stamp(start + 2)}\n{text}.\n\n")
     path.with_suffix(".srt").write_text("".join(cues))
-    with writing_video(path, (WIDTH * (1 + wide), HEIGHT), has_sound=True) as writer:
+    with writing_video(path, (WIDTH * (1 + wide), HEIGHT), has_audio=True) as writer:
         for number, scene in enumerate(scenes):
-            for pixels in _picture(scene, wide, rng):
-                writer.add_picture(pixels)
-            own = sound[2 * FRAME_RATE + number * FRAMES :][:FRAMES]
-            writer.add_sound(own.ravel().clip(-32768, 32767).astype(np.int16))
+            for pixels in _video(scene, wide, rng):
+                writer.add_frame(pixels)
+            own = audio[2 * FRAME_RATE + number * FRAMES :][:FRAMES]
+            writer.add_audio(own.ravel().clip(-32768, 32767).astype(np.int16))
 
 
 def _stamp(seconds: float) -> str:
@@ -98,7 +98,7 @@ def _scenery(rng: random.Random) -> np.ndarray:
     return np.array([wall[:, left : left + WIDTH] for left in range(FRAMES)])
 
 
-def _picture(scene: Scene, wide: bool, rng: random.Random) -> np.ndarray:
+def _video(scene: Scene, wide: bool, rng: random.Random) -> np.ndarray:
     if scene.kind in ("faceless", "pause"):
         halves = [_scenery(rng)]
     elif scene.kind == "voice_over":

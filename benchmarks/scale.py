@@ -80,15 +80,14 @@ def write_index(directory: Path) -> None:
                 seconds = u.segment.end - u.segment.start if u.segment else 0
                 frames = round(25 * seconds) or 29 + 9 * (len(u.text.split()) - 1)
                 notes = {"source": source_of(u), "landmarks": None, "time": time.time()}
-                digests = [f"{hash((u.id, sense)) % 2**64:016x}" for sense in "va"]
+                digests = [f"{hash((u.id, modality)) % 2**64:016x}" for modality in "va"]
                 add(u.id, notes | {"bridged_frames": 0, "frames": frames, "digests": digests}, [])
 
 
 def start_training(corpus: str, data: Path) -> None:
     """What `train`, or for LRW `pretrain`, does before its first batch."""
     from lrkit.experiment.config import load_config
-    from lrkit.tasks.lessons import Lesson
-    from lrkit.tasks.recognition_examples import Examples
+    from lrkit.tasks.curriculum import CurriculumStage, Examples
     from lrkit.tasks.transcripts import open_training_data, read_transcripts
     from lrkit.tasks.word_classification import WordTask, word_data
     from lrkit.text.tokens import Tokenizer
@@ -106,8 +105,8 @@ def start_training(corpus: str, data: Path) -> None:
         tokenizer = Tokenizer.build(config.tokens, [t.text for t in transcripts])
         examples = Examples(transcripts, config, tokenizer)
         samplers = {
-            "an epoch": lambda: examples.draw(Lesson.of(config, config.train.epochs), rng),
-            "an epoch of single words": lambda: examples.draw(Lesson.of(config, 1), rng),
+            "an epoch": lambda: examples.draw(CurriculumStage.of(config, config.train.epochs), rng),
+            "an epoch of single words": lambda: examples.draw(CurriculumStage.of(config, 1), rng),
         }
     print(f"  opening the data: {time.perf_counter() - began:.1f} s")
     for name, sampler in samplers.items():

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lrkit.inference.network import TrainedRecognizer
+from lrkit.decoding.recognizer import TrainedRecognizer
 from lrkit.scoring.score import score
 from lrkit.text.normalize import TextSettings
 from lrkit.text.tokens import BLANK, Tokenizer, TokenSettings

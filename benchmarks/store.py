@@ -15,10 +15,10 @@ from pathlib import Path
 
 import numpy as np
 
+from lrkit.decoding.decode import decode
 from lrkit.experiment.config import load_config
 from lrkit.features.extract import extract
 from lrkit.features.store import FeatureSet, feature_dir
-from lrkit.inference.decode import decode
 from lrkit.scoring.files import score_files
 from lrkit.tasks.recognition import train
 from lrkit.training.run import Run
@@ -52,7 +52,7 @@ def compare_reading(work: Path) -> None:
         clips, store = features.kept, feature_dir(features.directory, features.crop)
         hours = sum(map(features.frames, clips)) / 25 / 3600
         size = sum(path.stat().st_size for path in store.iterdir() if path.suffix != ".png") / 1e6
-        sound = 16_000 * 3600 * (2 if form == "lossless" else 1) / 1e6
+        audio = 16_000 * 3600 * (2 if form == "lossless" else 1) / 1e6
         noise = np.mean(
             [
                 np.square(features.video(u) - sets["lossless"].video(u).astype("f")).mean()
@@ -66,7 +66,7 @@ def compare_reading(work: Path) -> None:
             frames = sum(map(len, map(features.video, clips, parts, strict=True)))
             speeds.append(f"{frames / (time.perf_counter() - began):,.0f}")
         quality = f"{10 * np.log10(255**2 / noise):.1f} dB" if noise else "exact"
-        sizes = f"{size / hours:.0f} | {size / hours - sound:.0f}"
+        sizes = f"{size / hours:.0f} | {size / hours - audio:.0f}"
         print(f"| {form} | {sizes} | {quality} | {' | '.join(speeds)} |", flush=True)
 
 

@@ -11,11 +11,11 @@ from lrkit.core.errors import LrkitError
 
 if TYPE_CHECKING:
     from lrkit.data.directory import Segment, TimedWord, Utterance
-    from lrkit.inference.keywords.search import Hit, KeywordSearch
-    from lrkit.inference.reader import LipReader
-    from lrkit.inference.timing import SpokenWord
-    from lrkit.inference.transcription import Stretch, Transcription
+    from lrkit.decoding.word_times import SpokenWord
+    from lrkit.kws.search import Hit, KeywordSearch
     from lrkit.scoring.score import Counts, Score, score
+    from lrkit.transcribe.reader import LipReader
+    from lrkit.transcribe.result import Stretch, Transcription
 
 __all__ = [
     "Counts", "Hit", "KeywordSearch", "LipReader", "LrkitError", "Score", "Segment", "SpokenWord",
@@ -25,10 +25,10 @@ __all__ = [
 
 _HOMES = {
     "data.directory": ("Segment", "TimedWord", "Utterance"),
-    "inference.keywords.search": ("Hit", "KeywordSearch"),
-    "inference.reader": ("LipReader",),
-    "inference.timing": ("SpokenWord",),
-    "inference.transcription": ("Stretch", "Transcription"),
+    "kws.search": ("Hit", "KeywordSearch"),
+    "transcribe.reader": ("LipReader",),
+    "decoding.word_times": ("SpokenWord",),
+    "transcribe.result": ("Stretch", "Transcription"),
     "scoring.score": ("Counts", "Score", "score"),
 }
 
@@ -66,7 +66,7 @@ def load_model(
     set-up. A `lexicon` file and `hot_words` add to it.
     """
     with in_bulk():  # torch loads a third faster
-        from lrkit.inference.reader import LipReader
+        from lrkit.transcribe.reader import LipReader
 
     return LipReader(
         directory,
@@ -89,8 +89,7 @@ def read_data_dir(directory: str | PathLike[str]) -> list[Utterance]:
 
 def write_data_dir(directory: str | PathLike[str], utterances: Iterable[Utterance]) -> None:
     """Write or replace a data directory's tables. Utterances that they cannot hold are refused."""
-    from lrkit.data.checked import check_utterances
-    from lrkit.data.directory import write_data_dir
+    from lrkit.data.directory import check_utterances, write_data_dir
 
     listed = list(utterances)
     check_utterances(Path(directory), listed)

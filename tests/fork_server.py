@@ -14,7 +14,7 @@ import sys
 
 OUTPUTS = [1, 2]
 SLOW_TO_IMPORT = [
-    "lrkit.cli.main", "lrkit.features.extract", "lrkit.inference.tune", "lrkit.tasks.recognition",
+    "lrkit.cli.main", "lrkit.features.extract", "lrkit.decoding.tune", "lrkit.tasks.recognition",
     "matplotlib.figure", "torch._dynamo", "torch.utils.tensorboard",
 ]  # fmt: skip
 

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from lrkit.corpora import talking_face
-from lrkit.corpora.face_position import USUAL_EYE_DISTANCE, USUAL_MOUTH
+from lrkit.corpora.licensed import USUAL_EYE_DISTANCE, USUAL_MOUTH
 from lrkit.data.directory import read_data_dir
-from lrkit.media.audio import read_sound
+from lrkit.media.audio import read_audio
 from lrkit.media.display import warp
 from lrkit.media.encode import write_video
 from lrkit.media.video import Video
@@ -28,14 +28,14 @@ def write(path, text):
 
 
 def centred(utterance, size):
-    """The frames, with the face where such a corpus has it, and the sound."""
+    """The frames, with the face where such a corpus has it, and the audio."""
     step = talking_face.EYE_DISTANCE / (USUAL_EYE_DISTANCE * size)
     centre = (
         complex(*talking_face.MOUTH_CENTRE) + (0.5 + 0.5j - complex(*USUAL_MOUTH)) * size * step
     )
     video = Video(Path(utterance.video))
     frames = np.stack([warp(frame.pixels(True), centre, step, (size, size)) for frame in video])
-    return frames, read_sound(video.path, len(frames))
+    return frames, read_audio(video.path, len(frames))
 
 
 def sentence(utterance, size, stem):
@@ -47,12 +47,12 @@ def passage(utterances, size, stem):
     """Sentences with a second of laughter between them."""
     frames, sounds, rows = [], [], []
     for utterance in utterances:
-        picture, sound = centred(utterance, size)
-        start, end = len(frames) / 25, (len(frames) + len(picture)) / 25
+        image, audio = centred(utterance, size)
+        start, end = len(frames) / 25, (len(frames) + len(image)) / 25
         rows += [(word.upper(), start + a, start + b) for word, a, b in utterance.words]
         rows.append(("{LG}", end, end + 1))
-        frames += [*picture, *[picture[-1]] * PAUSE]
-        sounds += [sound, np.zeros(PAUSE * 640, np.int16)]
+        frames += [*image, *[image[-1]] * PAUSE]
+        sounds += [audio, np.zeros(PAUSE * 640, np.int16)]
     write_video(Path(f"{stem}.mp4"), np.stack(frames), np.concatenate(sounds))
     table = "".join(f"{word} {start:.2f} {end:.2f} 6.0\n" for word, start, end in rows)
     text = " ".join(word for word, _, _ in rows)
@@ -91,7 +91,7 @@ def lrw(data, root):
     ):
         numbers = itertools.count(1)
         for utterance in utterances[:10]:
-            frames, sound = centred(utterance, 256)
+            frames, audio = centred(utterance, 256)
             for word, start, end in utterance.words[:3]:
                 taken = (np.arange(29) + round((start + end) * 12.5 - 14.5)).clip(
                     0, len(frames) - 1
@@ -100,7 +100,7 @@ def lrw(data, root):
                     f"{root}/lipread_mp4/{word.upper()}/{folder}/{word.upper()}_{next(numbers):05}"
                 )
                 write_video(
-                    Path(f"{stem}.mp4"), frames[taken], sound.reshape(-1, 640)[taken].ravel()
+                    Path(f"{stem}.mp4"), frames[taken], audio.reshape(-1, 640)[taken].ravel()
                 )
                 write(
                     Path(f"{stem}.txt"), f"Channel: {split}\nDuration: {end - start:.2f} seconds\n"
@@ -125,9 +125,9 @@ def cmlr(data, root):
             frames = np.stack([frame.pixels(True) for frame in Video(Path(utterance.video))])
             write_video(root / f"video/{folder}/{stem}.mp4", frames)
             (root / "audio" / folder).mkdir(parents=True, exist_ok=True)
-            with wave.open(f"{root}/audio/{folder}/{stem}.wav", "wb") as sound:
-                sound.setparams((2, 2, 32_000, 0, "NONE", ""))
-                sound.writeframes(read_sound(Path(utterance.audio), len(frames)).repeat(4))
+            with wave.open(f"{root}/audio/{folder}/{stem}.wav", "wb") as audio:
+                audio.setparams((2, 2, 32_000, 0, "NONE", ""))
+                audio.writeframes(read_audio(Path(utterance.audio), len(frames)).repeat(4))
             write(root / f"text/{folder}/{stem}.txt", in_characters(utterance.text) + next(tails))
             lines += f"{folder}_{stem}\n"
         write(root / f"{listed}.csv", lines)

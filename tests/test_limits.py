@@ -23,7 +23,7 @@ from lrkit.lm.ngram import Ngram
 from lrkit.media import video
 from lrkit.media.crop import FacePosition
 from lrkit.mining.subtitle_files import read_cues
-from lrkit.scoring.trn import read_trn
+from lrkit.scoring.formats import read_trn
 from lrkit.search.settings import MAX_BEAM, SearchSettings
 from lrkit.text.grammar import read_grammar
 from lrkit.text.normalize import TextSettings

@@ -11,9 +11,9 @@ import pytest
 from safetensors.torch import save_file
 from support import lrkit, tiny_options
 
+from lrkit.core.archives import unpack_archive
 from lrkit.core.errors import UsageError
 from lrkit.core.outputs import RECORD
-from lrkit.core.unpacking import unpack_archive
 from lrkit.data.directory import read_data_dir, write_data_dir
 from lrkit.experiment.model_dir import ModelDir
 

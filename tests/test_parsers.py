@@ -10,27 +10,25 @@ import pytest
 
 from lrkit.core import files
 from lrkit.core.errors import LrkitError
-from lrkit.corpora import cmlr, grid, grid_files, lrs
-from lrkit.corpora.folder_files import VideoNames
-from lrkit.corpora.folder_table import Table
-from lrkit.corpora.holding_out import read_held_list
+from lrkit.core.plain_yaml import read_yaml
+from lrkit.corpora import cmlr, grid, lrs
+from lrkit.corpora.folder import read_held_list
+from lrkit.corpora.folder_table import Table, VideoNames
 from lrkit.corpora.layout import read_list
 from lrkit.data.directory import Segment, TimedWord, Utterance, read_data_dir, write_data_dir
 from lrkit.data.tables import read_table, write_table
+from lrkit.decoding.setups import Index
 from lrkit.experiment.config import Config
-from lrkit.features.imported import rows_per_frame
-from lrkit.inference.auto_avsr_units import _read_units
-from lrkit.inference.setups import Index
+from lrkit.features.kaldi import rows_per_frame
+from lrkit.interop.auto_avsr import _read_units
+from lrkit.lm.constraints import read_lexicon
 from lrkit.lm.corpus import read_sentences
-from lrkit.lm.lexicon import read_lexicon
 from lrkit.lm.ngram import Ngram
 from lrkit.media.crop import FacePosition
 from lrkit.mining.subtitle_files import read_cues
-from lrkit.scoring.timed import read_ctm, read_stm
-from lrkit.scoring.trn import read_trn
+from lrkit.scoring.formats import read_ctm, read_stm, read_trn
 from lrkit.text.grammar import read_grammar
 from lrkit.text.normalize import TextSettings
-from lrkit.text.plain_yaml import read_yaml
 from lrkit.text.pronunciations import read_pronunciations, write_pronunciations
 from lrkit.text.tokens import Tokenizer, TokenSettings
 
@@ -126,7 +124,7 @@ FORMATS = {
         "tabs gaps",
     ),
     "align": Format(
-        lambda path: grid_files.read_alignment(path, ["set", "red"]),
+        lambda path: grid.read_alignment(path, ["set", "red"]),
         "0 15250 sil\n15250 21000 set\n21000 25750 red\n", f"{TABLE} case",
     ),
     "grid.list": Format(

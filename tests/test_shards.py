@@ -11,11 +11,11 @@ from pathlib import Path
 import pytest
 from support import lrkit, tiny_config, tiny_options
 
-from lrkit.core import cluster
 from lrkit.core.errors import LrkitError
 from lrkit.core.jobs import run_jobs
+from lrkit.core.slurm import Cluster
+from lrkit.decoding.recognizer import TrainedRecognizer
 from lrkit.features.store import FeatureSet
-from lrkit.inference.network import TrainedRecognizer
 
 SBATCH = r"""#!/bin/bash
 cp "$1" "${script:=$(dirname "$0")/script$$}"
@@ -38,8 +38,8 @@ if [[ " $* " == *" --all "* ]]; then cat "$(dirname "$0")/queue"; fi
 
 @pytest.fixture
 def slurm(tmp_path, monkeypatch):
-    monkeypatch.setattr(cluster, "QUEUE_SECONDS", 0)
-    monkeypatch.setattr(cluster, "LATE_FILE_SECONDS", 0.1)
+    monkeypatch.setattr("lrkit.core.slurm.QUEUE_SECONDS", 0)
+    monkeypatch.setattr("lrkit.core.slurm.LATE_FILE_SECONDS", 0.1)
     if not os.environ.get("LRKIT_TEST_SLURM"):
         (folder := tmp_path / "bin").mkdir()
         scripts = {"sbatch": SBATCH, "squeue": SQUEUE, "scancel": "#!/bin/sh\n", "srun": ""}
@@ -52,7 +52,7 @@ def slurm(tmp_path, monkeypatch):
 def test_tasks_that_fail_or_die_are_named_after_the_others_have_given_their_results(
     slurm, tmp_path
 ):
-    jobs = cluster.Cluster.parse("slurm:2,time=0:05:00,cpus-per-task=1")
+    jobs = Cluster.parse("slurm:2,time=0:05:00,cpus-per-task=1")
     shards, results = ["6 * 7", "1 / 0", "__import__('os')._exit(9)", "'last'"], []
     with pytest.raises(LrkitError, match=r"of 4 Slurm tasks, \d+_1, \d+_2 failed .ZeroDivision"):
         results.extend(run_jobs(eval, shards, jobs, tmp_path / "log"))
@@ -91,7 +91,7 @@ def test_decoding_is_the_same_in_any_jobs_and_only_failed_shards_are_redone(
             raise LrkitError("out of memory")
         return encode_all(model, features, activity, *rest)
 
-    monkeypatch.setattr("lrkit.inference.decoding_shards.LEAST_SHARD", 4)
+    monkeypatch.setattr("lrkit.decoding.directory.LEAST_SHARD", 4)
     encode_all = TrainedRecognizer.encode_all
     decode("single")
     with monkeypatch.context() as patch:

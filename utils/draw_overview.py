@@ -12,8 +12,8 @@ from matplotlib.figure import Figure
 import lrkit
 from lrkit.experiment.model_dir import ModelDir
 from lrkit.media.crop import crop_mouth, windows
-from lrkit.media.drawing import outline
 from lrkit.media.video import FRAME_RATE, Video
+from lrkit.transcribe.preview import outline
 
 FACES, MOUTHS, GREEN = 6, 14, (60, 230, 90)
 
@@ -41,7 +41,7 @@ def draw(work):
         axes.set(yticks=[], frame_on=False)
         axes.set_ylabel(label, rotation=0, ha="right", va="center")
         axes.tick_params(bottom=axes is rows[2])
-    rows[2].set_xlabel("seconds; a synthetic talker with invented words, read without sound")
+    rows[2].set_xlabel("seconds; a synthetic talker with invented words, read without audio")
     figure.savefig(Path(__file__).parents[1] / "docs/overview.png", dpi=100)
 
 

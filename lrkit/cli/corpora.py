@@ -34,10 +34,10 @@ def download_grid(
     ] = None,
 ) -> None:
     """GRID's video and alignments, from Zenodo record 3625687."""
-    from lrkit.corpora import grid, grid_download
+    from lrkit.corpora import grid
 
     talkers = grid.parse_talkers(speakers)
-    grid_download.download_grid(out, talkers, record_url or grid_download.RECORD_URL)
+    grid.download_grid(out, talkers, record_url or grid.RECORD_URL)
 
 
 def unpack(
@@ -47,9 +47,9 @@ def unpack(
     overwrite: Annotated[bool, Option("--overwrite", help="Replace edited files too.")] = False,
 ) -> None:
     """Stage 0: unpack a licensed corpus, or say where to apply for it."""
-    from lrkit.corpora import archives
+    from lrkit.corpora import licensed
 
-    archives.unpack(import_module(f"lrkit.corpora.{corpus}").SHIPMENT, source, out, overwrite)
+    licensed.unpack(import_module(f"lrkit.corpora.{corpus}").ARCHIVES, source, out, overwrite)
 
 
 @prep.command("grid")
@@ -176,7 +176,7 @@ def prep_demo(
     jobs: Jobs = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """A synthetic corpus of drawn mouths with sound and word times."""
+    """A synthetic corpus of drawn mouths with audio and word times."""
     from lrkit.corpora import demo
 
     sizes = {"vocabulary": vocabulary, "talkers": talkers, "train": train, "dev": dev, "test": test}

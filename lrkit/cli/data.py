@@ -57,7 +57,7 @@ def subset(
 ) -> None:
     """Copy some of the utterances to a new directory."""
     from lrkit.data import operations
-    from lrkit.features.sharing import link_features
+    from lrkit.features.store import link_features
 
     operations.subset(
         source, target, utterance_list=utt_list, speakers=speaker or (), count=count, seed=seed,
@@ -70,7 +70,7 @@ def subset(
 def combine(target: Path, sources: list[Path], overwrite: Overwrite = False) -> None:
     """Join directories into a new one."""
     from lrkit.data import operations
-    from lrkit.features.sharing import link_features
+    from lrkit.features.store import link_features
 
     operations.combine(target, sources, overwrite)
     link_features(sources, target)
@@ -98,7 +98,7 @@ def extract(
         bool, Option("--allow-pipes", help="Run the shell commands in wav.scp and video.scp.")
     ] = False,
 ) -> None:
-    """Stage 2: track faces, and store mouth crops and sound."""
+    """Stage 2: track faces, and store mouth crops and audio."""
     if (config is None) == (model is None) or (model and changes):
         raise UsageError("give either --config, with any --set, or --model")
     from lrkit.features import extract
@@ -141,7 +141,6 @@ def crop(
 def _system(config: str | None, model: str | None, size: Size, changes: Changes) -> Config:
     if not model:
         return read_config(str(config), size, changes)
-    from lrkit.experiment.hub import find_model
-    from lrkit.experiment.model_dir import ModelDir
+    from lrkit.experiment.model_dir import ModelDir, find_model
 
     return ModelDir(find_model(model)).config

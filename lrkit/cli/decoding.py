@@ -40,8 +40,8 @@ def tune(
     overwrite: Overwrite = False,
 ) -> None:
     """Stage 6: choose search weights on dev. They are stored with the model."""
-    from lrkit.experiment.hub import find_model
-    from lrkit.inference import tune
+    from lrkit.decoding import tune
+    from lrkit.experiment.model_dir import find_model
 
     tune.tune(
         model,
@@ -88,7 +88,7 @@ def decode(
     modality: Annotated[
         Literal["video", "audio", "av"] | None, Option(help="Give the model only this.")
     ] = None,
-    noise: Annotated[Literal["white", "babble"] | None, Option(help="Add it to the sound.")] = None,
+    noise: Annotated[Literal["white", "babble"] | None, Option(help="Add it to the audio.")] = None,
     snr: Annotated[float | None, Option(help="Of the noise, in dB.")] = None,
     av_shift: Annotated[int, Option(help="Delay the video by so many frames.")] = 0,
     seed: Annotated[int, Option(min=0, help="For the noise.")] = 0,
@@ -100,9 +100,9 @@ def decode(
     overwrite: Overwrite = False,
 ) -> None:
     """Stage 6: transcribe a data directory. --lm or --grammar replaces the model's stored pair."""
+    from lrkit.decoding import decode
+    from lrkit.decoding.recognizer import Conditions
     from lrkit.experiment.model_dir import ModelDir
-    from lrkit.inference import classify, decode
-    from lrkit.inference.conditions import Conditions
 
     changes = {
         "method": search,
@@ -121,8 +121,8 @@ def decode(
     if ModelDir(model).card.kind == "word_classifier":
         searching = (lm, grammar, tta, modality, noise, snr, av_shift or None, *changes.values())
         if second_lm or lexicon or hot_words or nbest or any(x is not None for x in searching):
-            raise UsageError(f"{model} is a word classifier, which has no search, LM or sound")
-        classify.classify(
+            raise UsageError(f"{model} is a word classifier, which has no search, LM or audio")
+        decode.classify(
             model, data=data, out=out, device=device, boundaries=boundaries, jobs=read_jobs(jobs),
             overwrite=overwrite,
         )  # fmt: skip

@@ -16,7 +16,7 @@ from lrkit.core.errors import LrkitError
 Finding = tuple[Literal["ok", "absent", "broken"], str, str]
 NEEDED = {
     "torch": "networks",
-    "av": "video and sound",
+    "av": "video and audio",
     "cv2": "crops",
     "dlib": "dlib's faces",
     "numba": "the CTC search",
@@ -65,7 +65,7 @@ def _optional(subject: str, found: object, advice: str) -> Finding:
 
 
 def _kenlm() -> Finding:
-    from lrkit.lm.arpa_input import GET_KENLM
+    from lrkit.lm.ngram import GET_KENLM
 
     try:
         import_module("kenlm")

@@ -59,14 +59,14 @@ def train(
     overwrite: OverwriteModel = False,
 ) -> None:
     """Stage 4: train a keyword spotter on the front end of --init, and choose its threshold."""
-    from lrkit.tasks.keyword_spotting import train_spotter
-    from lrkit.training import ranks
+    from lrkit.kws.training import train_spotter
+    from lrkit.training import distributed
     from lrkit.training.run import Run
 
     system = read_config(config, size, changes, seed)
     system = system.replace(kws=system.kws and system.kws.replace(lexicon=lexicon))
     train_spotter(system, train, dev, Run(out, device, init, overwrite))
-    if ranks.leads():
+    if distributed.leads():
         tune(out, device=device)
 
 
@@ -78,8 +78,8 @@ def tune(
     device: Device = "auto",
 ) -> None:
     """Choose the search's threshold on dev. It is stored with the model."""
-    from lrkit.inference.keywords.method import open_method
-    from lrkit.inference.keywords.threshold import tune_threshold
+    from lrkit.kws.methods import open_method
+    from lrkit.kws.trials import tune_threshold
 
     tune_threshold(open_method(model, method, device), data)
 
@@ -101,9 +101,9 @@ def evaluate(
     overwrite: Overwrite = False,
 ) -> None:
     """Stages 6 and 7: try every test keyword on every clip, and print the error rates."""
-    from lrkit.inference.keywords.evaluate import evaluate
-    from lrkit.inference.keywords.method import open_methods
-    from lrkit.report.keywords import write_reports
+    from lrkit.kws.evaluate import evaluate
+    from lrkit.kws.methods import open_methods
+    from lrkit.kws.report import write_reports
 
     if plot and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise UsageError(f"--plot {plot}: its name must end in .png, .svg or .pdf")
@@ -136,7 +136,7 @@ def search(
     device: Device = "auto",
 ) -> None:
     """Print each occurrence of the keywords: its video, keyword, time in seconds and score."""
-    from lrkit.inference.keywords.search import KeywordSearch
+    from lrkit.kws.search import KeywordSearch
 
     searcher = KeywordSearch(
         model, [*(keywords or ()), *_read(keyword_file)], method=method, threshold=threshold,

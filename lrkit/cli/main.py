@@ -9,15 +9,13 @@ from typing import Annotated
 import typer
 
 from lrkit.cli import (
-    alignment,
     corpora,
     data,
     decoding,
     doctor,
-    exchange,
+    interop,
     keywords,
     mining,
-    reports,
     scoring,
     training,
     transcription,
@@ -44,12 +42,12 @@ app.command(rich_help_panel="Training")(training.estimate)
 app.command(rich_help_panel="Training")(training.info)
 for command in (decoding.tune, decoding.decode, scoring.score, transcription.transcribe):
     app.command(rich_help_panel="Reading lips")(command)
-app.command(rich_help_panel="Reading lips")(alignment.align)
+app.command(rich_help_panel="Reading lips")(transcription.align)
 app.add_typer(keywords.app, name="kws", rich_help_panel="Reading lips")
-app.add_typer(exchange.importing, name="import", rich_help_panel="Other toolkits")
-app.command(rich_help_panel="Other toolkits")(exchange.export)
-app.command(rich_help_panel="Analysis")(reports.report)
-app.command(rich_help_panel="Analysis")(reports.results)
+app.add_typer(interop.importing, name="import", rich_help_panel="Other toolkits")
+app.command(rich_help_panel="Other toolkits")(interop.export)
+app.command(rich_help_panel="Analysis")(scoring.report)
+app.command(rich_help_panel="Analysis")(scoring.results)
 app.command(rich_help_panel="Analysis")(doctor.doctor)
 
 

@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 if TYPE_CHECKING:
-    from lrkit.core.cluster import Cluster
+    from lrkit.core.slurm import Cluster
     from lrkit.experiment.config import Config
 
 Option = typer.Option
 
 
 def model_directory(name: str) -> Path:
-    from lrkit.experiment.hub import find_model
+    from lrkit.experiment.model_dir import find_model
 
     return find_model(name)
 
@@ -90,7 +90,7 @@ def command_group(summary: str) -> typer.Typer:
 
 
 def read_jobs(text: Shards) -> int | Cluster | None:
-    from lrkit.core.cluster import Cluster
+    from lrkit.core.slurm import Cluster
 
     if text is None or (text.isdecimal() and int(text)):
         return int(text) if text else None

@@ -1,4 +1,4 @@
-"""`lrkit score`."""
+"""`lrkit score`, `lrkit report` and `lrkit results`."""
 
 import json
 from pathlib import Path
@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
-from lrkit.cli.options import Json, Overwrite
+from lrkit.cli.options import Device, Grammar, Json, Lm, Overwrite, TestData
 from lrkit.core.errors import UsageError
 
 BY_NAME = "by the file's name, else text"
@@ -58,20 +58,20 @@ def score(
     """Stage 7: count errors as sclite does. Without arguments, in the newest decoding in exp/."""
     from rich.console import Console
 
-    from lrkit.scoring import decodings, files, reports, view
+    from lrkit.scoring import files, summary
 
     if as_json and (show or show_id):
         raise UsageError("--json prints figures only; leave out --show and --show-id")
     if data and hypotheses:
         raise UsageError("--data is for a decoding; with REF and HYP, the references are REF")
     if reference is None or hypotheses is None:
-        decoding = decodings.find_decoding(reference)
-        decodings.update_references(decoding, data, overwrite)
+        decoding = files.find_decoding(reference)
+        files.update_references(decoding, data, overwrite)
         reference, hypotheses = decoding / files.REFERENCE, decoding / files.HYPOTHESES
         out = out or decoding / files.REPORTS / ("char" if unit == "char" else "")
     reading = files.Reading(ref_format, hyp_format, markup)
     result = files.evaluate(reference, hypotheses, unit, reading, against, seed)
-    shown = view.choose(result.score, show, show_id or ())
+    shown = summary.choose(result.score, show, show_id or ())
     if out:
         files.write_reports(result, out, overwrite)
     if as_json:
@@ -79,6 +79,41 @@ def score(
         return
     console = Console(soft_wrap=True)
     for sentence in shown:
-        console.print(*view.coloured(sentence, console.width), sep="\n")
-    lines = [*reports.overview(result.score, result.system, seed), *result.comparison]
-    print(*map(view.harmless, lines), sep="\n")
+        console.print(*summary.coloured(sentence, console.width), sep="\n")
+    lines = [*summary.overview(result.score, result.system, seed), *result.comparison]
+    print(*map(summary.harmless, lines), sep="\n")
+
+
+def report(
+    model: Annotated[Path, Argument(metavar="EXP", help="A model directory.")],
+    data: TestData = None,
+    out: Annotated[Path | None, Option(show_default="EXP/report.html")] = None,
+    lm: Lm = None,
+    grammar: Grammar = None,
+    sample: Annotated[
+        int, Option(min=1, help="Utterances on which beams, noise and shifts are tried.")
+    ] = 200,
+    device: Device = "auto",
+    overwrite: Overwrite = False,
+) -> None:
+    """Analyse a recogniser's training, errors and attention, in one HTML file."""
+    from lrkit.report.page import write_report
+
+    page = write_report(
+        model, data=data, out=out, lm=lm, grammar=grammar, sample=sample, device=device,
+        overwrite=overwrite,
+    )  # fmt: skip
+    print(page)
+
+
+def results(
+    models: Annotated[list[Path], Argument(metavar="EXP...", help="Model directories.")],
+    snr: Annotated[
+        list[float] | None, Option(help="Compare them in babble at this many dB; repeatable.")
+    ] = None,
+    device: Device = "auto",
+) -> None:
+    """Print models' test results as a Markdown table."""
+    from lrkit.report import tables
+
+    print(tables.noise_table(models, snr, device) if snr else tables.systems_table(models, device))

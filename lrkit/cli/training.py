@@ -44,8 +44,7 @@ Ids = Annotated[
 
 
 def _system_and_start(config: str | None, init: str | None) -> tuple[str, Path | None]:
-    from lrkit.experiment.hub import find_model
-    from lrkit.experiment.model_dir import CONFIG, ModelDir
+    from lrkit.experiment.model_dir import CONFIG, ModelDir, find_model
 
     start = find_model(init) if init else None
     if start and ModelDir(start).card and not config:
@@ -68,7 +67,8 @@ def _training_command(task: Literal["pretrain", "train"], summary: str) -> Calla
         device: Device = "auto",
         overwrite: OverwriteModel = False,
     ) -> None:
-        from lrkit.tasks import recognition, suggestions, synchronising, word_classification
+        from lrkit.sync import training
+        from lrkit.tasks import recognition, suggestions, word_classification
         from lrkit.training.run import Run
 
         name, start = _system_and_start(config, init)
@@ -76,7 +76,7 @@ def _training_command(task: Literal["pretrain", "train"], summary: str) -> Calla
         if task == "train" and not config and not system.sync:
             suggested = suggestions.suggest(system, train, start)
             system = read_config(name, size, [*suggested, *(changes or ())], seed)
-        learn = synchronising.train_sync if system.sync else recognition.train
+        learn = training.train_sync if system.sync else recognition.train
         if task == "pretrain":
             learn = word_classification.pretrain
         learn(system, train, dev, Run(out, device, start, overwrite))
@@ -137,7 +137,7 @@ def info(
     """Show the size and all the settings of a system or a model."""
     import yaml
 
-    from lrkit.inference.info import describe
+    from lrkit.experiment.model_dir import describe
 
     facts = describe(name, size, changes or ())
     print(
@@ -167,7 +167,7 @@ def ngram(
     overwrite: Overwrite = False,
 ) -> None:
     """An n-gram with modified Kneser-Ney smoothing."""
-    from lrkit.lm.arpa import build_arpa
+    from lrkit.lm.arpa_writer import build_arpa
     from lrkit.text.normalize import TextSettings
 
     if changes and not config:
@@ -176,8 +176,7 @@ def ngram(
         raise UsageError("give --config or --model, not both")
     rule, tokenizer = read_config(config, changes=changes).text if config else TextSettings(), None
     if model:
-        from lrkit.experiment.hub import find_model
-        from lrkit.experiment.model_dir import ModelDir
+        from lrkit.experiment.model_dir import ModelDir, find_model
 
         recognizer = ModelDir(find_model(model))
         rule, tokenizer = recognizer.config.text, recognizer.tokenizer
@@ -209,9 +208,8 @@ def lstm(
     overwrite: OverwriteModel = False,
 ) -> None:
     """An LSTM LM over a recogniser's tokens."""
-    from lrkit.experiment.hub import find_model
-    from lrkit.experiment.model_dir import CONFIG, ModelDir
-    from lrkit.tasks.language_modelling import train_lstm
+    from lrkit.experiment.model_dir import CONFIG, ModelDir, find_model
+    from lrkit.tasks.language_model import train_lstm
     from lrkit.training.run import Run
 
     recognizer = ModelDir(find_model(model))
@@ -228,6 +226,6 @@ def ppl(
     device: Device = "auto",
 ) -> None:
     """An LM's perplexity on a text."""
-    from lrkit.inference.perplexity import perplexity
+    from lrkit.decoding.perplexity import perplexity
 
     print(perplexity(model, text, ids, device))

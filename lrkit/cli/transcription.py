@@ -1,4 +1,4 @@
-"""`lrkit transcribe`."""
+"""`lrkit transcribe` and `lrkit align`."""
 
 import signal
 from collections.abc import Iterator
@@ -22,7 +22,9 @@ from lrkit.cli.options import (
     Model,
     Overwrite,
     SecondLm,
+    TestData,
 )
+from lrkit.core.errors import UsageError
 from lrkit.core.log import log
 
 
@@ -57,7 +59,7 @@ def transcribe(
 ) -> None:
     """Read the lips in videos, as text, timed words or subtitles."""
     from lrkit import load_model
-    from lrkit.inference.transcript_files import Transcripts
+    from lrkit.transcribe.outputs import Transcripts
 
     transcripts = Transcripts.plan(
         videos, form, out, preview=preview, live=live, overwrite=overwrite
@@ -97,3 +99,39 @@ def _ctrl_c() -> Iterator[Event]:
         yield pressed
     finally:
         signal.signal(signal.SIGINT, usual)
+
+
+def align(
+    model: Model,
+    video: Annotated[Path | None, Argument(help="A video of one utterance.")] = None,
+    text: Annotated[str | None, Option(help="What is said in the video.")] = None,
+    data: TestData = None,
+    out: Annotated[
+        Path | None,
+        Option(help="The CTM to write.", show_default="DATA/words.ctm; a video's is printed"),
+    ] = None,
+    overwrite: Overwrite = False,
+    face: Face = None,
+    cropped: Cropped = False,
+    landmark_model: LandmarkModel = None,
+    device: Device = "auto",
+) -> None:
+    """Find when each word of a known text is spoken, in a data directory or a video."""
+    if (video is None) != (text is None) or (video and data):
+        raise UsageError("give either a video and its --text, or a directory as --data")
+    if face is not None and video is None:
+        raise UsageError("a directory's face is chosen by `lrkit extract --face`")
+    if cropped and video is None:
+        raise UsageError("a directory of mouth videos is extracted with crop.mode=cropped")
+
+    from lrkit.transcribe.align import align_data, align_video
+
+    if video is None or text is None:
+        align_data(model, data=data, out=out, overwrite=overwrite, device=device)
+        return
+    lines = align_video(
+        model, video, text, out=out, overwrite=overwrite, device=device,
+        landmark_model=landmark_model, face=face, cropped=cropped,
+    )  # fmt: skip
+    if not out:
+        print(*lines, sep="\n")

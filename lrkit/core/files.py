@@ -20,6 +20,12 @@ MAX_LINE = 50_000_000
 MAX_WHOLE_BYTES = 500_000_000
 BLOCK = 1 << 16
 SEARCHED_FOR_LEFTOVERS = 500
+INVISIBLE = re.compile(
+    "[\u00ad\u061c\u200b\u200e\u200f\u202a-\u202e\u2060-\u2064\u2066-\u2069\ufeff]"
+    "|(?<![\u0590-\U0010ffff])[\u200c\u200d](?![\u0590-\U0010ffff])"
+)
+"""Soft hyphens, zero-width spaces and direction marks. Joiners are spelling in Persian and Indic
+scripts, so they count only among Latin, Greek or Cyrillic letters."""
 
 
 def require_size(path: Path, most_bytes: float) -> None:
@@ -163,3 +169,7 @@ def locked(directory: Path) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+def visible(text: str) -> str:
+    return text if text.isascii() else INVISIBLE.sub("", text)

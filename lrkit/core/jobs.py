@@ -11,9 +11,9 @@ from multiprocessing import get_context, parent_process
 from pathlib import Path
 
 from lrkit.core.bulk import collect_seldom
-from lrkit.core.cluster import Cluster
 from lrkit.core.errors import LrkitError
 from lrkit.core.log import console
+from lrkit.core.slurm import Cluster
 
 SHARDS, LARGEST_SHARD = 32, 1000
 Jobs = int | Cluster | None

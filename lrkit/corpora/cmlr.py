@@ -7,8 +7,6 @@ from pathlib import Path
 from lrkit.core.errors import LrkitError
 from lrkit.core.files import locked, read_text
 from lrkit.core.log import progress, stage_log
-from lrkit.corpora.archives import Shipment, list_folders
-from lrkit.corpora.gathering import Gathering
 from lrkit.corpora.layout import (
     MAX_ANNOTATION_BYTES,
     contents,
@@ -17,6 +15,7 @@ from lrkit.corpora.layout import (
     read_list,
     require_outside,
 )
+from lrkit.corpora.licensed import ArchiveList, CorpusBuilder, list_folders
 from lrkit.data.directory import Utterance
 
 PUBLISHED = {"train": 71_448, "dev": 10_206, "test": 20_418}
@@ -25,7 +24,7 @@ EXAMPLE = "s5/20140312_section_2_010.40_012.96"
 LINE = re.compile(r"s(\d{1,2})/(\d+)[_/](section_[\w.-]+?)(?:\.mp4)?", re.IGNORECASE)
 WORD_TIMES = re.compile(r"\d\.\d+\s+\d+\.\d")
 
-SHIPMENT = Shipment(
+ARCHIVES = ArchiveList(
     "CMLR",
     "see its makers' terms at https://www.vipazoo.cn/CMLR.html",
     files="its video, audio and text archives, train.csv, val.csv and test.csv",
@@ -39,19 +38,19 @@ SHIPMENT = Shipment(
 
 def prepare(source: Path, out: Path, *, overwrite: bool = False) -> None:
     """Write `out`/train, dev and test."""
-    root = find_root(source, SHIPMENT.is_root, SHIPMENT.layout)
+    root = find_root(source, ARCHIVES.is_root, ARCHIVES.layout)
     require_outside(out, root)
     _speaker_folder.cache_clear()
     with locked(out), stage_log(out / "log" / "prep.log"):
-        folders = [*list_folders(SHIPMENT, source), root, root.parent]
+        folders = [*list_folders(ARCHIVES, source), root, root.parent]
         lists = {split: _read_list(folders, name) for split, name in LISTS.items()}
-        gathering = Gathering(SHIPMENT.name, root)
+        builder = CorpusBuilder(ARCHIVES.name, root)
         with progress("reading CMLR", sum(map(len, lists.values()))) as advance:
             for split, clips in lists.items():
                 for clip in clips:
-                    _add(gathering, split, *clip.split("/"))
+                    _add(builder, split, *clip.split("/"))
                     advance(1)
-        gathering.write(out, PUBLISHED, overwrite=overwrite)
+        builder.write(out, PUBLISHED, overwrite=overwrite)
 
 
 def _read_list(folders: list[Path], name: str) -> list[str]:
@@ -70,20 +69,20 @@ def parse_list_line(line: str) -> tuple[str, str] | None:
     return (f"s{int(found[1])}/{found[2]}/{found[3].lower()}", "") if found else None
 
 
-def _add(gathering: Gathering, split: str, reader: str, date: str, stem: str) -> None:
+def _add(builder: CorpusBuilder, split: str, reader: str, date: str, stem: str) -> None:
     def file(kind: str, extension: str) -> Path:
-        return _speaker_folder(gathering.root / kind, reader) / date / f"{stem}.{extension}"
+        return _speaker_folder(builder.root / kind, reader) / date / f"{stem}.{extension}"
 
     def read() -> list[Utterance]:
-        # An early release kept the sound beside the picture.
-        sound = next(filter(Path.is_file, (file("audio", "wav"), file("video", "wav"))), None)
-        gathering.remarks["clips without a WAV file, whose video must hold the sound"] += not sound
+        # An early release kept the audio beside the picture.
+        audio = next(filter(Path.is_file, (file("audio", "wav"), file("video", "wav"))), None)
+        builder.remarks["clips without a WAV file, whose video must hold the audio"] += not audio
         sentence = _read_sentence(file("text", "txt"))
-        return [Utterance(name, speaker, sentence, video, str(sound or video))]
+        return [Utterance(name, speaker, sentence, video, str(audio or video))]
 
     speaker = f"s{int(reader[1:]):02}"  # s1 and s10 would break Kaldi's sort order
     name, video = f"{speaker}-{date}-{stem}", str(file("video", "mp4"))
-    gathering.add(split, name, video, read)
+    builder.add(split, name, video, read)
 
 
 def _read_sentence(path: Path) -> str:

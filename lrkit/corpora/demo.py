@@ -13,9 +13,9 @@ from lrkit.core.fingerprint import fingerprint
 from lrkit.core.jobs import chunks, run_jobs
 from lrkit.core.log import log, progress, stage_log
 from lrkit.core.settings import Settings
-from lrkit.corpora import english_phones, talking_face
-from lrkit.corpora.splits import write_splits
+from lrkit.corpora import talking_face
 from lrkit.corpora.talking_face import CONSONANTS, PHONES, REST, VOWELS, Phone, Talker, articulate
+from lrkit.corpora.writer import write_splits
 from lrkit.data.directory import TimedWord, Utterance
 from lrkit.media.encode import write_video
 from lrkit.text.normalize import TextSettings
@@ -122,7 +122,7 @@ def _invent_words(
 def _choose_words(
     settings: DemoSettings, rng: np.random.Generator
 ) -> tuple[Pronunciations, Mapping[str, Sounds]]:
-    say, lexicon = english_phones.say, read_pronunciations(str(settings.lexicon), TextSettings())
+    say, lexicon = talking_face.say, read_pronunciations(str(settings.lexicon), TextSettings())
     usable = [
         word
         for word, phonemes in lexicon.items()
@@ -134,7 +134,7 @@ def _choose_words(
             f"{WORD_LENGTHS[-1]} of CMUdict's phonemes, and {settings.vocabulary} are needed"
         )
     chosen = [usable[n] for n in rng.choice(len(usable), settings.vocabulary, replace=False)]
-    spoken = {word: [sound for p in lexicon[word] for sound in say(p)] for word in chosen}
+    spoken = {word: [audio for p in lexicon[word] for audio in say(p)] for word in chosen}
     return {word: lexicon[word] for word in chosen}, spoken
 
 

@@ -1,7 +1,8 @@
-"""Finding a corpus's parts on disk, and saying what is there when they are missing."""
+"""Finding a corpus's parts on disk, and turning its file names into the keys of tables."""
 
 import os
-from collections.abc import Callable, Sequence
+import unicodedata
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from lrkit.core.errors import LrkitError, UsageError, some
@@ -93,3 +94,27 @@ def read_list(
     if len(clips) < count:
         log.warning("%s: %d lines repeat earlier ones", path, count - len(clips))
     return clips
+
+
+def as_key(name: str) -> str:
+    """With nothing that sorts before the hyphen after a speaker, as Kaldi needs.
+
+    >>> as_key("Anna-Marie/take (2)"), as_key("नमस्ते")
+    ('Anna_Marie_take__2_', 'नमस्ते')
+    """
+    letters = unicodedata.normalize("NFC", name)
+    return "".join(c if unicodedata.category(c)[0] in "LMN" else "_" for c in letters)
+
+
+def rejection_rows(rejected: Mapping[str, str]) -> dict[str, str]:
+    """As a table's rows, whose keys have no spaces."""
+
+    def escaped(text: str, special: str) -> str:
+        plain = (c if c.isprintable() and c not in special else _percent(c) for c in text)
+        return "".join(plain)
+
+    return {escaped(name, " %"): escaped(reason, "") for name, reason in rejected.items()}
+
+
+def _percent(character: str) -> str:
+    return "".join(f"%{byte:02X}" for byte in os.fsencode(character))

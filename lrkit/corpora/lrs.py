@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from lrkit.core.errors import LrkitError
 from lrkit.core.files import read_text
-from lrkit.corpora.gathering import Gathering
 from lrkit.corpora.layout import MAX_ANNOTATION_BYTES
+from lrkit.corpora.licensed import CorpusBuilder
 from lrkit.data.directory import Segment, TimedWord, Utterance
 from lrkit.data.tables import parse_time
 from lrkit.media.video import FRAME_RATE, Video
@@ -58,24 +58,24 @@ def parse_list_line(line: str) -> tuple[str, str] | None:
     return (found[1], (found[2] or "").upper()) if (found := CLIP.fullmatch(line)) else None
 
 
-def add_sentence(gathering: Gathering, split: str, clip: Clip, subset: str = "") -> None:
+def add_sentence(builder: CorpusBuilder, split: str, clip: Clip, subset: str = "") -> None:
     def read() -> list[Utterance]:
-        words, _ = read_transcript(Path(f"{clip.stem}.txt"), gathering.remarks)
+        words, _ = read_transcript(Path(f"{clip.stem}.txt"), builder.remarks)
         text, video = " ".join(words), clip.video
         return [Utterance(clip.id, clip.folder, text, video, video, subset=subset or None)]
 
-    gathering.add(split, clip.id, clip.video, read)
+    builder.add(split, clip.id, clip.video, read)
 
 
-def add_passage(gathering: Gathering, clip: Clip, max_seconds: float) -> None:
+def add_passage(builder: CorpusBuilder, clip: Clip, max_seconds: float) -> None:
     """Add a pretrain clip as segments."""
 
     def read() -> list[Utterance]:
-        words, times = read_transcript(Path(f"{clip.stem}.txt"), gathering.remarks)
+        words, times = read_transcript(Path(f"{clip.stem}.txt"), builder.remarks)
         if times:
             pieces = list(cut(times, max_seconds))
         else:
-            gathering.remarks["pretrain clips without usable word times"] += 1
+            builder.remarks["pretrain clips without usable word times"] += 1
             pieces = [(0.0, _whole_seconds(clip, max_seconds), ())]
         name, video, utterances = clip.id, clip.video, []
         for number, (start, end, timed) in enumerate(pieces, 1):
@@ -84,10 +84,10 @@ def add_passage(gathering: Gathering, clip: Clip, max_seconds: float) -> None:
                 segment, piece = Segment(name, start, end), f"{name}-{number:03}"
                 utterances.append(Utterance(piece, clip.folder, text, video, video, segment, timed))
             else:
-                gathering.rejected[f"{name}-{number:03}"] = f"'{text}' lasts {end - start:g} s"
+                builder.rejected[f"{name}-{number:03}"] = f"'{text}' lasts {end - start:g} s"
         return utterances
 
-    gathering.add("pretrain", clip.id, clip.video, read)
+    builder.add("pretrain", clip.id, clip.video, read)
 
 
 def _whole_seconds(clip: Clip, max_seconds: float) -> float:

@@ -7,9 +7,8 @@ from lrkit.core.errors import LrkitError
 from lrkit.core.files import locked
 from lrkit.core.log import log, progress, stage_log
 from lrkit.corpora import lrs
-from lrkit.corpora.archives import Shipment, list_folders
-from lrkit.corpora.gathering import Gathering
 from lrkit.corpora.layout import contents, find_list, find_root, read_list, require_outside
+from lrkit.corpora.licensed import ArchiveList, CorpusBuilder, list_folders
 
 FRAME = 160
 PUBLISHED = {"pretrain": 96_318, "train": 45_839, "dev": 1_082, "test": 1_243}
@@ -23,7 +22,7 @@ def _media(root: Path) -> Path | None:
     return next((root / name for name in MEDIA_FOLDERS if (root / name / "main").is_dir()), None)
 
 
-SHIPMENT = Shipment(
+ARCHIVES = ArchiveList(
     "LRS2",
     "sign the BBC's agreement at https://www.robots.ox.ac.uk/~vgg/data/lip_reading/lrs2.html",
     files="lrs2_v1_partaa to lrs2_v1_partae, pretrain.txt, train.txt, val.txt and test.txt",
@@ -39,23 +38,23 @@ def prepare(
     source: Path, out: Path, *, pretrain: bool, max_seconds: float, overwrite: bool = False
 ) -> None:
     """Write `out`/pretrain, train, dev and test."""
-    root = find_root(source, SHIPMENT.is_root, SHIPMENT.layout)
+    root = find_root(source, ARCHIVES.is_root, ARCHIVES.layout)
     media = _media(root) or root
     require_outside(out, root)
-    folders = [*list_folders(SHIPMENT, source), root, media, media.parent]
+    folders = [*list_folders(ARCHIVES, source), root, media, media.parent]
     with locked(out), stage_log(out / "log" / "prep.log"):
         main = {split: _read_list(folders, name) for split, name in LISTS.items()}
         passages = _read_pretrain_lists(folders, media) if pretrain else {}
-        gathering = Gathering(SHIPMENT.name, root)
+        builder = CorpusBuilder(ARCHIVES.name, root)
         with progress("reading LRS2", len(passages) + sum(map(len, main.values()))) as advance:
             for split, clips in main.items():
                 for name, view in clips.items():
-                    lrs.add_sentence(gathering, split, lrs.Clip.at(media, "main", name), view)
+                    lrs.add_sentence(builder, split, lrs.Clip.at(media, "main", name), view)
                     advance(1)
             for name in sorted(passages):
-                lrs.add_passage(gathering, lrs.Clip.at(media, "pretrain", name), max_seconds)
+                lrs.add_passage(builder, lrs.Clip.at(media, "pretrain", name), max_seconds)
                 advance(1)
-        gathering.write(out, PUBLISHED, {"max_seconds": max_seconds}, FRAME, overwrite=overwrite)
+        builder.write(out, PUBLISHED, {"max_seconds": max_seconds}, FRAME, overwrite=overwrite)
 
 
 def _find_list(folders: list[Path], name: str) -> Path | None:

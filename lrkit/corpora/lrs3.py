@@ -9,8 +9,6 @@ from lrkit.core.files import locked
 from lrkit.core.fingerprint import file_digest
 from lrkit.core.log import log, progress, stage_log
 from lrkit.corpora import lrs
-from lrkit.corpora.archives import Shipment
-from lrkit.corpora.gathering import Gathering
 from lrkit.corpora.layout import (
     contents,
     find_root,
@@ -19,6 +17,7 @@ from lrkit.corpora.layout import (
     read_list,
     require_outside,
 )
+from lrkit.corpora.licensed import ArchiveList, CorpusBuilder
 from lrkit.data.splits import held_names
 
 FRAME = 224
@@ -26,7 +25,7 @@ PUBLISHED = {"pretrain": 118_516, "trainval": 31_982, "test": 1_321}
 EXAMPLE = "aB3dEfGhS1k/50001"
 NAME = re.compile(r"[\w-]+/\w+")
 
-SHIPMENT = Shipment(
+ARCHIVES = ArchiveList(
     "LRS3",
     "ask its makers at https://mmai.io/datasets/lip_reading/, where the download may be closed",
     files="lrs3_pretrain_partaa to lrs3_pretrain_partag, lrs3_trainval.zip and lrs3_test_v0.4.zip",
@@ -49,48 +48,48 @@ def prepare(
     overwrite: bool = False,
 ) -> None:
     """Write `out`/pretrain, train, dev and test. Dev is whole talks, or the clips of `dev_list`."""
-    root = find_root(source, SHIPMENT.is_root, SHIPMENT.layout)
+    root = find_root(source, ARCHIVES.is_root, ARCHIVES.layout)
     require_outside(out, root)
     with locked(out), stage_log(out / "log" / "prep.log"):
         if pretrain and not (pretrain := (root / "pretrain").is_dir()):
             log.warning("%s has no pretrain set, and so no word times", root)
-        gathering = Gathering(SHIPMENT.name, root)
-        test, trainval = (_find_clips(gathering, part) for part in ("test", "trainval"))
-        passages = _find_clips(gathering, "pretrain") if pretrain else []
+        builder = CorpusBuilder(ARCHIVES.name, root)
+        test, trainval = (_find_clips(builder, part) for part in ("test", "trainval"))
+        passages = _find_clips(builder, "pretrain") if pretrain else []
         talks = set() if dev_list else held_names((c.folder for c in trainval), dev_fraction)
         listed = _read_dev_list(dev_list, root, trainval) if dev_list else set()
         with progress("reading LRS3", len(test) + len(trainval) + len(passages)) as advance:
             for clip in trainval:
                 held = clip.folder in talks or clip in listed
-                lrs.add_sentence(gathering, "dev" if held else "train", clip)
+                lrs.add_sentence(builder, "dev" if held else "train", clip)
                 advance(1)
             for clip in test:
-                lrs.add_sentence(gathering, "test", clip)
+                lrs.add_sentence(builder, "test", clip)
                 advance(1)
             for clip in passages:
                 if clip.folder in talks:
-                    gathering.rejected[clip.id] = "its talk is in the dev set"
+                    builder.rejected[clip.id] = "its talk is in the dev set"
                 else:
-                    lrs.add_passage(gathering, clip, max_seconds)
+                    lrs.add_passage(builder, clip, max_seconds)
                 advance(1)
         found = {"pretrain": len(passages), "trainval": len(trainval), "test": len(test)}
         settings = {"max_seconds": max_seconds, "dev_fraction": None if dev_list else dev_fraction}
         digest = {"dev_list_sha256": file_digest(dev_list) if dev_list else None}
-        gathering.write(out, PUBLISHED, settings | digest, FRAME, found, overwrite)
+        builder.write(out, PUBLISHED, settings | digest, FRAME, found, overwrite)
 
 
-def _find_clips(gathering: Gathering, part: str) -> list[lrs.Clip]:
+def _find_clips(builder: CorpusBuilder, part: str) -> list[lrs.Clip]:
     """Every clip that has a video or a transcript. There are no lists."""
-    folder, clips, videos = gathering.root / part, [], 0
+    folder, clips, videos = builder.root / part, [], 0
     talks = folders_in(folder)
     for talk in talks:
         files = [name for name in names_in(talk) if name.endswith((".mp4", ".txt"))]
         videos += sum(name.endswith(".mp4") for name in files)
         for name in dict.fromkeys(f"{talk.name}/{file[:-4]}" for file in files):
             if NAME.fullmatch(name):
-                clips.append(lrs.Clip.at(gathering.root, part, name))
+                clips.append(lrs.Clip.at(builder.root, part, name))
             else:
-                gathering.rejected["_".join(f"{part}/{name}".split())] = "not a clip's name"
+                builder.rejected["_".join(f"{part}/{name}".split())] = "not a clip's name"
     if not videos:
         found = f"{contents(talks[0])} in {talks[0].name}" if talks else contents(folder)
         cause = ". This is the text-only package, which has no video" if clips else ""

@@ -10,9 +10,8 @@ from lrkit.core.bulk import in_bulk
 from lrkit.core.errors import LrkitError
 from lrkit.core.files import locked
 from lrkit.core.log import progress, stage_log
-from lrkit.corpora.archives import Shipment
-from lrkit.corpora.gathering import Gathering
 from lrkit.corpora.layout import contents, find_root, folders_in, names_in, require_outside
+from lrkit.corpora.licensed import ArchiveList, CorpusBuilder
 from lrkit.data.directory import TimedWord, Utterance
 
 FRAME, SECONDS = 256, 1.16
@@ -33,7 +32,7 @@ def _words_folder(root: Path) -> Path | None:
     return root if any(clips) else None
 
 
-SHIPMENT = Shipment(
+ARCHIVES = ArchiveList(
     "LRW",
     "sign the BBC's agreement at https://www.robots.ox.ac.uk/~vgg/data/lip_reading/lrw1.html",
     files="lrw-v1-partaa to lrw-v1-partag",
@@ -46,22 +45,22 @@ SHIPMENT = Shipment(
 @in_bulk()
 def prepare(source: Path, out: Path, *, overwrite: bool = False) -> None:
     """Write `out`/train, dev and test. A clip's transcript is its word, with the word's times."""
-    root = find_root(source, SHIPMENT.is_root, SHIPMENT.layout)
+    root = find_root(source, ARCHIVES.is_root, ARCHIVES.layout)
     require_outside(out, root)
     root = _words_folder(root) or root
     with locked(out), stage_log(out / "log" / "prep.log"):
-        gathering = Gathering(SHIPMENT.name, root)
+        builder = CorpusBuilder(ARCHIVES.name, root)
         places = [(split, word / FOLDERS[split]) for word in folders_in(root) for split in FOLDERS]
         # Half a million small files are a wait for the disk, unless several are asked for at once.
         with progress("reading LRW", len(places)) as advance, ThreadPool(READERS) as pool:
             listings = pool.imap(_read_folder, [folder for _, folder in places])
             for (split, folder), clips in zip(places, listings, strict=True):
-                gathering.remarks[f"words without {folder.name} clips"] += not clips
-                _add_clips(gathering, split, folder, clips)
+                builder.remarks[f"words without {folder.name} clips"] += not clips
+                _add_clips(builder, split, folder, clips)
                 advance(1)
-        if not gathering.clips:
+        if not builder.clips:
             raise LrkitError(f"{root}: expected clips such as {EXAMPLE}; found {contents(root)}")
-        gathering.write(out, PUBLISHED, frame=FRAME, overwrite=overwrite)
+        builder.write(out, PUBLISHED, frame=FRAME, overwrite=overwrite)
 
 
 def _read_folder(folder: Path) -> list[Listed]:
@@ -77,16 +76,16 @@ def _read_duration(path: str) -> float | None:
     return None
 
 
-def _add_clips(gathering: Gathering, split: str, folder: Path, clips: list[Listed]) -> None:
+def _add_clips(builder: CorpusBuilder, split: str, folder: Path, clips: list[Listed]) -> None:
     word, prefix = folder.parent.name, f"{folder}/"
     for stem, has_video, duration in clips:
         # Numbering starts again in each split.
         name = "_".join(f"{word}-{split}-{stem.removeprefix(f'{word}_')}".split())
         video, times = f"{prefix}{stem}.mp4", _centred(word, duration) if duration else ()
-        gathering.remarks["clips without a readable Duration, so without boundaries"] += not times
+        builder.remarks["clips without a readable Duration, so without boundaries"] += not times
         # Nothing says who speaks, and then Kaldi's rule is a speaker for each utterance.
         utterances = [Utterance(name, name, word, video, video, words=times)]
-        gathering.add(split, name, video, utterances.copy, has_video)
+        builder.add(split, name, video, utterances.copy, has_video)
 
 
 @cache

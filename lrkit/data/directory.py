@@ -1,7 +1,7 @@
 """A data directory in memory: a list of utterances, read from and written to Kaldi tables."""
 
 import sys
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from operator import itemgetter
@@ -10,11 +10,9 @@ from typing import NamedTuple
 
 from lrkit.core.bulk import in_bulk
 from lrkit.core.errors import LrkitError, some
-from lrkit.core.files import read_lines, write_lines
-from lrkit.core.invisible import visible
+from lrkit.core.files import read_lines, visible, write_lines
 from lrkit.core.log import log
 from lrkit.core.outputs import UNFINISHED
-from lrkit.data.carried import carry
 from lrkit.data.tables import parse_time, read_table, write_table
 
 TABLES = (
@@ -22,6 +20,14 @@ TABLES = (
 )  # fmt: skip
 FACE_POSITION, FRAME_SHIFT = "face_position.json", "frame_shift"
 SHARED_SPANS = 200_000
+CARRIED = {
+    **dict.fromkeys(
+        ("utt2dur", "utt2num_frames", "utt2num_samples", "utt2lang", "utt2uniq", "vad.scp"), "id"
+    ),
+    **dict.fromkeys(("spk2gender", "cmvn.scp"), "speaker"),
+    **dict.fromkeys(("reco2dur", "reco2file_and_channel"), "recording"),
+}
+"""Each table, and the attribute of an utterance that is its key."""
 
 
 class TimedWord(NamedTuple):
@@ -190,3 +196,45 @@ def _tables(utterances: Sequence[Utterance]) -> Iterator[tuple[str, dict[str, st
     yield "utt2subset", {u.id: u.subset for u in utterances if u.subset}
     yield "feats.scp", {u.id: u.matrix for u in utterances if u.matrix}
     yield "tracks.scp", {u.id: u.track for u in utterances if u.track}
+
+
+def carry(sources: Sequence[Path], target: Path, utterances: Sequence[object]) -> None:
+    """Write the rows of `utterances`. A table that would lack some is left out."""
+    for name, attribute in CARRIED.items():
+        paths = [path for source in sources if (path := source / name).exists()]
+        rows = {key: value for path in paths for key, value in read_table(path).items()}
+        keys = {getattr(utterance, attribute) for utterance in utterances} if rows else set()
+        if keys and keys <= rows.keys():
+            write_table(target / name, {key: rows[key] for key in keys})
+            continue
+        (target / name).unlink(missing_ok=True)
+        if lacking := sorted(keys - rows.keys()):
+            log.warning("%s is left out, as it would lack %s", target / name, some(lacking))
+
+
+def check_utterances(directory: Path, utterances: Sequence[Utterance]) -> None:
+    if not utterances:
+        raise LrkitError(f"{directory}: there are no utterances to write")
+    ids = Counter(u.id for u in utterances)
+    files = {u.recording: (u.video, u.audio) for u in utterances}
+    texts = any(u.text is not None for u in utterances)
+    segments = any(u.segment for u in utterances)
+
+    def has_spaces(u: Utterance) -> bool:
+        fields = u.id, u.speaker, u.recording, *(timed.word for timed in u.words)
+        return any(field.split() != [field] for field in fields)
+
+    def has_line_break(u: Utterance) -> bool:
+        return bool(set(f"{u.text}{u.video}{u.audio}{u.subset}{u.matrix}{u.track}") & set("\r\n\0"))
+
+    for fault, has in {
+        "an id that is repeated": lambda u: ids[u.id] > 1,
+        "an id, speaker, recording or timed word that is empty or has a space": has_spaces,
+        "a line break in a text or path": has_line_break,
+        "neither video nor audio": lambda u: not (u.video or u.audio or u.matrix),
+        "no text, while others have one": lambda u: texts and u.text is None,
+        "no segment, while others have one": lambda u: segments and not u.segment,
+        "other files than the same recording": lambda u: files[u.recording] != (u.video, u.audio),
+    }.items():
+        if faulty := [repr(u.id) for u in utterances if has(u)]:
+            raise LrkitError(f"{directory}: cannot write {some(faulty)}, with {fault}")

@@ -7,8 +7,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from lrkit.core.errors import LrkitError
-from lrkit.core.files import read_lines, write_lines
-from lrkit.core.invisible import visible
+from lrkit.core.files import read_lines, visible, write_lines
 
 PLACE_IN_ARK = re.compile(r"(:\d+)?(\[[\d:,]+\])?$")
 LIKE_AN_ID = re.compile(r"[\d_/-]|\w\.\w|^(utt|clip|rec$|video|talk$|spk)")

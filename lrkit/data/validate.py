@@ -9,10 +9,9 @@ from pathlib import Path
 
 from lrkit.core.bulk import in_bulk
 from lrkit.core.errors import LrkitError, some
-from lrkit.core.files import read_lines
-from lrkit.core.invisible import INVISIBLE
-from lrkit.data.carried import CARRIED
+from lrkit.core.files import INVISIBLE, read_lines
 from lrkit.data.directory import (
+    CARRIED,
     TABLES,
     Utterance,
     is_command,

@@ -1,6 +1,8 @@
 """The model directory: all that a trained network needs, in files that run no code."""
 
-from collections.abc import Iterable
+import os
+import re
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
@@ -8,19 +10,25 @@ from typing import Any, Literal
 import yaml
 from torch import Tensor, nn
 
-from lrkit.core.errors import LrkitError, some
+from lrkit.core.errors import LrkitError, UsageError, some
 from lrkit.core.files import read_json, read_lines, remove, write_json, write_lines
 from lrkit.core.fingerprint import file_digest, fingerprint
 from lrkit.core.outputs import adopt, is_own, is_recorded, replacing
 from lrkit.core.settings import Settings
-from lrkit.experiment.config import Config, load_config
-from lrkit.experiment.weights import Uninitialised, load_into, read_tensors, write_tensors
-from lrkit.models.frontends.winograd import convolve_directly
-from lrkit.models.keyword_spotter import KeywordSpotter
-from lrkit.models.language_model import LanguageModel
+from lrkit.experiment.config import Config, Size, load_config
+from lrkit.experiment.weights import (
+    Uninitialised,
+    count_parameters,
+    load_into,
+    read_tensors,
+    write_tensors,
+)
+from lrkit.kws.network import KeywordSpotter
+from lrkit.lm.lstm import LanguageModel
+from lrkit.models.frontends.conv3d import convolve_directly
 from lrkit.models.recognizer import Ensemble
-from lrkit.models.sync import SyncEnsemble, SyncNetwork
 from lrkit.models.word_classifier import WordClassifier
+from lrkit.sync.network import SyncEnsemble, SyncNetwork
 from lrkit.text.tokens import Tokenizer, Unit
 
 FORMAT_VERSION = 1
@@ -35,6 +43,13 @@ OWN_FILES = (
 )  # fmt: skip
 
 Kind = Literal["recognizer", "word_classifier", "language_model", "keyword_spotter", "sync_network"]
+REPOSITORY = re.compile(r"[a-z0-9][\w.-]*/\w[\w.-]*", re.ASCII | re.IGNORECASE)
+USUAL_FOLDERS = {"exp", "egs", "data", "model", "models", "work", "tmp"}
+"""A name that starts with one of these is a path, even when it is typed in the wrong place."""
+FETCHED = [
+    CARD, CONFIG, WEIGHTS, TRAINING_CLIPS, "tokens.txt", "tokens.model", f"{DECODING}/*",
+    LEXICON, KEYWORDS,
+]  # fmt: skip
 
 
 class Card(Settings):
@@ -217,3 +232,51 @@ class ModelDir:
     def _require_finished(self) -> None:
         if self.card and not self.finished:
             raise LrkitError(f"{self.path}: its training has not finished; run it again to resume")
+
+
+def find_model(name: str | os.PathLike[str]) -> Path:
+    """The model's directory. Only a string can name a repository, as `owner/name`."""
+    path = Path(name)
+    if path.exists():
+        return path
+    if not (isinstance(name, str) and REPOSITORY.fullmatch(name)):
+        raise LrkitError(f"{name}: no such model directory")
+    if path.parent.exists() or path.parent.name in USUAL_FOLDERS:
+        raise LrkitError(f"{name}: no such model directory in {Path.cwd()}")
+    # The card comes first, so that another toolkit's weights are not fetched in vain.
+    found = ModelDir(_fetch(name, [CARD]))
+    if not found.started:
+        raise LrkitError(f"{name}: this Hugging Face repository is no lrkit model (no {CARD})")
+    found.card  # noqa: B018 - refuses a format that this version cannot read
+    return _fetch(name, FETCHED)
+
+
+def _fetch(repository: str, patterns: list[str]) -> Path:
+    from huggingface_hub import snapshot_download
+    from huggingface_hub.errors import RepositoryNotFoundError
+
+    try:
+        return Path(snapshot_download(repository, allow_patterns=patterns))
+    except RepositoryNotFoundError:
+        cause = "the Hugging Face Hub has no such model, or it needs `hf auth login`"
+    except Exception as error:  # its HTTP client's errors come through, and have no stable base
+        first_line = str(error).strip().partition("\n")[0]
+        cause = f"fetching it from the Hugging Face Hub failed: {first_line}"
+    raise LrkitError(f"{repository}: no such directory here, and {cause}")
+
+
+def describe(name: str, size: Size = "paper", changes: Sequence[str] = ()) -> dict[str, Any]:
+    """A system's parameters are counted at its published vocabulary, without auxiliary heads."""
+    if (model := ModelDir(Path(name))).started:
+        if changes:
+            raise UsageError(f"{name} is a trained model, so --set cannot change it")
+        config, kind, tokens = model.config, model.card.kind, len(model.tokenizer)
+        network: nn.Module = model.load(kind)
+    else:
+        config = load_config(name, size, changes)
+        kind, tokens = config.kind, config.tokens.published or config.tokens.size
+        with Uninitialised():
+            network = build_network(kind, config, Tokenizer(config.tokens.unit, [""] * tokens))
+    parameters = count_parameters(network)
+    vocabulary = {} if kind == "sync_network" else {"tokens": tokens}
+    return {"kind": kind, "parameters": parameters, **vocabulary, "config": config.plain()}

@@ -2,7 +2,7 @@
 
 A model keeps a line for each training clip: the digest of its crops, and a sketch of how they move.
 Another take of a sentence by the same talker shares the large movements, but not the small ones.
-Strong compression loses those too, and then the sound decides.
+Strong compression loses those too, and then the audio decides.
 """
 
 import math
@@ -21,7 +21,7 @@ from lrkit.features.store import FeatureSet
 DOWN, ACROSS = 8, 4
 """How many cosines describe a crop. They are so coarse that a shift of a pixel matters little."""
 BAND_EDGES = np.geomspace(8, 160, 9).astype(int)
-"""In the spectrum of a frame's sound, from 200 to 4,000 Hz."""
+"""In the spectrum of a frame's audio, from 200 to 4,000 Hz."""
 CHANNELS = DOWN * ACROSS + len(BAND_EDGES) - 1
 VIDEO, SOUND = np.s_[..., : DOWN * ACROSS], np.s_[..., DOWN * ACROSS :]
 FAST, SLOW = 1.0, 4.0
@@ -38,21 +38,21 @@ LIKENESS, SURE_FRAMES = 0.6, 75
 VIDEO_WITH_SOUND, SOUND_LIKENESS, WINDOW_LIKENESS = 0.35, 0.97, 0.55
 """What is enough of the two together, and of a window for its clips to be compared."""
 LEAST_HEARD = 20
-"""Frames. One word can sound the same twice."""
+"""Frames. One word can audio the same twice."""
 SOUND_LAGS = np.arange(-4, 5)
-"""Another frame rate can move the video against the sound."""
+"""Another frame rate can move the video against the audio."""
 
 
-def sketch(crops: np.ndarray, sound: np.ndarray | None) -> np.ndarray:
-    """(time, channels): how each frame's crop changes, and its (time, samples) of sound if any."""
+def sketch(crops: np.ndarray, audio: np.ndarray | None) -> np.ndarray:
+    """(time, channels): how each frame's crop changes, and its (time, samples) of audio if any."""
     frames = crops[..., crops.shape[3] // 2].astype(np.float32)
     frames -= frames.mean((1, 2), keepdims=True)
     time, height, width = frames.shape
     shapes = (_cosines(DOWN, height) @ frames @ _cosines(ACROSS, width).T).reshape(time, -1)
     both = np.zeros((time, CHANNELS), np.float32)
     both[VIDEO] = _directions(shapes / (frames.std((1, 2))[:, None] + 1))
-    if sound is not None:
-        power = np.abs(np.fft.rfft(sound)) ** 2
+    if audio is not None:
+        power = np.abs(np.fft.rfft(audio)) ** 2
         bands = np.add.reduceat(power, BAND_EDGES, 1)[:, :-1]
         both[SOUND] = _directions(np.log(bands + 1e-3 * bands.mean(0) + 1))
     return both
@@ -96,8 +96,8 @@ def _unpack(packed: str) -> np.ndarray:
 def _sketches(features: FeatureSet, own: Iterable[Utterance]) -> Iterator[tuple[str, np.ndarray]]:
     for u in () if features.imported else own:
         if features.has_video(u) and features.frames(u) >= STRIDE * WINDOW:
-            sound = features.sound_by_frame(u) if features.has_sound(u) else None
-            yield u.id, sketch(features.video(u), sound)
+            audio = features.audio_by_frame(u) if features.has_audio(u) else None
+            yield u.id, sketch(features.video(u), audio)
 
 
 def describe_clips(features: FeatureSet, utterances: Sequence[Utterance]) -> list[str]:

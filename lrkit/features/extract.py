@@ -1,7 +1,7 @@
-"""Stage 2: mouth crops and sound for every utterance of a data directory."""
+"""Stage 2: mouth crops and audio for every utterance of a data directory, and its report."""
 
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from lrkit.core.errors import LrkitError, UsageError, some
@@ -10,13 +10,13 @@ from lrkit.core.fingerprint import file_status
 from lrkit.core.jobs import Jobs, run_jobs, shards_of
 from lrkit.core.log import log, progress, stage_log
 from lrkit.data.directory import Utterance, is_command
-from lrkit.data.tables import is_inside_ark, split_entry
+from lrkit.data.tables import is_inside_ark, split_entry, write_table
+from lrkit.features.contact_sheet import write_contact_sheet
 from lrkit.features.extract_job import Extraction, Job, face_of
-from lrkit.features.extract_report import report, write_tables
-from lrkit.features.imported import rows_per_frame
+from lrkit.features.kaldi import rows_per_frame
+from lrkit.features.modality import ModalitySetting
 from lrkit.features.published_landmarks import LandmarkTree
 from lrkit.features.records import Form, current_records, form_of, renew_sources
-from lrkit.features.senses import Modality
 from lrkit.features.shards import Record, remove_unused
 from lrkit.features.store import (
     FORMAT_VERSION,
@@ -31,13 +31,22 @@ from lrkit.media.landmark_file import chosen_landmarks, find_landmark_file, land
 from lrkit.media.video import FRAME_RATE
 
 LEAST_SHARD = 16
+REMARKS = {
+    "bridged_frames": "lost the face for a while",
+    "no_landmarks": "have no usable file in --landmarks, and went to the tracker",
+    "no_face": "show no face, and are cropped at the corpus's usual position",
+    "other_faces": "show other faces too, which --face chooses among",
+    "damaged_frames": "have damaged frames",
+    "no_picture": "have no usable picture",
+    "no_sound": "have no usable audio",
+}
 
 
 def extract(
     directory: Path,
     crop: CropSettings,
     *,
-    modality: Modality = "video",
+    modality: ModalitySetting = "video",
     form: Form | None = None,
     allow_pipes: bool = False,
     jobs: Jobs = None,
@@ -48,7 +57,7 @@ def extract(
 ) -> Path:
     """Extract what is missing or out of date, and return the features' directory.
 
-    Without a `form`, new ones get the last that was used. For a `modality` that hears, sound
+    Without a `form`, new ones get the last that was used. For a `modality` that hears, audio
     without a usable picture counts towards `min_kept`. `face` chooses one of several by its number
     from the left, or with 0 the one that speaks; without it, each utterance keeps its choice. It
     keeps its landmarks too, unless a `landmark_model` is named, or a tree of published `landmarks`.
@@ -88,7 +97,7 @@ def extract(
             write_json(features / "settings.json", settings)
             verb, how = "cropping", f"{crop.mode}, {form}"
             if not plan.sees:
-                verb, how = "reading the sound of", form
+                verb, how = "reading the audio of", form
             if imported:
                 verb, how = "importing", f"taken to have {rows * FRAME_RATE:g} rows a second"
             log.info("%s: %s %d utterances (%s)", directory, verb, len(wanted), how)
@@ -159,8 +168,10 @@ def _entries_read(utterance: Utterance, record: Record) -> Iterator[str]:
         yield split_entry(utterance.track)[0]
 
 
-def _check_commands(directory: Path, utterances: Sequence[Utterance], modality: Modality) -> None:
-    """Lips alone can do without the sound."""
+def _check_commands(
+    directory: Path, utterances: Sequence[Utterance], modality: ModalitySetting
+) -> None:
+    """Lips alone can do without the audio."""
     heard = [u.audio for u in utterances if is_command(u.audio)]
     needed = [u.video for u in utterances if is_command(u.video)] + heard * (modality != "video")
     if needed or (heard and not any(utterance.video for utterance in utterances)):
@@ -169,7 +180,7 @@ def _check_commands(directory: Path, utterances: Sequence[Utterance], modality: 
             "If you trust this directory, run them with --allow-pipes"
         )
     if heard:
-        log.warning("%s: going on without the sound of %d commands; --allow-pipes runs them",
+        log.warning("%s: going on without the audio of %d commands; --allow-pipes runs them",
                     directory / "wav.scp", len(heard))  # fmt: skip
 
 
@@ -204,3 +215,46 @@ def _jobs(plan: Extraction, wanted: Sequence[Utterance]) -> list[Job]:
         )
         for shard in shards_of(wanted, LEAST_SHARD)
     ]
+
+
+def _noted(records: Mapping[str, Record], note: str) -> dict:
+    return {key: records[key].notes[note] for key in sorted(records) if note in records[key].notes}
+
+
+def _kept_frames(records: Mapping[str, Record]) -> dict[str, int]:
+    frames = _noted(records, "frames") | _noted(records, "sound_frames")
+    return {key: count for key, count in frames.items() if "rejected" not in records[key].notes}
+
+
+def write_tables(directory: Path, features: Path, records: Mapping[str, Record]) -> None:
+    frames = _kept_frames(records)
+    places = {key: f"{records[key].shard.name}:{records[key].offset}" for key in frames}
+    write_table(features / "feats.scp", places)
+    if not (directory / "feats.scp").exists():  # or the table is Kaldi's, and counts its rows
+        # Kaldi wants every utterance here, and allows no 0, so a rejected one has 1.
+        write_table(directory / "utt2num_frames", dict.fromkeys(records, 1) | frames)
+    for note in ("rejected", *REMARKS):
+        noted = {key: value for key, value in _noted(records, note).items() if value}
+        write_table(features / note, noted)
+
+
+def report(features: Path, records: Mapping[str, Record], min_kept: float, hears: bool) -> None:
+    frames, rejected = _kept_frames(records), _noted(records, "rejected")
+    minutes = sum(frames.values()) / FRAME_RATE / 60
+    size = sum(shard.stat().st_size for shard in features.glob("*.shard")) / 1e6
+    log.info("read %d, kept %d (%.1f minutes, %.0f MB), rejected %d",
+             len(records), len(frames), minutes, size, len(rejected))  # fmt: skip
+    for note, meaning in REMARKS.items():
+        if count := sum(map(bool, _noted(records, note).values())):
+            log.info("%d %s: see %s", count, meaning, features / note)
+    if seen := _noted(records, "frames").keys() - _noted(records, "columns").keys():
+        write_contact_sheet(features / "contact_sheet.png", {key: records[key] for key in seen})
+        log.info("check the crops in %s", features / "contact_sheet.png")
+    if rejected:
+        causes = f"such as {next(iter(rejected.values()))}; all are in {features / 'rejected'}"
+        usable = frames | (_noted(records, "sound_frames") if hears else {})
+        if len(usable) < min_kept * len(records):
+            raise LrkitError(
+                f"only {len(usable)} of {len(records)} utterances are usable, {causes}"
+            )
+        log.warning("%d rejected, %s", len(rejected), causes)

@@ -14,17 +14,15 @@ from lrkit.core.errors import MediaError
 from lrkit.core.fingerprint import digest_in, file_version
 from lrkit.data.directory import Utterance, is_command
 from lrkit.data.tables import is_inside_ark
-from lrkit.features.compact import pack_sound, pack_video
-from lrkit.features.given_tracks import read_track
-from lrkit.features.imported import read_matrix
+from lrkit.features.kaldi import read_matrix
 from lrkit.features.published_landmarks import LandmarkTree, read_published_track
-from lrkit.features.records import Form, source_of
+from lrkit.features.records import Form, pack_audio, pack_video, source_of
 from lrkit.features.shards import Adder, Record, new_shard
-from lrkit.media.audio import SAMPLES_PER_FRAME, read_sound, read_sound_alone
+from lrkit.features.tracks import read_track
+from lrkit.media.audio import SAMPLES_PER_FRAME, Pipes, open_pipes, read_audio, read_audio_alone
 from lrkit.media.crop import CropSettings, FacePosition, crop_mouth
 from lrkit.media.faces import load_face_finder
 from lrkit.media.landmark_file import find_landmark_file, landmark_digest
-from lrkit.media.pipes import Pipes, open_pipes
 from lrkit.media.tracking import Track, track_face
 from lrkit.media.video import Video
 
@@ -37,7 +35,7 @@ class Job(NamedTuple):
     utterances: Sequence[Utterance]
     known_tracks: Mapping[str, Record]
     heard: Container[str]
-    """Those whose sound was stored alone. To an audio model they must stay the same data."""
+    """Those whose audio was stored alone. To an audio model they must stay the same data."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +56,7 @@ class Extraction:
     """Which to follow, from the left; 0 for the one that speaks; None for the same as before."""
     usual: FacePosition | None = None
     sees: bool = True
-    """A model of sound alone needs no crops."""
+    """A model of audio alone needs no crops."""
     landmarks: LandmarkTree | None = None
 
     def accepts(self, record: Record, utterance: Utterance) -> bool:
@@ -94,7 +92,7 @@ class Extraction:
                 if self.form == "compact" and arrays:
                     notes["compact"] = arrays[0].shape
                     crops = pack_video(arrays[0]) if arrays[0].size else arrays[0]
-                    arrays = [crops, *map(pack_sound, arrays[1:])]
+                    arrays = [crops, *map(pack_audio, arrays[1:])]
                 add_features(utterance.id, notes, arrays)
                 size += sum(array.nbytes for array in arrays)
         return len(utterances), size
@@ -108,30 +106,30 @@ class _Reader:
     pipes: Pipes
 
     def read(self, utterance: Utterance, notes: Notes) -> list[np.ndarray]:
-        """The crops, and the sound if there is any. What is learned on the way goes in `notes`."""
+        """The crops, and the audio if there is any. What is learned on the way goes in `notes`."""
         try:
-            picture, origin = self._picture(utterance, notes)
+            image, origin = self._video(utterance, notes)
         except MediaError as error:
             notes["no_picture"] = self.pipes.explain(error)
-            arrays = self._sound_alone(utterance, notes)
+            arrays = self._audio_alone(utterance, notes)
             if utterance.video or not arrays:
                 notes["rejected"] = notes["no_picture" if utterance.video else "no_sound"]
             return arrays
-        arrays, segment = [picture], utterance.segment
+        arrays, segment = [image], utterance.segment
         try:
-            file, start = self._sound_file(utterance), segment.start if segment else 0.0
+            file, start = self._audio_file(utterance), segment.start if segment else 0.0
             origin = origin if utterance.audio == utterance.video else None
-            arrays.append(read_sound(file, len(picture), start, origin, whole=not segment))
+            arrays.append(read_audio(file, len(image), start, origin, whole=not segment))
         except MediaError as error:
             notes["no_sound"] = self.pipes.explain(error)
         if not self.plan.sees:
             notes["uncropped"] = True
-            notes |= _sound_notes(arrays[1]) if arrays[1:] else {"rejected": notes["no_sound"]}
+            notes |= _audio_notes(arrays[1]) if arrays[1:] else {"rejected": notes["no_sound"]}
             return [np.zeros(0, np.uint8), arrays[1]] if arrays[1:] else []
-        notes |= {"frames": len(picture), "digests": [_digest(array) for array in arrays]}
+        notes |= {"frames": len(image), "digests": [_digest(array) for array in arrays]}
         return arrays
 
-    def _picture(self, utterance: Utterance, notes: Notes) -> tuple[np.ndarray, float | None]:
+    def _video(self, utterance: Utterance, notes: Notes) -> tuple[np.ndarray, float | None]:
         """The crops or imported features, and the timestamp of the video's first frame."""
         crop, segment = self.plan.crop, utterance.segment
         if not utterance.video:
@@ -145,7 +143,7 @@ class _Reader:
             notes |= {"columns": matrix.shape[1], "rows_per_frame": self.plan.rows_per_frame}
             return matrix, None
         video, track = Video(file, *(segment[1:] if segment else ())), None
-        if not self.plan.sees:  # its sound is still cut to the picture, as it is for other models
+        if not self.plan.sees:  # its audio is still cut to the picture, as it is for other models
             return np.zeros((sum(1 for _ in video.frames()), 0), np.uint8), video.origin
         if utterance.track and crop.mode != "cropped":
             track = read_track(utterance.track, video)
@@ -195,20 +193,20 @@ class _Reader:
         usual_mouth = usual.pose(video.size)[0] if usual else None
         return track_face(video, load_face_finder(models), face, usual_mouth=usual_mouth)
 
-    def _sound_alone(self, utterance: Utterance, notes: Notes) -> list[np.ndarray]:
-        """No crops and the sound, for the models that hear; or nothing."""
+    def _audio_alone(self, utterance: Utterance, notes: Notes) -> list[np.ndarray]:
+        """No crops and the audio, for the models that hear; or nothing."""
         try:
             span = utterance.segment[1:] if utterance.segment else ()
-            sound = read_sound_alone(self._sound_file(utterance), *span)
+            audio = read_audio_alone(self._audio_file(utterance), *span)
         except MediaError as error:
             notes["no_sound"] = self.pipes.explain(error)
             return []
-        notes |= _sound_notes(sound)
-        return [np.zeros(0, np.uint8), sound]
+        notes |= _audio_notes(audio)
+        return [np.zeros(0, np.uint8), audio]
 
-    def _sound_file(self, utterance: Utterance) -> Path:
+    def _audio_file(self, utterance: Utterance) -> Path:
         if not utterance.audio:
-            raise MediaError("it has no sound in wav.scp")
+            raise MediaError("it has no audio in wav.scp")
         if is_inside_ark(utterance.audio):
             return self.pipes.output(utterance.audio)
         return self._file(utterance.audio)
@@ -226,8 +224,8 @@ def face_of(record: Record) -> int:
     return record.notes.get("face", 0)
 
 
-def _sound_notes(sound: np.ndarray) -> Notes:
-    return {"sound_frames": len(sound) // SAMPLES_PER_FRAME, "sound_digest": _digest(sound)}
+def _audio_notes(audio: np.ndarray) -> Notes:
+    return {"sound_frames": len(audio) // SAMPLES_PER_FRAME, "sound_digest": _digest(audio)}
 
 
 def _digest(array: np.ndarray) -> str:

@@ -32,20 +32,20 @@ class Noise:
         self._features = features
 
     def add(
-        self, sound: np.ndarray, name: str, kind: NoiseKind, snr: float, rng: np.random.Generator
+        self, audio: np.ndarray, name: str, kind: NoiseKind, snr: float, rng: np.random.Generator
     ) -> np.ndarray:
-        """`snr` compares the power of all of `sound`, pauses included, with that of the noise."""
+        """`snr` compares the power of all of `audio`, pauses included, with that of the noise."""
         if kind == "white":
-            noise = rng.standard_normal(sound.size, np.float32)
+            noise = rng.standard_normal(audio.size, np.float32)
         else:
-            noise = self._babble(sound.size, name, rng)
-        gain = _level(sound) / _level(noise) * 10 ** (-snr / 20)
-        return sound + gain * noise.reshape(sound.shape)
+            noise = self._babble(audio.size, name, rng)
+        gain = _level(audio) / _level(noise) * 10 ** (-snr / 20)
+        return audio + gain * noise.reshape(audio.shape)
 
     def _babble(self, samples: int, name: str, rng: np.random.Generator) -> np.ndarray:
         others = [voice for other, voice in self._pool.items() if other != name]
         if not others:
-            raise LrkitError(f"{self._features.directory}: babble needs two utterances with sound")
+            raise LrkitError(f"{self._features.directory}: babble needs two utterances with audio")
         babble = np.zeros(samples, np.float32)
         for number in rng.choice(len(others), BABBLERS, replace=len(others) < BABBLERS):
             voice = others[number]
@@ -57,9 +57,9 @@ class Noise:
     def _pool(self) -> dict[str, np.ndarray]:
         features = self._features
         heard = features.having("audio")
-        voices = {u.id: features.sound(u) for u in heard[:: -(-len(heard) // BABBLE_POOL)]}
+        voices = {u.id: features.audio(u) for u in heard[:: -(-len(heard) // BABBLE_POOL)]}
         return {name: voice.astype(np.float32) / _level(voice) for name, voice in voices.items()}
 
 
-def _level(sound: np.ndarray) -> float:
-    return max(float(np.sqrt(np.square(sound, dtype=np.float64).mean())), 1e-9)
+def _level(audio: np.ndarray) -> float:
+    return max(float(np.sqrt(np.square(audio, dtype=np.float64).mean())), 1e-9)

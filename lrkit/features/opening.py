@@ -1,4 +1,4 @@
-"""A sign of sync that needs no training: the sound grows louder as the mouth opens."""
+"""A sign of sync that needs no training: the audio grows louder as the mouth opens."""
 
 import numpy as np
 import torch
@@ -27,11 +27,11 @@ def opening(crops: np.ndarray) -> np.ndarray:
     return _standard(np.tanh(_standard(falling(0.45, 1) - falling(0.1, 0.4))))
 
 
-def swelling(sound: np.ndarray) -> np.ndarray:
-    """How fast (frames, samples) of sound grow louder, standardised."""
-    waveform = torch.from_numpy(0.1 * _standard(sound.ravel().astype(np.float32)))
+def swelling(audio: np.ndarray) -> np.ndarray:
+    """How fast (frames, samples) of audio grow louder, standardised."""
+    waveform = torch.from_numpy(0.1 * _standard(audio.ravel().astype(np.float32)))
     bands = log_bands(waveform, "constant")[:, FORMANTS]
-    power = bands.exp().reshape(len(sound), -1).mean(1).numpy()
+    power = bands.exp().reshape(len(audio), -1).mean(1).numpy()
     loudness = np.log(power + QUIET * power.mean())
     return _standard(np.diff(loudness, prepend=loudness[0]))
 

@@ -17,9 +17,8 @@ from typing import Any, Self
 import numpy as np
 
 from lrkit.core.errors import LrkitError, MediaError
-from lrkit.media.container import open_media, picture_stream, require_file
+from lrkit.media.container import open_media, read_packets, require_file, video_stream
 from lrkit.media.faces import eye_line
-from lrkit.media.packets import read_packets
 from lrkit.media.tracking import Track
 from lrkit.media.video import FRAME_RATE, Video
 
@@ -103,7 +102,7 @@ def read_published_track(path: Path, video: Video) -> Track:
 def _stored_times(video: Video) -> np.ndarray:
     """Of all frames in the file, from the first. A segment thus needs no decoding of the rest."""
     with open_media(video.path) as container:
-        stream = picture_stream(container)
+        stream = video_stream(container)
         times = sorted(
             float((packet.dts or 0 if packet.pts is None else packet.pts) * packet.time_base)
             for packet in read_packets(container)

@@ -1,4 +1,7 @@
-"""One utterance's record in the store: what it was made from, and its crops and sound."""
+"""One utterance's record in the store: what it was made from, and its crops and audio.
+
+In the compact form, crops are H.264 and audio is 8-bit mu-law.
+"""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -12,12 +15,21 @@ from lrkit.core.errors import LrkitError
 from lrkit.core.fingerprint import digest_in, file_status, file_version, size_and_time
 from lrkit.data.directory import Utterance
 from lrkit.data.tables import is_inside_ark, split_entry
-from lrkit.features.compact import unpack_sound, unpack_video
 from lrkit.features.shards import ALL, Record, read_records, update_notes
-from lrkit.media.audio import read_sound
+from lrkit.media.audio import read_audio
 from lrkit.media.video import Video
 
 Form = Literal["lossless", "compact"]
+KEY_FRAME_EVERY = 25
+QUANTISERS = (14, 17, 20, 24, 28, 33, 39, 45, 51)
+"""The first that keeps a clip within its bytes is used. 14 is off by about one grey level."""
+BYTES_PER_FRAME = 900
+"""For 96x96 grey or less. With the audio's 640, an hour is at most 139 MB."""
+ENDS = np.dtype("<u4")
+
+MU = 255
+_STEPS = np.arange(-127, 128) / 127
+LEVELS = (np.sign(_STEPS) * np.expm1(np.abs(_STEPS) * np.log1p(MU)) / MU * 32767).round()
 
 
 def _entries(utterance: Utterance) -> list[str | None]:
@@ -48,14 +60,14 @@ def _renewed(source: dict, utterance: Utterance) -> dict | None:
         return None
     for entry, before, then in zip(entries, source["files"], source["versions"], strict=True):
         if versions and (entry, before) == (entries[0], source["files"][0]):
-            versions.append(versions[0])  # the sound is the video's
+            versions.append(versions[0])  # the audio is the video's
             continue
         file, place = _parts(utterance, entry) if entry else ("", "")
         if then and not digest_in(then):
             now, same = then, entry == before and size_and_time(file_status(file) or then) == then
         elif entry == before:
             # Features outlive their videos, so a file that is gone does not make them stale.
-            # Nor does sound inside an ark file, which 0.4.0 did not read.
+            # Nor does audio inside an ark file, which 0.4.0 did not read.
             now = file_version(file, then) or then
             same = digest_in(now) == digest_in(then) if then and now else not now or bool(place)
         else:
@@ -80,7 +92,7 @@ def renew_sources(feats: Path, utterances: Sequence[Utterance]) -> None:
             record.notes["source"] = _renewed(source, utterance) or source
         return record.notes["source"] != before
 
-    # Tracks have no sound to tell a video by, so they follow what the features found.
+    # Tracks have no audio to tell a video by, so they follow what the features found.
     for store in sorted(feats.glob("*/"), key=lambda store: store.name == "tracks"):
         update_notes(store, renew)
 
@@ -104,14 +116,14 @@ def _migrated(
 
 
 def _sounds_the_same(record: Record, video: str, otherwise: bool) -> bool:
-    """Whether the video has the record's sound, if that came from it and is not silence."""
+    """Whether the video has the record's audio, if that came from it and is not silence."""
     source = record.notes["source"]
     if source["files"][:2] != [video, video] or len(record.notes.get("digests", ())) < 2:
         return otherwise
     try:
         span = source["span"] or (0.0,)
         next((opened := Video(Path(video), *span)).frames())
-        heard = read_sound(Path(video), record.notes["frames"], span[0], opened.origin, whole=False)
+        heard = read_audio(Path(video), record.notes["frames"], span[0], opened.origin, whole=False)
         stored = read_samples(record).astype(float)
     except LrkitError:
         return False
@@ -148,4 +160,65 @@ def read_video(record: Record, frames: slice = ALL) -> np.ndarray:
 
 
 def read_samples(record: Record) -> np.ndarray:
-    return record.array(1) if form_of(record) == "lossless" else unpack_sound(record.array(1))
+    return record.array(1) if form_of(record) == "lossless" else unpack_audio(record.array(1))
+
+
+def pack_audio(audio: np.ndarray) -> np.ndarray:
+    return np.searchsorted((LEVELS[1:] + LEVELS[:-1]) / 2, audio).astype(np.uint8)
+
+
+def unpack_audio(packed: np.ndarray) -> np.ndarray:
+    return LEVELS.astype(np.int16).take(packed)
+
+
+def pack_video(crops: np.ndarray) -> np.ndarray:
+    """Bytes: where each frame's packet ends, and then the packets."""
+    frames, _, width, _ = crops.shape
+    # Colours lie one above the other, because a conversion to YUV would lose more.
+    images = np.ascontiguousarray(crops.transpose(0, 3, 1, 2)).reshape(frames, -1, width)
+    budget = frames * (BYTES_PER_FRAME * max(images[0].size / 96**2, 1) - ENDS.itemsize)
+    for quantiser in QUANTISERS:
+        packets = _encode(images, quantiser)
+        if sum(map(len, packets)) <= budget:
+            break
+    ends = np.cumsum([len(packet) for packet in packets]).astype(ENDS)
+    return np.frombuffer(b"".join([ends.tobytes(), *packets]), np.uint8)
+
+
+def _encode(images: np.ndarray, quantiser: int) -> list[bytes]:
+    encoder = av.CodecContext.create("libx264", "w")
+    assert isinstance(encoder, av.VideoCodecContext)
+    encoder.height, encoder.width = images.shape[1:]
+    encoder.pix_fmt, encoder.thread_count = "gray", 1
+    encoder.options = {
+        "preset": "veryfast",
+        "tune": "psnr",
+        # Frames in order and steady key frames let a reader start anywhere. Without CABAC it
+        # reads nearly twice as fast, for 4% more bytes.
+        "x264-params": f"qp={quantiser}:bframes=0:keyint={KEY_FRAME_EVERY}:scenecut=0:cabac=0",
+    }
+    packets = []
+    for number, image in enumerate(images):
+        frame = av.VideoFrame.from_ndarray(image, format="gray")
+        frame.pts = number
+        packets += encoder.encode(frame)
+    return [bytes(packet) for packet in (*packets, *encoder.encode(None))]
+
+
+def unpack_video(packed: np.ndarray, shape: list[int], frames: slice) -> np.ndarray:
+    """Some or all `frames` of crops that had this `shape`."""
+    length, height, width, channels = shape
+    start, stop, _ = frames.indices(length)
+    header, key_frame = length * ENDS.itemsize, start - start % KEY_FRAME_EVERY
+    ends = [header, *(packed[:header].view(ENDS) + header).tolist()]
+    decoder = av.CodecContext.create("h264", "r")
+    assert isinstance(decoder, av.VideoCodecContext)
+    decoder.thread_count = 1
+    packets = (av.Packet(packed[ends[n] : ends[n + 1]].tobytes()) for n in range(key_frame, stop))
+    decoded = [frame for packet in (*packets, None) for frame in decoder.decode(packet)]
+    planes = [
+        np.frombuffer(memoryview(frame.planes[0]), np.uint8)
+        for frame in decoded[start - key_frame :]
+    ]
+    images = np.stack(planes).reshape(stop - start, channels, height, -1)[..., :width]
+    return np.ascontiguousarray(images.transpose(0, 2, 3, 1))

@@ -1,4 +1,4 @@
-"""Spectra of 16 kHz sound, one every 10 ms."""
+"""Spectra of 16 kHz audio, one every 10 ms."""
 
 from functools import cache
 
@@ -17,11 +17,11 @@ LONG_WINDOW = 640
 MAGNITUDES = LONG_WINDOW // 2 + 1
 
 
-def log_mel(sound: np.ndarray) -> np.ndarray:
-    """The dense target: (frames, `SPECTRUM_SIZE`) for int16 sound, standardised over the clip."""
-    bands = log_bands(torch.from_numpy(sound.astype(np.float32) / 32768), "reflect")
+def log_mel(audio: np.ndarray) -> np.ndarray:
+    """The dense target: (frames, `SPECTRUM_SIZE`) for int16 audio, standardised over the clip."""
+    bands = log_bands(torch.from_numpy(audio.astype(np.float32) / 32768), "reflect")
     bands = (bands - bands.mean(0)) / bands.std().clamp(min=1e-3)
-    frames = len(sound) // SAMPLES_PER_FRAME
+    frames = len(audio) // SAMPLES_PER_FRAME
     return bands.reshape(frames, SPECTRA_PER_FRAME, -1, BANDS).mean(2).flatten(1).numpy()
 
 

@@ -1,5 +1,6 @@
 """The features of a data directory: where they are, and whether they are current."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -7,12 +8,14 @@ import numpy as np
 
 from lrkit.core.bulk import in_bulk
 from lrkit.core.errors import LrkitError, UsageError, some
+from lrkit.core.files import locked
 from lrkit.core.fingerprint import fingerprint
 from lrkit.core.log import log
 from lrkit.data.directory import FACE_POSITION, Utterance, read_data_dir
+from lrkit.data.tables import read_table
+from lrkit.features.modality import MODALITIES, Clip, Modality, ModalitySetting
 from lrkit.features.records import current_records, read_samples, read_video
-from lrkit.features.senses import SENSES, Clip, Modality, Sense
-from lrkit.features.shards import ALL
+from lrkit.features.shards import ALL, read_records
 from lrkit.media.audio import SAMPLES_PER_FRAME
 from lrkit.media.crop import CorpusFace, CropSettings, FacePosition
 from lrkit.text.normalize import TextSettings
@@ -20,7 +23,9 @@ from lrkit.text.normalize import TextSettings
 FORMAT_VERSION = 1
 
 
-def resolve_crop(crop: CropSettings, directory: Path, modality: Modality = "video") -> CropSettings:
+def resolve_crop(
+    crop: CropSettings, directory: Path, modality: ModalitySetting = "video"
+) -> CropSettings:
     """Settle the mode `auto` for a data directory."""
     only_features = (directory / "feats.scp").exists() and not (directory / "video.scp").exists()
     if crop.mode == "imported" or (crop.mode == "auto" and only_features and modality != "audio"):
@@ -66,19 +71,19 @@ def feature_dir(directory: Path, crop: CropSettings) -> Path:
 
 
 class FeatureSet:
-    """The utterances of a data directory with their crops and sound.
+    """The utterances of a data directory with their crops and audio.
 
-    Those that have none of the modality's senses count as rejected.
+    Those that have none of the modality's modalities count as rejected.
     """
 
     @in_bulk()
-    def __init__(self, directory: Path, crop: CropSettings, modality: Modality = "video"):
-        self.directory, self._senses = directory, SENSES[modality]
+    def __init__(self, directory: Path, crop: CropSettings, modality: ModalitySetting = "video"):
+        self.directory, self._modalities = directory, MODALITIES[modality]
         self.name = str(directory)
         self.crop = resolve_crop(crop, directory, modality)
         self.utterances = read_utterances(directory, self.crop)
         self._records = current_records(feature_dir(directory, self.crop), self.utterances)
-        if "video" in self._senses:
+        if "video" in self._modalities:
             self._records = {k: r for k, r in self._records.items() if "uncropped" not in r.notes}
         if missing := [u.id for u in self.utterances if u.id not in self._records]:
             what = "features" if self.imported else f"{crop.width}x{crop.height} crops"
@@ -86,11 +91,11 @@ class FeatureSet:
                 f"{directory}: the {what} of {some(missing)} are missing, damaged or out of date; "
                 f"run `lrkit extract {directory}` (stage 2) with this system's --config or --model"
             )
-        counts = [(utterance, len(self.senses(utterance))) for utterance in self.utterances]
-        self.rejected = {u.id: self._lack(u) for u, senses in counts if not senses}
-        self.kept = [utterance for utterance, senses in counts if senses]
-        if partial := [u.id for u, senses in counts if 0 < senses < len(self._senses)]:
-            log.info("%s: only one of the two senses for %s", directory, some(partial))
+        counts = [(utterance, len(self.modalities(utterance))) for utterance in self.utterances]
+        self.rejected = {u.id: self._lack(u) for u, modalities in counts if not modalities}
+        self.kept = [utterance for utterance, modalities in counts if modalities]
+        if partial := [u.id for u, modalities in counts if 0 < modalities < len(self._modalities)]:
+            log.info("%s: only one of the two modalities for %s", directory, some(partial))
 
     def add(self, other: FeatureSet) -> None:
         """Take in the utterances of another directory."""
@@ -142,13 +147,13 @@ class FeatureSet:
         if self.utterances[0].text is None:
             raise LrkitError(f"{self.directory}: it has no text file, and this needs transcripts")
 
-    def senses(self, utterance: Utterance) -> list[Sense]:
+    def modalities(self, utterance: Utterance) -> list[Modality]:
         """Those of the modality that the utterance has."""
-        has = {"video": self.has_video(utterance), "audio": self.has_sound(utterance)}
-        return [sense for sense in self._senses if has[sense]]
+        has = {"video": self.has_video(utterance), "audio": self.has_audio(utterance)}
+        return [modality for modality in self._modalities if has[modality]]
 
-    def having(self, sense: Sense) -> list[Utterance]:
-        return [utterance for utterance in self.kept if sense in self.senses(utterance)]
+    def having(self, modality: Modality) -> list[Utterance]:
+        return [utterance for utterance in self.kept if modality in self.modalities(utterance)]
 
     def frames(self, utterance: Utterance) -> int:
         notes = self._notes(utterance)
@@ -157,31 +162,33 @@ class FeatureSet:
     def has_video(self, utterance: Utterance) -> bool:
         return "frames" in self._notes(utterance)
 
-    def has_sound(self, utterance: Utterance) -> bool:
+    def has_audio(self, utterance: Utterance) -> bool:
         notes = self._notes(utterance)
         return "sound_frames" in notes or ("frames" in notes and "no_sound" not in notes)
 
     def clip(self, utterance: Utterance) -> Clip:
-        readers = {"video": self.video, "audio": self.sound_by_frame}
-        return {sense: readers[sense](utterance) for sense in self.senses(utterance)}
+        readers = {"video": self.video, "audio": self.audio_by_frame}
+        return {modality: readers[modality](utterance) for modality in self.modalities(utterance)}
 
     def video(self, utterance: Utterance, frames: slice = ALL) -> np.ndarray:
         """(time, height, width, channels) uint8 or, if imported, (time, columns) floats."""
         return read_video(self._records[utterance.id], frames)
 
-    def sound(self, utterance: Utterance) -> np.ndarray:
+    def audio(self, utterance: Utterance) -> np.ndarray:
         """int16 at 16 kHz, 640 samples a frame."""
         return read_samples(self._records[utterance.id])
 
-    def sound_by_frame(self, utterance: Utterance) -> np.ndarray:
-        return self.sound(utterance).reshape(-1, SAMPLES_PER_FRAME)
+    def audio_by_frame(self, utterance: Utterance) -> np.ndarray:
+        return self.audio(utterance).reshape(-1, SAMPLES_PER_FRAME)
 
     def _notes(self, utterance: Utterance) -> dict:
         return self._records[utterance.id].notes
 
     def _digests(self, utterance: Utterance) -> list[str] | None:
         notes = self._notes(utterance)
-        heard_alone = "audio" in self._senses and ("frames" not in notes or len(self._senses) == 1)
+        heard_alone = "audio" in self._modalities and (
+            "frames" not in notes or len(self._modalities) == 1
+        )
         if "sound_digest" in notes and heard_alone:
             return [notes["sound_digest"]]
         return notes.get("digests")
@@ -190,5 +197,22 @@ class FeatureSet:
         notes = self._notes(utterance)
         causes = {"video": notes.get("no_picture"), "audio": notes.get("no_sound")}
         return "; ".join(
-            dict.fromkeys(causes[sense] or notes["rejected"] for sense in self._senses)
+            dict.fromkeys(causes[modality] or notes["rejected"] for modality in self._modalities)
         )
+
+
+def link_features(sources: Sequence[Path], target: Path) -> None:
+    """Hard links, so that either directory can be deleted. Shards never change."""
+    names = read_table(target / "utt2spk")
+    stores = [store for source in sources for store in source.glob("feats/*/")]
+    with locked(target):
+        try:
+            for store in stores:
+                shards = {record.shard for key, record in read_records(store) if key in names}
+                files = [path for shard in shards for path in (shard, shard.with_suffix(".index"))]
+                for path in [*files, *store.glob("settings.json")]:
+                    if not (link := target / "feats" / store.name / path.name).exists():
+                        link.parent.mkdir(parents=True, exist_ok=True)
+                        link.hardlink_to(path)
+        except OSError as error:
+            log.warning("%s: cannot link features there (%s); run extract", target, error.strerror)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lrkit.core.log import log
-from lrkit.lm.numbered_text import NumberedText
+from lrkit.lm.corpus import NumberedText
 
 SPECIAL_WORDS = ("<unk>", "<s>", "</s>")
 UNKNOWN, START, END = range(3)

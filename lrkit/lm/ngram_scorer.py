@@ -7,10 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lrkit.lm.automaton import AutomatonScorer
-from lrkit.lm.memo import ABSENT, MOST_REMEMBERED, Memo
+from lrkit.lm.automaton import ABSENT, MOST_REMEMBERED, AutomatonScorer, Memo
 from lrkit.lm.ngram import Ngram
-from lrkit.lm.spelling import ROOT, WordTree
+from lrkit.lm.prefix_tree import ROOT, WordTree
 from lrkit.models.scorer import Scorer, State
 from lrkit.text.tokens import BLANK, END, SPECIAL_TOKENS, Tokenizer
 

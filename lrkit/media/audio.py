@@ -1,34 +1,50 @@
-"""Decoding sound to 16 kHz mono, in step with the picture."""
+"""Decoding audio to 16 kHz mono, in step with the video, from files or Kaldi's pipes and arks.
+
+Commands run only on request.
+"""
 
 import math
+import subprocess
 from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import av
 import numpy as np
 
 from lrkit.core.errors import MediaError
-from lrkit.media.container import Source, open_media, require_whole, sound_stream
-from lrkit.media.packets import decode, read_packets
+from lrkit.data.directory import is_command
+from lrkit.data.tables import split_entry
+from lrkit.media.container import (
+    Source,
+    audio_stream,
+    decode,
+    open_media,
+    read_packets,
+    require_file,
+    require_whole,
+)
 from lrkit.media.video import FRAME_RATE, MAX_SECONDS, Video
 
 SAMPLE_RATE = 16_000
 SAMPLES_PER_FRAME = SAMPLE_RATE // FRAME_RATE
 MAX_MISMATCH_SECONDS = 0.5
 MAX_DRIFT_SECONDS = 1 / FRAME_RATE
-"""Blocks of sound follow each other without a break, until their timestamps differ by this."""
+"""Blocks of audio follow each other without a break, until their timestamps differ by this."""
 SEEK_LEAD_SECONDS = 1
+KEPT_OUTPUTS = 2
+"""A recording's picture and audio, which all its segments share."""
 
 
 class _Tape:
-    """Sound laid out by its timestamps, with silence in the gaps. Times count from `origin`."""
+    """Audio laid out by its timestamps, with silence in the gaps. Times count from `origin`."""
 
     def __init__(self, origin: float, packets: Iterable[av.Packet] = ()):
         self.start: float | None = None
         self.end = -math.inf
-        """Where the sound that has been decoded so far starts and ends."""
+        """Where the audio that has been decoded so far starts and ends."""
         self.played = 0
         self._origin, self._packets, self._written = origin, iter(packets), 0
         self._blocks = deque[tuple[int, np.ndarray]]()
@@ -56,7 +72,7 @@ class _Tape:
             self._written += converted.samples
 
     def reaches(self, seconds: float) -> bool:
-        """Decodes until then, or to the end of the sound."""
+        """Decodes until then, or to the end of the audio."""
         while self.start is None or self._written <= seconds * SAMPLE_RATE:
             if (packet := next(self._packets, None)) is None:
                 return self.end > seconds + 1e-5
@@ -68,25 +84,25 @@ class _Tape:
 
     def play(self, frames: int) -> np.ndarray:
         """The next samples."""
-        sound = np.zeros(frames * SAMPLES_PER_FRAME, np.int16)
-        self.reaches((self.played + len(sound)) / SAMPLE_RATE)
-        while self._blocks and (at := self._blocks[0][0] - self.played) < len(sound):
+        audio = np.zeros(frames * SAMPLES_PER_FRAME, np.int16)
+        self.reaches((self.played + len(audio)) / SAMPLE_RATE)
+        while self._blocks and (at := self._blocks[0][0] - self.played) < len(audio):
             samples = self._blocks[0][1]
-            low, high = max(at, 0), min(at + len(samples), len(sound))
+            low, high = max(at, 0), min(at + len(samples), len(audio))
             if low < high:
-                sound[low:high] = samples[low - at : high - at]
-            if at + len(samples) > len(sound):
+                audio[low:high] = samples[low - at : high - at]
+            if at + len(samples) > len(audio):
                 break
             self._blocks.popleft()
-        self.played += len(sound)
-        return sound
+        self.played += len(audio)
+        return audio
 
 
 @contextmanager
 def _open_tape(source: Source, start: float = 0.0, origin: float | None = None) -> Iterator[_Tape]:
     with open_media(source) as container:
-        if (stream := sound_stream(container)) is None:
-            raise MediaError(f"{source}: no sound")
+        if (stream := audio_stream(container)) is None:
+            raise MediaError(f"{source}: no audio")
         if origin is None:
             origin = float((stream.start_time or 0) * (stream.time_base or 0))
         if start > SEEK_LEAD_SECONDS:
@@ -99,58 +115,58 @@ def _open_tape(source: Source, start: float = 0.0, origin: float | None = None) 
         yield _Tape(origin + start, packets())
 
 
-def read_sound(
+def read_audio(
     path: Path, frames: int, start: float = 0.0, origin: float | None = None, whole: bool = True
 ) -> np.ndarray:
     """Exactly `frames` video frames' worth of int16 samples, from `start` seconds on.
 
     `origin` is the timestamp of the picture's first frame, if the file holds both; otherwise time
-    runs from the first sample. `whole` says that the sound should end when the picture does.
+    runs from the first sample. `whole` says that the audio should end when the picture does.
     """
     with _open_tape(path, start, origin) as tape:
-        sound, seconds = tape.play(frames), frames / FRAME_RATE
+        audio, seconds = tape.play(frames), frames / FRAME_RATE
         if whole:
             tape.reaches(seconds + MAX_MISMATCH_SECONDS)
     _check_in_step(path, tape.start, tape.end - seconds if whole else min(tape.end - seconds, 0))
-    return sound
+    return audio
 
 
 def _check_in_step(source: Source, late_start: float | None, late_end: float) -> None:
     if late_start is None:
-        raise MediaError(f"{source}: no sound that can be decoded")
+        raise MediaError(f"{source}: no audio that can be decoded")
     if max(late_start, abs(late_end)) > MAX_MISMATCH_SECONDS:
         raise MediaError(
-            f"{source}: sound and picture start or end more than {MAX_MISMATCH_SECONDS} s apart"
+            f"{source}: audio and picture start or end more than {MAX_MISMATCH_SECONDS} s apart"
         )
 
 
-def read_sound_alone(
+def read_audio_alone(
     path: Path, start: float = 0.0, end: float | None = None, max_seconds: float = MAX_SECONDS
 ) -> np.ndarray:
-    """Sound that has no picture to follow, padded to whole video frames."""
+    """Audio that has no picture to follow, padded to whole video frames."""
     if end is None:  # headers can be wrong about the length
         with _open_tape(path) as tape:
             tape.reaches(start + max_seconds)
         end = tape.end
     if not 0 < end - start <= max_seconds:
-        raise MediaError(f"{path}: its sound is empty, or longer than {max_seconds:g} seconds")
-    return read_sound(path, math.ceil(round((end - start) * FRAME_RATE, 3)), start, whole=False)
+        raise MediaError(f"{path}: its audio is empty, or longer than {max_seconds:g} seconds")
+    return read_audio(path, math.ceil(round((end - start) * FRAME_RATE, 3)), start, whole=False)
 
 
-def stream_sound_alone(source: Source, origin: float | None = None) -> Iterator[np.ndarray]:
-    """Sound of any length, a video frame's worth of samples at a time, from `origin` on."""
+def stream_audio_alone(source: Source, origin: float | None = None) -> Iterator[np.ndarray]:
+    """Audio of any length, a video frame's worth of samples at a time, from `origin` on."""
     with _open_tape(source, origin=origin) as tape:
         while tape.reaches(tape.played / SAMPLE_RATE):
             yield tape.play(1)
     if not tape.played:
-        raise MediaError(f"{source}: its sound is empty")
+        raise MediaError(f"{source}: its audio is empty")
 
 
-def stream_sound(video: Video) -> Iterator[np.ndarray]:
+def stream_audio(video: Video) -> Iterator[np.ndarray]:
     """The samples of each frame of `video`, and then silence.
 
     Call this before iterating `video`, and take the samples of a frame after the frame. The first
-    step raises `MediaError` if there is no sound, or if a file's does not fit its picture.
+    step raises `MediaError` if there is no audio, or if a file's does not fit its picture.
     """
     if not video.live:
         return _from_file(video)
@@ -169,7 +185,7 @@ def _from_file(video: Video) -> Iterator[np.ndarray]:
 
 
 def _overhang(source: Source) -> float:
-    """By how many seconds the sound outlasts the picture. This decodes nothing."""
+    """By how many seconds the audio outlasts the picture. This decodes nothing."""
     ends = {"audio": -math.inf, "video": -math.inf}
     with open_media(source) as container:
         for packet in read_packets(container):
@@ -183,9 +199,72 @@ def _overhang(source: Source) -> float:
 def _overheard(video: Video, tape: _Tape) -> Iterator[np.ndarray]:
     try:
         if tape.start is None:
-            raise MediaError(f"{video.path}: no sound")
+            raise MediaError(f"{video.path}: no audio")
         tape.played = round(video.origin * SAMPLE_RATE)
         while True:
             yield tape.play(1)
     finally:
         video.listener = None
+
+
+class Pipes:
+    def __init__(self, scratch: Path):
+        self._scratch, self._outputs, self._runs = scratch, dict[str, Path](), 0
+
+    def output(self, entry: str) -> Path:
+        """A file with what a command writes, or with the recording at a place in an ark file."""
+        if entry not in self._outputs:
+            if len(self._outputs) == KEPT_OUTPUTS:
+                self._outputs.pop(next(iter(self._outputs))).unlink()
+            self._runs += 1
+            write = _run if is_command(entry) else _copy_from_ark
+            self._outputs[entry] = write(entry, self._scratch / f"{self._runs}.out")
+        return self._outputs[entry]
+
+    def explain(self, error: MediaError) -> str:
+        """The message, with entries where it names their files."""
+        message = str(error)
+        for entry, path in self._outputs.items():
+            name = f"the output of `{entry}`" if is_command(entry) else entry
+            message = message.replace(str(path), name)
+        return message
+
+
+@contextmanager
+def open_pipes() -> Iterator[Pipes]:
+    with TemporaryDirectory(prefix="lrkit-") as scratch:
+        yield Pipes(Path(scratch))
+
+
+def _run(command: str, path: Path) -> Path:
+    shell = ["bash", "-o", "pipefail", "-c", command.removesuffix("|")]
+    with path.open("wb") as out:
+        ran = subprocess.run(shell, stdin=subprocess.DEVNULL, stdout=out, stderr=subprocess.PIPE)
+    if ran.returncode:
+        path.unlink()
+        said = " ".join(ran.stderr.decode(errors="replace").split())[-200:]
+        raise MediaError(f"`{command}` failed with status {ran.returncode}: {said}")
+    return path
+
+
+def _copy_from_ark(entry: str, path: Path) -> Path:
+    """Kaldi stores a WAV file as it is. ESPnet puts `AUDIO` and a size before WAV or FLAC."""
+    name, place = split_entry(entry)
+    require_file(ark := Path(name))
+    try:
+        with ark.open("rb") as file:
+            file.seek(start := min(int(place[1:]), end := ark.stat().st_size))
+            header, size = file.read(16).ljust(16), 0
+            if header.startswith(b"RIFF"):
+                size = 8 + int.from_bytes(header[4:8], "little")
+            elif header.startswith(b"AUDIO"):
+                start += 6 + header[5]
+                size = int.from_bytes(header[6 : 6 + header[5]], "little")
+            if not 0 < size <= end - start:
+                raise MediaError(f"{entry}: expected a recording there, and found none whole")
+            file.seek(start)
+            audio = file.read(size)
+    except OSError as error:
+        raise MediaError(f"{entry}: cannot be read ({error.strerror})") from None
+    path.write_bytes(audio)
+    return path

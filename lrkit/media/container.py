@@ -1,6 +1,10 @@
-"""Opening a media file or a live source, with FFmpeg's failures turned into errors that name it."""
+"""Opening a media file or a live source, and reading its packets on one clock.
+
+FFmpeg's failures become errors that name the file.
+"""
 
 import re
+import struct
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,12 +16,27 @@ from av.container import InputContainer
 from av.stream import Disposition
 
 from lrkit.core.errors import MediaError
-from lrkit.media.truncation import shortfall
 
 NETWORK_PROTOCOLS = "http,https,tls,crypto,tcp,udp,rtp,rtmp,rtmps,srt"
 SILENT_SERVER_SECONDS = 30.0
 PROBE_MICROSECONDS = 500_000
 """FFmpeg's own five seconds would delay the first words of a live source."""
+JUMPING_CLOCK = 0x200
+"""FFmpeg's flag AVFMT_TS_DISCONT, which marks the formats made for broadcasting."""
+MAX_STEP_BACK = 0.5
+MAX_BROADCAST_GAP, MAX_FILE_GAP = 10, 3600
+"""In seconds. A shorter gap is time that passed; a longer one is a clock that was reset."""
+MATROSKA, SEGMENT = bytes.fromhex("1a45dfa3"), bytes.fromhex("18538067")
+ASF_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
+FLV_SIZE = b"\x00\x08filesize\x00"
+MXF_HEADER = bytes.fromhex("060e2b34020501010d0102010102")
+HEAD_BYTES = 4096
+UNKNOWN_RIFF_SIZE = 0x7FFF0000
+"""Programs that write to a pipe put this or more, or 0."""
+TAIL_BYTES = 70_000
+"""More than any packet of an MPEG stream."""
+TRANSPORT_PACKETS = (188, 188), (192, 188), (204, 204)
+"""Their sizes, and how far from its end each has its sync byte."""
 
 
 @dataclass(frozen=True)
@@ -79,7 +98,7 @@ def _open_live(name: str) -> InputContainer:
     return av.open(url, "r", device, container_options=options, timeout=timeout)
 
 
-def picture_stream(container: InputContainer) -> av.VideoStream | None:
+def video_stream(container: InputContainer) -> av.VideoStream | None:
     """The default video stream, or else the largest. Cover art and thumbnails do not count."""
     stills = Disposition.attached_pic | Disposition.timed_thumbnails
     return max(
@@ -93,7 +112,7 @@ def picture_stream(container: InputContainer) -> av.VideoStream | None:
     )
 
 
-def sound_stream(container: InputContainer) -> av.AudioStream | None:
+def audio_stream(container: InputContainer) -> av.AudioStream | None:
     """The default audio stream, or else the first."""
     decodable = (stream for stream in container.streams.audio if stream.codec_context)
     return max(decodable, key=_is_default, default=None)
@@ -110,3 +129,89 @@ def require_whole(source: Source, stream: av.VideoStream | av.AudioStream) -> No
     indexed = max((entry.pos + entry.size for entry in stream.index_entries[-8:]), default=0)
     if missing := shortfall(source, indexed):
         raise MediaError(f"{source}: {missing}")
+
+
+def read_packets(container: InputContainer) -> Iterator[av.Packet]:
+    """Where recordings were joined or a clock wrapped, both streams are moved by the same time."""
+    streams = [s for s in (video_stream(container), audio_stream(container)) if s is not None]
+    broadcast = container.format.flags & JUMPING_CLOCK
+    max_gap = MAX_BROADCAST_GAP if broadcast else MAX_FILE_GAP
+    shifts, newest_shift = {stream.index: 0.0 for stream in streams}, 0.0
+    ticks = {stream.index: float(stream.time_base or 1) for stream in streams}
+    starts, ends = dict[int, float](), dict[int, float]()
+    for packet in container.demux(*streams):
+        if (stamp := packet.pts if packet.dts is None else packet.dts) is not None:
+            tick = ticks[index := packet.stream_index]
+            time = stamp * tick
+            if index in starts:
+                low, high = starts[index] - MAX_STEP_BACK, ends[index] + max_gap
+                if not low < time + shifts[index] < high:
+                    if not low < time + newest_shift < high:
+                        newest_shift = max(ends.values()) - time
+                    shifts[index] = newest_shift
+            starts[index] = time + shifts[index]
+            ends[index] = starts[index] + (packet.duration or 0) * tick
+            if shifts[index]:
+                shift = round(shifts[index] / tick)
+                packet.pts = None if packet.pts is None else packet.pts + shift
+                packet.dts = None if packet.dts is None else packet.dts + shift
+        yield packet
+
+
+def decode(packet: av.Packet) -> list | None:
+    """Its frames, or None if it is too damaged to give any. Players go on after such a packet."""
+    try:
+        return packet.decode()
+    except av.FFmpegError:
+        return None
+
+
+def shortfall(path: Path, indexed: int = 0) -> str | None:
+    """The complaint, if any. `indexed` is how far the file's index says that its data goes."""
+    with path.open("rb") as file:
+        promised = max(indexed, _declared_size(file.read(HEAD_BYTES).ljust(2 * HEAD_BYTES, b"\0")))
+    if (size := path.stat().st_size) >= promised:
+        return None
+    return f"the file is cut off: it has {size:,} bytes, and its header promises {promised:,}"
+
+
+def ends_in_mid_packet(path: Path, container: str) -> bool:
+    """For MPEG streams, which promise no size. Recorders that are stopped leave such ends too."""
+    if container not in ("mpeg", "mpegts"):
+        return False
+    with path.open("rb") as file:
+        file.seek(max(path.stat().st_size - TAIL_BYTES, 0))
+        tail = file.read()
+    if container == "mpegts":
+        return all(tail[-sync::-size][:3].strip(b"G") for size, sync in TRANSPORT_PACKETS)
+    packets = list(re.finditer(rb"\0\0\x01[\xbb-\xef](..)", tail, re.DOTALL))
+    return any(last.end() + int.from_bytes(last[1], "big") > len(tail) for last in packets[-1:])
+
+
+def _declared_size(head: bytes) -> int:
+    """0 if it is not declared."""
+    if head.startswith(b"RIFF"):  # AVI and WAV
+        size = int.from_bytes(head[4:8], "little")
+        return size if size < UNKNOWN_RIFF_SIZE else 0
+    if head[4:8] == b"ftyp":  # MP4, whose index is lost with its end unless it comes first
+        end = 0
+        while end < HEAD_BYTES and (size := int.from_bytes(head[end : end + 4], "big")):
+            if head[end + 4 : end + 8] not in (b"ftyp", b"free", b"wide", b"mdat"):
+                break
+            end += size if size > 1 else max(16, int.from_bytes(head[end + 8 : end + 16], "big"))
+        return end
+    if head.startswith(MATROSKA) and (at := head.find(SEGMENT) + 4) > 4:
+        width = 9 - head[at].bit_length()
+        unknown = 2 ** (7 * width) - 1
+        size = int.from_bytes(head[at : at + width], "big") & unknown
+        return size if size != unknown else 0
+    if head.startswith(b"FLV") and (at := head.find(FLV_SIZE)) > 0:
+        (number,) = struct.unpack_from(">d", head, at + len(FLV_SIZE))
+        return int(number) if 0 < number < 2**53 else 0
+    if (at := head.find(ASF_PROPERTIES)) > 0:
+        broadcast = head[at + 88] & 1
+        return 0 if broadcast else int.from_bytes(head[at + 40 : at + 48], "little")
+    if head.startswith(MXF_HEADER):  # where its footer begins
+        at = 17 + (head[16] - 128 if head[16] >= 128 else 0) + 24
+        return int.from_bytes(head[at : at + 8], "big")
+    return 0

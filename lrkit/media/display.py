@@ -1,8 +1,7 @@
-"""From a decoded frame to the picture that a player would show, or to a patch of that."""
+"""From a decoded frame to the image that a player would show, or to a patch of that."""
 
 import cmath
 import re
-import sys
 from dataclasses import dataclass
 from functools import cache
 from threading import Lock
@@ -13,13 +12,19 @@ import numpy as np
 from av.container import InputContainer
 from av.video.reformatter import ColorRange, ColorTrc, VideoReformatter
 
-from lrkit.media.hdr import to_standard_range
-
 Margins = tuple[int, int, int, int]
 """Left, right, top and bottom, in stored pixels."""
 _LOG_LEVEL = Lock()
+MOST_SAMPLES = 32
+"""Along each side of a pixel of a patch. It bounds the memory that a wild scale can take."""
 RED_AND_BLUE = {1: (0.2126, 0.0722), 2: (0.299, 0.114), 5: (0.299, 0.114), 6: (0.299, 0.114)}
 """Their shares of luma, by FFmpeg's number for the colour space: BT.709, unspecified, BT.601."""
+WHITE_NITS, HLG_PEAK_NITS, GAMMA = 203, 1000, 2.4
+KNEE = 0.8
+"""Light up to this share of white is kept as it is. Brighter light is squeezed into the rest."""
+BT2020_TO_BT709 = np.array(
+    [[1.6605, -0.5876, -0.0728], [-0.1246, 1.1329, -0.0083], [-0.0182, -0.1006, 1.1187]]
+)
 
 
 def container_margins(container: InputContainer, stream: av.VideoStream) -> Margins:
@@ -158,7 +163,7 @@ class Frame:
         step: complex,
         size: tuple[int, int],
         colour: bool = False,
-        most_samples: int = sys.maxsize,
+        most_samples: int = MOST_SAMPLES,
     ) -> np.ndarray:
         """As `warp` of its pixels. Converting all of a large frame takes as long as decoding it."""
         if not (planes := self.display.planes(self.stored, 3 if colour else 1)):
@@ -183,13 +188,13 @@ class Frame:
 
 
 def warp(
-    picture: np.ndarray,
+    image: np.ndarray,
     centre: complex,
     step: complex,
     size: tuple[int, int],
-    most_samples: int = sys.maxsize,
+    most_samples: int = MOST_SAMPLES,
 ) -> np.ndarray:
-    """A (width, height) patch round `centre`, in which one pixel across is `step` of `picture`.
+    """A (width, height) patch round `centre`, in which one pixel across is `step` of `image`.
 
     Points are complex numbers, x + iy, which makes a similarity transform one multiplication.
     """
@@ -200,7 +205,7 @@ def warp(
     corner = centre - step * complex(fine * width - 1, fine * height - 1) / 2
     matrix = np.array([[step.real, -step.imag, corner.real], [step.imag, step.real, corner.imag]])
     patch = cv2.warpAffine(
-        picture,
+        image,
         matrix,
         (fine * width, fine * height),
         flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
@@ -230,3 +235,35 @@ def _rgb_matrix(colour_space: int, full_range: bool) -> np.ndarray:
     mix = np.array([[1, 0, v], [1, -u * blue / green, -v * red / green], [1, u, 0]])
     mix *= 1 if full_range else [255 / 219, 255 / 224, 255 / 224]
     return np.column_stack([mix, -mix @ [0 if full_range else 16, 128, 128]])
+
+
+def to_standard_range(pixels: np.ndarray, hlg: bool) -> np.ndarray:
+    """For grey or RGB pixels of 8 bits, whose curve is HLG or else PQ."""
+    if pixels.ndim == 2:
+        return cv2.LUT(pixels, _grey_levels(hlg))
+    return _encoded(cv2.transform(cv2.LUT(pixels, _light(hlg)), BT2020_TO_BT709))
+
+
+@cache
+def _grey_levels(hlg: bool) -> np.ndarray:
+    return _encoded(_light(hlg))
+
+
+def _encoded(light: np.ndarray) -> np.ndarray:
+    return cv2.convertScaleAbs(cv2.pow(light.clip(0, 1), 1 / GAMMA), alpha=255)
+
+
+@cache
+def _light(hlg: bool) -> np.ndarray:
+    """For each of 256 levels, the light on an ordinary screen, whose white is 1."""
+    signal = np.linspace(0, 1, 256)
+    if hlg:
+        bright = (np.exp((signal - 0.55991073) / 0.17883277) + 0.28466892) / 12
+        nits = HLG_PEAK_NITS * np.where(signal <= 0.5, signal**2 / 3, bright) ** 1.2
+    else:
+        root = signal ** (32 / 2523)
+        ratio = np.maximum(root - 107 / 128, 0) / (2413 / 128 - 2392 / 128 * root)
+        nits = 10_000 * ratio ** (8192 / 1305)
+    light = nits / WHITE_NITS
+    excess = np.maximum(light - KNEE, 0)
+    return (light - excess + (1 - KNEE) * excess / (1 - KNEE + excess)).astype(np.float32)

@@ -1,4 +1,4 @@
-"""Writing frames and sound as an MP4 file."""
+"""Writing frames and audio as an MP4 file."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,59 +15,59 @@ from lrkit.media.video import FRAME_RATE
 
 class VideoWriter:
     def __init__(
-        self, container: OutputContainer, size: tuple[int, int], has_sound: bool, crf: int
+        self, container: OutputContainer, size: tuple[int, int], has_audio: bool, crf: int
     ):
         options = {"preset": "ultrafast", "crf": str(crf), "threads": "1"}
-        picture = container.add_stream("libx264", FRAME_RATE, options)
-        assert isinstance(picture, av.VideoStream)
-        picture.codec_context.width, picture.codec_context.height = size
+        image = container.add_stream("libx264", FRAME_RATE, options)
+        assert isinstance(image, av.VideoStream)
+        image.codec_context.width, image.codec_context.height = size
         # Players prefer halved colour, which needs even sides.
         self._format = "yuv444p" if size[0] % 2 or size[1] % 2 else "yuv420p"
-        picture.codec_context.pix_fmt = self._format
-        self._container, self._picture, self._voice, self._samples = container, picture, None, 0
-        if has_sound:
+        image.codec_context.pix_fmt = self._format
+        self._container, self._video, self._voice, self._samples = container, image, None, 0
+        if has_audio:
             options = {"aac_coder": "fast"}
             self._voice = container.add_stream("aac", SAMPLE_RATE, options, layout="mono")
         self._converter = av.video.reformatter.VideoReformatter()
 
-    def add_picture(self, pixels: np.ndarray) -> None:
+    def add_frame(self, pixels: np.ndarray) -> None:
         """(height, width, 3) RGB."""
         frame = av.VideoFrame.from_ndarray(pixels, format="rgb24")
         converted = self._converter.reformat(frame, format=self._format, threads=1)
-        self._container.mux(self._picture.encode(converted))
+        self._container.mux(self._video.encode(converted))
 
-    def add_sound(self, sound: np.ndarray) -> None:
+    def add_audio(self, audio: np.ndarray) -> None:
         """int16 at 16 kHz."""
         assert self._voice
-        block = av.AudioFrame.from_ndarray(sound[None], format="s16", layout="mono")
+        block = av.AudioFrame.from_ndarray(audio[None], format="s16", layout="mono")
         block.sample_rate, block.pts = SAMPLE_RATE, self._samples
-        self._samples += len(sound)
+        self._samples += len(audio)
         self._container.mux(self._voice.encode(block))
 
-    def end_sound(self) -> None:
+    def end_audio(self) -> None:
         if self._voice:
             self._container.mux(self._voice.encode(None))
         self._voice = None
 
     def end(self) -> None:
-        self.end_sound()
-        self._container.mux(self._picture.encode(None))
+        self.end_audio()
+        self._container.mux(self._video.encode(None))
 
 
 @contextmanager
 def writing_video(
-    path: Path, size: tuple[int, int], has_sound: bool, crf: int = 22
+    path: Path, size: tuple[int, int], has_audio: bool, crf: int = 22
 ) -> Iterator[VideoWriter]:
     with atomic(path) as temporary, av.open(f"file:{temporary}", "w", format="mp4") as container:
-        yield (writer := VideoWriter(container, size, has_sound, crf))
+        yield (writer := VideoWriter(container, size, has_audio, crf))
         writer.end()
 
 
-def write_video(path: Path, frames: np.ndarray, sound: np.ndarray | None = None) -> None:
-    """`frames` is (time, height, width, 3) RGB; `sound` is int16 at 16 kHz."""
-    with writing_video(path, (frames.shape[2], frames.shape[1]), sound is not None) as writer:
-        if sound is not None:
-            writer.add_sound(sound)
-            writer.end_sound()
+def write_video(path: Path, frames: np.ndarray, audio: np.ndarray | None = None) -> None:
+    """`frames` is (time, height, width, 3) RGB; `audio` is int16 at 16 kHz."""
+    with writing_video(path, (frames.shape[2], frames.shape[1]), audio is not None) as writer:
+        if audio is not None:
+            writer.add_audio(audio)
+            writer.end_audio()
         for pixels in frames:
-            writer.add_picture(pixels)
+            writer.add_frame(pixels)

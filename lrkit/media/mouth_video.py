@@ -13,7 +13,7 @@ from lrkit.core.errors import MediaError, UsageError, some
 from lrkit.core.jobs import run_jobs
 from lrkit.core.log import log, progress
 from lrkit.core.outputs import replacing, require_replaceable
-from lrkit.media.audio import stream_sound
+from lrkit.media.audio import stream_audio
 from lrkit.media.crop import CropSettings
 from lrkit.media.encode import writing_video
 from lrkit.media.faces import FaceFinder, load_face_finder
@@ -89,30 +89,30 @@ class _Cropping:
 
     def _write(self, path: Path, remarks: list[str]) -> None:
         video, crop = Video(path, max_seconds=math.inf), self.crop
-        sound: Iterator[np.ndarray] | None
-        sound, mouths = (
-            stream_sound(video),
+        audio: Iterator[np.ndarray] | None
+        audio, mouths = (
+            stream_audio(video),
             stream_mouths(video, crop, self._finder, self.face, remarks.append),
         )
-        mouths = chain([next(mouths)], mouths)  # the sound is timed from the first frame
+        mouths = chain([next(mouths)], mouths)  # the audio is timed from the first frame
         try:
-            sound = chain([next(sound)], sound)
+            audio = chain([next(audio)], audio)
         except MediaError as error:
-            sound = None
+            audio = None
             remarks.append(f"its crop is silent: {str(error).removeprefix(f'{path}: ')}")
         black, (mp4, tsv) = np.zeros((crop.height, crop.width, 3), np.uint8), self.targets(path)
         with (
             replacing(tsv, "crop", self.overwrite) as new_tsv,
             replacing(mp4, "crop", self.overwrite) as new_mp4,
             new_tsv.open("w", encoding="utf-8", newline="\n") as table,
-            writing_video(new_mp4, (crop.width, crop.height), sound is not None, CRF) as writer,
+            writing_video(new_mp4, (crop.width, crop.height), audio is not None, CRF) as writer,
         ):
             table.write(HEADER)
             for number, mouth in enumerate(mouths):
                 table.write(_row(number, mouth, crop))
-                writer.add_picture(black if mouth.crop is None else black + mouth.crop)
-                if sound:
-                    writer.add_sound(next(sound))
+                writer.add_frame(black if mouth.crop is None else black + mouth.crop)
+                if audio:
+                    writer.add_audio(next(audio))
 
 
 def _row(number: int, mouth: MouthFrame, crop: CropSettings) -> str:

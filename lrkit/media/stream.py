@@ -27,9 +27,9 @@ from lrkit.media.crop import (
     mouth_poses,
     windows,
 )
-from lrkit.media.cuts import REACH
 from lrkit.media.display import Frame
 from lrkit.media.faces import FaceFinder
+from lrkit.media.shots import REACH
 from lrkit.media.tracker import TrackedFrame, track_faces
 from lrkit.media.tracking import TURN_COST, NoFace, follow_speaker
 from lrkit.media.video import FRAME_RATE, Video

@@ -14,9 +14,9 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from lrkit.media.cuts import ShotFrame, in_shots, is_blank
 from lrkit.media.display import Frame
 from lrkit.media.faces import NOSE_AND_EYES, Box, FaceFinder, Fit, eye_line
+from lrkit.media.shots import ShotFrame, in_shots, is_blank
 from lrkit.media.video import FRAME_RATE
 
 MAX_GAP = FRAME_RATE

@@ -2,19 +2,27 @@
 
 import math
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from fractions import Fraction
 from functools import cached_property
+from itertools import chain, groupby
 
 import av
 from av.container import InputContainer
+from av.filter import Graph
 
 from lrkit.core.errors import MediaError
-from lrkit.media.container import Live, Source, open_media, picture_stream, require_whole
+from lrkit.media.container import (
+    Live,
+    Source,
+    decode,
+    ends_in_mid_packet,
+    open_media,
+    read_packets,
+    require_whole,
+    video_stream,
+)
 from lrkit.media.display import Display, Frame, Margins, container_margins, display_turn
-from lrkit.media.interlace import deinterlaced
-from lrkit.media.packets import decode, read_packets
-from lrkit.media.truncation import ends_in_mid_packet
 
 FRAME_RATE = 25
 MAX_SECONDS = 600
@@ -53,7 +61,7 @@ class Video:
         self.broken_off = False
         """Whether an MPEG stream, which states no length, was read to an end that is untidy."""
         self.listener: Callable[[av.Packet], None] | None = None
-        """Is given the packets of sound, which a live source cannot be opened again for."""
+        """Is given the packets of audio, which a live source cannot be opened again for."""
         self._kept: list[Frame] | None = None
 
     @cached_property
@@ -109,7 +117,7 @@ class Video:
 
     def _shown(self, threads: int) -> Iterator[tuple[Frame, float | None]]:
         with open_media(self.path) as container:
-            if (stream := picture_stream(container)) is None:
+            if (stream := video_stream(container)) is None:
                 raise MediaError(f"{self.path}: no video stream that can be decoded")
             self._check_size(stream.codec_context.width, stream.codec_context.height)
             stream.codec_context.thread_type, stream.codec_context.thread_count = "AUTO", threads
@@ -187,7 +195,7 @@ class Video:
         if self.live or self.end is not None or (container.duration or 0) < latest * av.time_base:
             return
         with open_media(self.path) as again:
-            stream = picture_stream(again)
+            stream = video_stream(again)
             for packet in read_packets(again):
                 if packet.stream is stream and packet.time_base and not packet.is_discard:
                     stamp = packet.pts if packet.dts is None else packet.dts
@@ -202,3 +210,41 @@ class Video:
     def _check_size(self, width: int, height: int) -> None:
         if width * height > MAX_PIXELS:
             raise MediaError(f"{self.path}: {width}x{height} is larger than 8K")
+
+
+def deinterlaced(frames: Iterable[av.VideoFrame]) -> Iterator[av.VideoFrame]:
+    """Frames that are not marked as interlaced pass unchanged."""
+    for _, alike in groupby(frames, lambda frame: (frame.width, frame.height, frame.format.name)):
+        graph = None
+        for frame in chain(alike, [None]):
+            if graph is None and frame and frame.interlaced_frame:
+                graph = _graph(frame)
+            if graph is not None:
+                graph.push(frame)
+                yield from _ready(graph)
+            elif frame:
+                yield frame
+
+
+def _graph(frame: av.VideoFrame) -> Graph:
+    graph = Graph()
+    graph.threads = 1
+    source = graph.add(
+        "buffer",
+        video_size=f"{frame.width}x{frame.height}",
+        pix_fmt=frame.format.name,
+        time_base=str(frame.time_base or 1),
+        colorspace=str(frame.colorspace),
+        range=str(frame.color_range),
+    )
+    fields = graph.add("bwdif", mode="send_field", deint="interlaced")
+    graph.link_nodes(source, fields, graph.add("buffersink")).configure()
+    return graph
+
+
+def _ready(graph: Graph) -> Iterator[av.VideoFrame]:
+    while True:
+        try:
+            yield graph.vpull()
+        except BlockingIOError, EOFError:
+            return

@@ -34,7 +34,7 @@ def agreeing_runs(
     wrong |= own.sum(1) > WORD_COST + LETTER_COST * letters[first:end]
     runs = [range(first, end)]
     if wrong.any():
-        # A wrong word may have taken some of its neighbours' sound.
+        # A wrong word may have taken some of its neighbours' audio.
         doubtful = np.convolve(wrong, [1, 1, 1])[1:-1] > 0
         edges = np.flatnonzero(np.diff(doubtful, prepend=True, append=True)).reshape(-1, 2)
         runs = [range(*pair) for pair in first + edges]

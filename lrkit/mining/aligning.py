@@ -13,7 +13,7 @@ from lrkit.mining.sentences import Sentence
 from lrkit.mining.settings import MiningSettings
 from lrkit.mining.spoken_forms import Form, spoken_forms, word_forms
 from lrkit.mining.word_times import timed_line, within_limits
-from lrkit.search.locating import Location, locate
+from lrkit.search.alignment import Location, locate
 
 PLACES = 4
 """How many are considered for each sentence."""

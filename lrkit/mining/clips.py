@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from lrkit.data.directory import TimedWord
-from lrkit.features.given_tracks import write_track
+from lrkit.features.tracks import write_track
 from lrkit.media.audio import SAMPLES_PER_FRAME
 from lrkit.media.video import FRAME_RATE
 from lrkit.mining.footage import Footage, write_wav
@@ -38,7 +38,7 @@ def cut_clips(
             )
             continue
         face = footage.faces.sightings[verdict.sighting]
-        # Where the offset changes, two lines of sound can lay claim to the same frames.
+        # Where the offset changes, two lines of audio can lay claim to the same frames.
         low = max(face.start, low - offset, clips[-1].end if clips else 0)
         high = min(face.end, high - offset)
         clip = _clip(line, *_padded(first - offset, last - offset, low, high, most), offset)
@@ -72,15 +72,15 @@ def pack_tracks(footage: Footage, clips: Sequence[Clip]) -> tuple[bytes, list[in
     return file.getvalue(), places
 
 
-def write_sound_in_step(path: Path, footage: Footage, shifts: Sequence[tuple[int, int]]) -> None:
+def write_audio_in_step(path: Path, footage: Footage, shifts: Sequence[tuple[int, int]]) -> None:
     """`shifts` has the frame until which each offset holds. The last holds to the end."""
-    sound, silence = footage.sound, np.zeros(SAMPLES_PER_FRAME, np.int16)
+    audio, silence = footage.audio, np.zeros(SAMPLES_PER_FRAME, np.int16)
 
     def shifted() -> Iterator[np.ndarray]:
         start = 0
         for end, offset in [*shifts, (footage.faces.shot_ends[-1], shifts[-1][1])]:
             for frame in range(start + offset, end + offset):
-                yield sound[frame] if 0 <= frame < len(sound) else silence
+                yield audio[frame] if 0 <= frame < len(audio) else silence
             start = end
 
     write_wav(path, shifted())

@@ -7,10 +7,10 @@ from lrkit.core.errors import LrkitError, some
 from lrkit.core.files import remove, write_lines
 from lrkit.core.fingerprint import file_digest
 from lrkit.core.log import log
-from lrkit.corpora.folder_files import VideoNames
-from lrkit.corpora.holding_out import read_held_list, split_videos
-from lrkit.corpora.naming import rejection_rows
-from lrkit.corpora.splits import write_splits
+from lrkit.corpora.folder import read_held_list, split_videos
+from lrkit.corpora.folder_table import VideoNames
+from lrkit.corpora.layout import rejection_rows
+from lrkit.corpora.writer import write_splits
 from lrkit.data.directory import TABLES, write_data_dir
 from lrkit.data.tables import write_table
 from lrkit.media.video import FRAME_RATE

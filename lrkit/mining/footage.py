@@ -13,7 +13,7 @@ from lrkit.core.errors import MediaError
 from lrkit.core.files import atomic
 from lrkit.core.fingerprint import Stamp, content_name, fingerprint
 from lrkit.features.shards import write_arrays
-from lrkit.media.audio import SAMPLE_RATE, SAMPLES_PER_FRAME, stream_sound_alone
+from lrkit.media.audio import SAMPLE_RATE, SAMPLES_PER_FRAME, stream_audio_alone
 from lrkit.media.crop import CropSettings, crop_everybody
 from lrkit.media.faces import load_face_finder
 from lrkit.media.landmark_file import landmark_digest
@@ -39,7 +39,7 @@ class Footage:
 
     video: Path
     work: Path
-    sound_file: Path
+    audio_file: Path
     crop: CropSettings
 
     @property
@@ -54,15 +54,15 @@ class Footage:
                 write(temporary)
             stamp.record()
 
-    def store_sound(self) -> None:
+    def store_audio(self) -> None:
         def frames() -> Iterable[np.ndarray]:
             next((video := self._open()).frames())
-            for number, samples in enumerate(stream_sound_alone(self.video, video.origin)):
+            for number, samples in enumerate(stream_audio_alone(self.video, video.origin)):
                 if number > MAX_HOURS * 3600 * FRAME_RATE:
                     raise MediaError(f"{self.video}: longer than {MAX_HOURS} hours; cut it")
                 yield samples
 
-        self.keep(self.sound_file, None, lambda path: write_wav(path, frames()))
+        self.keep(self.audio_file, None, lambda path: write_wav(path, frames()))
 
     def store_faces(self, landmark_model: Path) -> None:
         def write(path: Path) -> None:
@@ -78,9 +78,9 @@ class Footage:
         self.keep(self.work / "crops", [digest, self.crop.plain()], self._write_crops)
 
     @property
-    def sound(self) -> np.ndarray:
+    def audio(self) -> np.ndarray:
         """(frames, samples)."""
-        samples = np.memmap(self.sound_file, "<i2", "r", WAV_HEADER)
+        samples = np.memmap(self.audio_file, "<i2", "r", WAV_HEADER)
         return np.asarray(samples).reshape(-1, SAMPLES_PER_FRAME)
 
     @cached_property

@@ -35,8 +35,8 @@ class Mined(NamedTuple):
     harvest: Harvest
     tracks: list[str]
     """The entry of each clip in tracks.scp."""
-    sound_in_step: Path
-    sound: Path
+    audio_in_step: Path
+    audio: Path
 
     def key(self, start: float, end: float) -> str:
         """Of a stretch, in hundredths of a second."""
@@ -44,15 +44,15 @@ class Mined(NamedTuple):
 
     def utterances(self) -> list[Utterance]:
         return [
-            self._utterance(clip, str(self.source.video), self.sound_in_step, track)
+            self._utterance(clip, str(self.source.video), self.audio_in_step, track)
             for clip, track in zip(self.harvest.clips, self.tracks, strict=True)
         ]
 
     def audio_only(self) -> list[Utterance]:
-        return [self._utterance(clip, None, self.sound, None) for clip in self.harvest.faceless]
+        return [self._utterance(clip, None, self.audio, None) for clip in self.harvest.faceless]
 
     def _utterance(
-        self, clip: Clip, video: str | None, sound: Path, track: str | None
+        self, clip: Clip, video: str | None, audio: Path, track: str | None
     ) -> Utterance:
         name, start, end = self.source.name, clip.start / FRAME_RATE, clip.end / FRAME_RATE
         return Utterance(
@@ -60,8 +60,8 @@ class Mined(NamedTuple):
             speaker=name,
             text=" ".join(timed.word for timed in clip.words),
             video=video,
-            audio=str(sound),
-            # Its sound is another file, so the two directories can be combined.
+            audio=str(audio),
+            # Its audio is another file, so the two directories can be combined.
             segment=Segment(name if video else f"{name}.audio", start, end),
             words=clip.words,
             subset="subtitled" if self.source.subtitles else "model-labelled",

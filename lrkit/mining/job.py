@@ -8,11 +8,10 @@ import cv2
 
 from lrkit.core.errors import LrkitError, MediaError
 from lrkit.core.fingerprint import Stamp, file_digest, file_status, fingerprint
-from lrkit.inference.subtitles import Cue
 from lrkit.media.landmark_file import landmark_digest
 from lrkit.mining.aligning import align
 from lrkit.mining.calibration import calibrated
-from lrkit.mining.clips import cut_clips, pack_tracks, write_sound_in_step
+from lrkit.mining.clips import cut_clips, pack_tracks, write_audio_in_step
 from lrkit.mining.footage import TRACKER, Footage
 from lrkit.mining.harvest import Harvest, Mined
 from lrkit.mining.judging import judge, weigh
@@ -25,6 +24,7 @@ from lrkit.mining.settings import MiningSettings
 from lrkit.mining.sources import Source
 from lrkit.mining.subtitle_files import read_cues
 from lrkit.mining.transcriber import transcribe
+from lrkit.transcribe.writers import Cue
 
 SCRIPT, HARVEST = "script.json", "harvest.json"
 
@@ -39,8 +39,8 @@ class Mining:
     landmark_model: Path
 
     def footage(self, source: Source) -> Footage:
-        work, sound = self.out / "work" / source.name, self.out / "sound" / f"{source.name}.wav"
-        return Footage(source.video, work, sound, self.syncing.crop)
+        work, audio = self.out / "work" / source.name, self.out / "sound" / f"{source.name}.wav"
+        return Footage(source.video, work, audio, self.syncing.crop)
 
     def script(self, source: Source) -> Script:
         return Script.read(self.footage(source).work / SCRIPT)
@@ -51,7 +51,7 @@ class Mining:
     def _studied(self, source: Source) -> Stamp:
         """A quick one, by the files' status, which spares a job the thorough ones."""
         footage, settings = self.footage(source), self.settings
-        files = [source.subtitles, footage.sound_file]
+        files = [source.subtitles, footage.audio_file]
         files += [footage.work / name for name in (SCRIPT, "faces", "crops")]
         inputs = fingerprint(
             [footage.version, TRACKER, landmark_digest(self.landmark_model)],
@@ -67,7 +67,7 @@ class Mining:
         footage, settings = self.footage(source), self.settings
         try:
             cues = _cues(source.subtitles) if source.subtitles else None
-            footage.store_sound()
+            footage.store_audio()
             text = model_version(settings.transcriber) if cues is None else cues
             footage.keep(
                 footage.work / SCRIPT,
@@ -81,7 +81,7 @@ class Mining:
         return source, None
 
     def _align(self, footage: Footage, cues: list[Cue] | None) -> Script:
-        samples, device = footage.sound.ravel(), self.syncing.device
+        samples, device = footage.audio.ravel(), self.syncing.device
         store = footage.work / "heard" / footage.version
         listener = Listener(self.settings.aligner, device, samples, store)
         if cues is not None:
@@ -99,17 +99,17 @@ class Mining:
         inputs = [studied, *judged_by, self.settings.max_seconds]
         footage.keep(footage.work / HARVEST, inputs, lambda p: _write(p, self._decide(source)))
         harvest = Harvest.read(footage.work / HARVEST)
-        clips, sound = harvest.clips, footage.sound_file
+        clips, audio = harvest.clips, footage.audio_file
         # Features are made again when their files change, so these are not written in vain.
         packed, places = pack_tracks(footage, clips)
         tracks = self.out / "tracks" / f"{source.name}.tracks"
         footage.keep(tracks, sha256(packed).hexdigest(), lambda path: path.write_bytes(packed))
         if any(clip.offset for clip in clips):
-            sound = sound.with_suffix(".in_step.wav")
+            audio = audio.with_suffix(".in_step.wav")
             shifts = [(clip.end, clip.offset) for clip in clips]
-            footage.keep(sound, shifts, lambda path: write_sound_in_step(path, footage, shifts))
+            footage.keep(audio, shifts, lambda path: write_audio_in_step(path, footage, shifts))
         entries = [f"{tracks}:{place}" for place in places]
-        return Mined(source, harvest, entries, sound, footage.sound_file)
+        return Mined(source, harvest, entries, audio, footage.audio_file)
 
     def _decide(self, source: Source) -> Harvest:
         footage, script = self.footage(source), self.script(source)

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lrkit.inference.sync import MAX_OFFSET, OFFSETS, evidence
 from lrkit.media.video import FRAME_RATE
 from lrkit.mining.footage import Footage
 from lrkit.mining.script import Line
-from lrkit.models.sync import SyncNetwork
+from lrkit.sync.evidence import MAX_OFFSET, OFFSETS, evidence
+from lrkit.sync.network import SyncNetwork
 
 TOLL, SURE = 0.4, 20.0
 """Words are a face's if their evidence, less the first for each frame, comes to the second."""
@@ -55,11 +55,11 @@ def word_frames(line: Line) -> np.ndarray:
 
 def weigh(footage: Footage, lines: Sequence[Line], judges: Judges) -> list[list[Claim]]:
     """For each line, the claims of all faces that are in view near it."""
-    sightings, sound, claims = footage.faces.sightings, footage.sound, []
+    sightings, audio, claims = footage.faces.sightings, footage.audio, []
     extents = np.array([(s.start, s.end) for s in sightings], int).reshape(-1, 2)
     for line in lines:
-        words = word_frames(line).clip(max=len(sound))
-        heard = np.arange(max(words.min() - CONTEXT, 0), min(words.max() + CONTEXT, len(sound)))
+        words = word_frames(line).clip(max=len(audio))
+        heard = np.arange(max(words.min() - CONTEXT, 0), min(words.max() + CONTEXT, len(audio)))
         near = extents.clip(words.min() - MAX_OFFSET, words.max() + MAX_OFFSET)
         claims.append(list[Claim]())
         for face in np.flatnonzero(near[:, 1] - near[:, 0] >= LEAST_FRAMES).tolist():
@@ -69,7 +69,7 @@ def weigh(footage: Footage, lines: Sequence[Line], judges: Judges) -> list[list[
             paired = (heard[:, None] - OFFSETS - start).clip(-1, end - start)
             paired[~shown[paired + 1]] = -1
             crops = footage.crops(face, slice(start, end))
-            scores = evidence(judges(line), crops, sound[heard], paired) - TOLL
+            scores = evidence(judges(line), crops, audio[heard], paired) - TOLL
             scores, unseen = (_sums(values, words - heard[0]) for values in (scores, paired < 0))
             seen = unseen <= np.minimum(SLACK, np.diff(words) // 2)
             look = crops.mean(0, dtype=np.float32).ravel() - np.float32(crops.mean())

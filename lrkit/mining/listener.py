@@ -65,12 +65,12 @@ class Listener:
         network, features = load_network(self._name, "AutoModelForCTC", self._device)
         lead = CONTEXT_SECONDS if number else 0
         start, seconds = number * BLOCK_SECONDS - lead, lead + BLOCK_SECONDS + CONTEXT_SECONDS
-        sound = self._samples[start * SAMPLE_RATE : (start + seconds) * SAMPLE_RATE]
+        audio = self._samples[start * SAMPLE_RATE : (start + seconds) * SAMPLE_RATE]
         # Its convolutions need a little more than the last step.
-        sound = np.pad(sound / np.float32(32768), (0, SAMPLE_RATE // 10))
-        inputs = features(sound, sampling_rate=SAMPLE_RATE, return_tensors="pt")
+        audio = np.pad(audio / np.float32(32768), (0, SAMPLE_RATE // 10))
+        inputs = features(audio, sampling_rate=SAMPLE_RATE, return_tensors="pt")
         logits = network(**inputs.to(network.device)).logits[0].cpu()
-        if abs(len(logits) - len(sound) * STEP_RATE / SAMPLE_RATE) > 3:
+        if abs(len(logits) - len(audio) * STEP_RATE / SAMPLE_RATE) > 3:
             raise LrkitError(f"{self._name}: an aligner needs steps of 20 ms, as wav2vec 2.0 has")
         costs = (logits.amax(1, keepdim=True) - logits)[lead * STEP_RATE :][:BLOCK]
         # Where it puts the spaces does not matter.

@@ -12,7 +12,6 @@ import numpy as np
 from lrkit.core.errors import MediaError
 from lrkit.core.jobs import chunks, even_size
 from lrkit.data.directory import TimedWord
-from lrkit.inference.sync import OFFSETS
 from lrkit.media.landmark_file import find_landmark_file
 from lrkit.media.video import FRAME_RATE
 from lrkit.mining.calibration import calibrated
@@ -20,6 +19,7 @@ from lrkit.mining.footage import Footage
 from lrkit.mining.judging import SURE, Verdict, best_scores, judge, weigh
 from lrkit.mining.script import Line
 from lrkit.mining.self_training import Syncing
+from lrkit.sync.evidence import OFFSETS
 
 LOUD_SHARE = 0.02
 """Of the power of the loudest twentieth of the frames."""
@@ -51,8 +51,8 @@ class Offset(NamedTuple):
 def find_offset(video: Path, syncing: Syncing, landmark_model: Path | None = None) -> Offset:
     with tempfile.TemporaryDirectory(prefix="lrkit_sync_") as name:
         footage = Footage(video, Path(name) / "video", Path(name) / "sound.wav", syncing.crop)
-        footage.store_sound()
-        if not (lines := list(_loud_stretches(footage.sound))):
+        footage.store_audio()
+        if not (lines := list(_loud_stretches(footage.audio))):
             raise MediaError(f"{video}: its sound is silent")
         footage.store_faces(find_landmark_file(landmark_model))
         if not footage.faces.sightings:
@@ -81,15 +81,15 @@ def _length(lines: Iterable[Line]) -> int:
     return sum(len(line.words) for line in lines)
 
 
-def _loud_stretches(sound: np.ndarray) -> Iterator[Line]:
+def _loud_stretches(audio: np.ndarray) -> Iterator[Line]:
     """As lines of nameless words."""
     power = np.concatenate(
-        [np.var(block, 1) for block in np.array_split(sound, len(sound) // 1500 + 1)]
+        [np.var(block, 1) for block in np.array_split(audio, len(audio) // 1500 + 1)]
     )
     loud = np.flatnonzero(power > max(LOUD_SHARE * np.quantile(power, 0.95), 1))
     for run in np.split(loud, np.flatnonzero(np.diff(loud) > PAUSE) + 1) if len(loud) else ():
         edges = (
-            np.arange(run[0], run[-1] + WORD + 1, WORD).clip(max=len(sound)) / FRAME_RATE
+            np.arange(run[0], run[-1] + WORD + 1, WORD).clip(max=len(audio)) / FRAME_RATE
         ).tolist()
         words = [TimedWord("", *span) for span in pairwise(edges)]
         size = even_size(len(words), LONGEST // WORD)

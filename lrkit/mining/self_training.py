@@ -17,8 +17,8 @@ from lrkit.media.crop import CropSettings
 from lrkit.mining.footage import Footage
 from lrkit.mining.judging import Judges, judge, weigh, word_frames
 from lrkit.mining.script import Line
-from lrkit.models.sync import SyncEnsemble
-from lrkit.tasks.synchronising import MARGIN, MIN_FRAMES, SyncClip, learn, sync_settings
+from lrkit.sync.network import SyncEnsemble
+from lrkit.sync.training import MARGIN, MIN_FRAMES, SyncClip, learn, sync_settings
 from lrkit.training.run import Run
 
 LIKELY = 4.0
@@ -108,7 +108,7 @@ class Syncing:
                     continue
                 face, words = footage.faces.sightings[verdict.sighting], word_frames(verdict.line)
                 start = max(words.min() - MARGIN, face.start + verdict.offset, 0)
-                end = min(words.max() + MARGIN, face.end + verdict.offset, len(footage.sound))
+                end = min(words.max() + MARGIN, face.end + verdict.offset, len(footage.audio))
                 if end - start >= MIN_FRAMES:
                     read = partial(_read, footage, verdict.sighting, verdict.offset)
                     fold = self._fold(footage, lines[verdict.number])
@@ -123,4 +123,4 @@ def _key(footage: Footage) -> str:
 
 def _read(footage: Footage, sighting: int, offset: int, at: slice) -> tuple[np.ndarray, np.ndarray]:
     crops = footage.crops(sighting, slice(at.start - offset, at.stop - offset))
-    return crops, footage.sound[at].copy()
+    return crops, footage.audio[at].copy()

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from lrkit.core.jobs import chunks, even_size
 from lrkit.data.directory import TimedWord
-from lrkit.inference.subtitles import Cue
 from lrkit.mining.subtitle_files import NEW_SPEAKER
-from lrkit.text.words import spaced
+from lrkit.text.normalize import spaced
+from lrkit.transcribe.writers import Cue
 
 STOPS, COMMAS, CLOSING = ".?!…。？！؟।॥።", ",;:，、；：،؛", "\"'”’»」』"
 TITLES = {"mr", "mrs", "ms", "dr", "st", "prof", "vs", "jr", "sr", "mt"}

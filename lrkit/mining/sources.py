@@ -9,15 +9,14 @@ from typing import NamedTuple
 
 from lrkit.core.errors import LrkitError, MediaError, UsageError, some
 from lrkit.core.fingerprint import fingerprint
-from lrkit.corpora.folder_files import (
+from lrkit.corpora.folder_table import (
     VIDEO_EXTENSIONS,
     extension,
     folded,
     identical_files,
     list_files,
 )
-from lrkit.corpora.layout import contents, names_in, require_outside
-from lrkit.corpora.naming import as_key
+from lrkit.corpora.layout import as_key, contents, names_in, require_outside
 from lrkit.media.container import require_file
 
 SUBTITLE_NAME = re.compile(r"(.*?)(?:\.([a-z]{2,3})(?:[-_]\w+)?)?\.(?:srt|vtt)")

@@ -5,8 +5,7 @@ import unicodedata
 from contextlib import suppress
 from typing import NamedTuple
 
-from lrkit.text.normalize import TextSettings
-from lrkit.text.words import spaced
+from lrkit.text.normalize import TextSettings, spaced
 
 NUMBER = re.compile(r"([$£€]?)(\d+(?:[.,]\d+)*)(?:(st|nd|rd|th|'?s|m|bn)\b)?", re.IGNORECASE)
 PARTS = re.compile(rf"{NUMBER.pattern}|[%&+]|[^\d%&+]+?(?=[$£€]\d|[\d%&+]|$)", re.IGNORECASE)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from lrkit.core.errors import LrkitError
 from lrkit.core.files import read_lines
-from lrkit.inference.subtitles import Cue
+from lrkit.transcribe.writers import Cue
 
 MOST_BYTES = 50_000_000
 TIME = r"(?:(\d{1,3}):)?(\d{1,3}):(\d\d?)(?:[.,](\d{1,6}))?"

@@ -8,7 +8,7 @@ import numpy as np
 
 from lrkit.core.errors import MediaError
 from lrkit.features.contact_sheet import ROWS, TILE_HEIGHT, write_sheet
-from lrkit.features.given_tracks import read_track
+from lrkit.features.tracks import read_track
 from lrkit.media.crop import CropSettings, crop_mouth
 from lrkit.media.video import FRAME_RATE, Video
 from lrkit.mining.harvest import Clip, Mined

@@ -8,12 +8,12 @@ import torch
 
 from lrkit.core.errors import LrkitError
 from lrkit.core.files import read_text, write_text
-from lrkit.inference.subtitles import Cue
 from lrkit.media.audio import SAMPLE_RATE
 from lrkit.mining.listener import STEP_RATE, Listener
 from lrkit.mining.pretrained import load_network, load_tokenizer, model_version
 from lrkit.mining.settings import MiningSettings
 from lrkit.mining.subtitle_files import spoken_lines
+from lrkit.transcribe.writers import Cue
 
 WINDOW, MARGIN = 30 * STEP_RATE, STEP_RATE // 2
 TOKENS_A_SECOND, SPARE_TOKENS = 13, 20
@@ -27,8 +27,8 @@ def transcribe(
     cues, store = [], store / f"{model_version(settings.transcriber)}_{settings.language}"
     for start, end in _windows(listener):
         if not (path := store / f"{start}-{end}.txt").exists():
-            sound = samples[start * SAMPLE_RATE // STEP_RATE : end * SAMPLE_RATE // STEP_RATE]
-            write_text(path, _write_down(sound, settings, device))
+            audio = samples[start * SAMPLE_RATE // STEP_RATE : end * SAMPLE_RATE // STEP_RATE]
+            write_text(path, _write_down(audio, settings, device))
         if lines := spoken_lines([read_text(path)]):
             cues.append(Cue(start / STEP_RATE, end / STEP_RATE, lines))
     return cues
@@ -53,7 +53,7 @@ def _windows(listener: Listener) -> Iterator[tuple[int, int]]:
 
 
 @torch.inference_mode()
-def _write_down(sound: np.ndarray, settings: MiningSettings, device: str) -> str:
+def _write_down(audio: np.ndarray, settings: MiningSettings, device: str) -> str:
     name, language = settings.transcriber, settings.language
     network, features = load_network(name, "AutoModelForSpeechSeq2Seq", device)
     if network.config.model_type != "whisper":
@@ -61,10 +61,10 @@ def _write_down(sound: np.ndarray, settings: MiningSettings, device: str) -> str
     known = getattr(network.generation_config, "lang_to_id", None) or {}
     if f"<|{language}|>" not in (known or ["<|en|>"]):
         raise LrkitError(f"{name}: it does not know the language '{language}'")
-    inputs = features(sound / np.float32(32768), sampling_rate=SAMPLE_RATE, return_tensors="pt")
+    inputs = features(audio / np.float32(32768), sampling_rate=SAMPLE_RATE, return_tensors="pt")
     tokens = network.generate(
         **inputs.to(network.device),
         **({"language": language, "task": "transcribe"} if known else {}),
-        max_new_tokens=SPARE_TOKENS + TOKENS_A_SECOND * len(sound) // SAMPLE_RATE,
+        max_new_tokens=SPARE_TOKENS + TOKENS_A_SECOND * len(audio) // SAMPLE_RATE,
     )
     return load_tokenizer(name).decode(tokens[0], skip_special_tokens=True)

@@ -1,4 +1,4 @@
-"""Joining the encodings of lips and sound into one."""
+"""Joining the encodings of lips and audio into one."""
 
 from collections.abc import Sequence
 

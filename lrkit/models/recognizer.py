@@ -1,14 +1,15 @@
-"""A recogniser: a front end and an encoder for each sense, and what reads words from them."""
+"""A recogniser: a front end and an encoder for each modality, and the heads that give tokens."""
 
 import math
 from collections.abc import Iterator, Mapping
 from typing import Self
 
+import numpy as np
 from pydantic import Field, model_validator
 from torch import Tensor, nn
 
 from lrkit.core.settings import Settings
-from lrkit.features.senses import SENSES, Modality, Sense
+from lrkit.features.modality import MODALITIES, Modality, ModalitySetting
 from lrkit.media.crop import CropSettings
 from lrkit.models.decoders import DecoderSettings
 from lrkit.models.encoders import EncoderSettings, TemporalConvSettings
@@ -22,20 +23,21 @@ from lrkit.models.frontends.base import Frontend
 from lrkit.models.fusion import Fusion, FusionSettings
 from lrkit.models.padding import length_mask
 from lrkit.models.stream import Stream
-from lrkit.models.word_states import state_count
+
+SILENCE = 0
 
 
 class RecognizerSettings(Settings):
     members: int = Field(1, ge=1, le=32)
     """Train this many recognisers, each on its own draw of the data, and search with them all."""
-    modality: Modality = "video"
+    modality: ModalitySetting = "video"
     width: int = Field(160, ge=2)
     frontend: FrontendSettings = MotionConvSettings()
     audio_frontend: AudioFrontendSettings = SpectralSettings()
     encoder: EncoderSettings = TemporalConvSettings()
-    """Each sense has its own."""
+    """Each modality has its own."""
     fusion: FusionSettings | None = None
-    """Without it, the decoder attends to each sense, and the heads read them side by side."""
+    """Without it, the decoder attends to each modality, and the heads read them side by side."""
     ctc: bool = True
     decoder: DecoderSettings | None = None
     word_states: int = Field(0, ge=0, le=16)
@@ -49,8 +51,8 @@ class RecognizerSettings(Settings):
         return self
 
     @property
-    def senses(self) -> tuple[Sense, ...]:
-        return SENSES[self.modality]
+    def modalities(self) -> tuple[Modality, ...]:
+        return MODALITIES[self.modality]
 
     @property
     def steps_per_frame(self) -> int:
@@ -65,15 +67,15 @@ class Recognizer(nn.Module):
         self, settings: RecognizerSettings, crop: CropSettings, tokens: int, word_tokens: bool
     ):
         super().__init__()
-        width, self.senses = settings.width, settings.senses
-        if "video" in self.senses:
+        width, self.modalities = settings.width, settings.modalities
+        if "video" in self.modalities:
             self.frontend = settings.frontend.build(crop, width)
             self.encoder = settings.encoder.build(self.frontend.outputs, width)
-        if "audio" in self.senses:
+        if "audio" in self.modalities:
             self.audio_frontend = heard = settings.audio_frontend.build(width)
             self.audio_encoder = settings.encoder.build(heard.outputs // heard.steps, width)
-        encoder = self.encoder if "video" in self.senses else self.audio_encoder
-        streams, outputs, self.fusion = len(self.senses), encoder.outputs, None
+        encoder = self.encoder if "video" in self.modalities else self.audio_encoder
+        streams, outputs, self.fusion = len(self.modalities), encoder.outputs, None
         self.middle_width = streams * encoder.middle_width
         if settings.fusion:
             self.fusion = Fusion(settings.fusion, streams, outputs, width)
@@ -87,33 +89,33 @@ class Recognizer(nn.Module):
         if settings.word_states and word_tokens:
             self.state_output = nn.Linear(self.width, state_count(tokens, settings.word_states))
 
-    def forward(self, inputs: Mapping[Sense, Tensor], lengths: Tensor) -> list[Stream]:
+    def forward(self, inputs: Mapping[Modality, Tensor], lengths: Tensor) -> list[Stream]:
         """Video is (batch, time, channels, height, width) pixels; audio (batch, time, samples)."""
         mask = length_mask(lengths, next(iter(inputs.values())).shape[1])
         return self.encode(self.perceive(inputs, mask), mask)
 
-    def perceive(self, inputs: Mapping[Sense, Tensor], mask: Tensor) -> dict[Sense, Tensor]:
+    def perceive(self, inputs: Mapping[Modality, Tensor], mask: Tensor) -> dict[Modality, Tensor]:
         """The front ends' (batch, time, outputs) features."""
         return {
-            sense: frontend(inputs[sense], mask)
-            for sense, frontend, _ in self.paths()
-            if sense in inputs
+            modality: frontend(inputs[modality], mask)
+            for modality, frontend, _ in self.paths()
+            if modality in inputs
         }
 
-    def encode(self, features: Mapping[Sense, Tensor], mask: Tensor) -> list[Stream]:
-        """A sense that is absent has zeros for features."""
+    def encode(self, features: Mapping[Modality, Tensor], mask: Tensor) -> list[Stream]:
+        """A modality that is absent has zeros for features."""
         streams = []
-        for sense, frontend, encoder in self.paths():
-            if (frames := features.get(sense)) is None:
+        for modality, frontend, encoder in self.paths():
+            if (frames := features.get(modality)) is None:
                 frames = mask.float().new_zeros(*mask.shape, frontend.outputs)
             steps = mask.repeat_interleave(frontend.steps, 1)
             streams.append(encoder(frames.reshape(*steps.shape, -1), steps))
         return [self.fusion(streams)] if self.fusion else streams
 
-    def paths(self) -> Iterator[tuple[Sense, Frontend, nn.Module]]:
-        if "video" in self.senses:
+    def paths(self) -> Iterator[tuple[Modality, Frontend, nn.Module]]:
+        if "video" in self.modalities:
             yield "video", self.frontend, self.encoder
-        if "audio" in self.senses:
+        if "audio" in self.modalities:
             yield "audio", self.audio_frontend, self.audio_encoder
 
 
@@ -128,3 +130,12 @@ class Ensemble(nn.Module):
             Recognizer(settings, crop, tokens, word_tokens) for _ in range(settings.members)
         ]
         self.members = nn.ModuleList(self.recognizers)
+
+
+def state_count(words: int, parts: int) -> int:
+    """`words` counts the blank, which has no parts."""
+    return 1 + (words - 1) * parts
+
+
+def state_of(word: np.ndarray, part: np.ndarray, parts: int) -> np.ndarray:
+    return 1 + (word - 1) * parts + part

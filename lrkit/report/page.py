@@ -10,12 +10,11 @@ from lrkit.core.files import read_json, read_text
 from lrkit.core.log import log, stage_log
 from lrkit.core.outputs import replacing, require_replaceable, written_with
 from lrkit.data.directory import Utterance
-from lrkit.inference.explain import explain
-from lrkit.inference.network import TrainedRecognizer
-from lrkit.inference.searcher import Searcher
-from lrkit.inference.setups import Choice, StoredSetups
-from lrkit.report import pictures
-from lrkit.report.analysis import Analysis, by_length
+from lrkit.decoding.recognizer import TrainedRecognizer
+from lrkit.decoding.searcher import Searcher
+from lrkit.decoding.setups import Choice, StoredSetups
+from lrkit.report import plots
+from lrkit.report.analysis import Analysis, by_length, explain
 from lrkit.scoring.score import Score, Sentence, score
 from lrkit.training.monitor import draw_curves
 
@@ -46,7 +45,7 @@ def write_report(
     language, settings = StoredSetups(model.files).choose(lm, grammar)
     searcher = Searcher(model, language)
     searcher.check(settings)
-    with stage_log(log_file), pictures.drawing():
+    with stage_log(log_file), plots.drawing():
         log.info("analysing %s with %s, %s", features.directory, language, settings)
         analysis = Analysis(model, searcher, settings, features, sample)
         texts = analysis.decode(analysis.references)
@@ -75,22 +74,22 @@ def write_report(
 
 
 def _curves(history: Path) -> str | None:
-    return pictures.as_uri(draw_curves(read_json(history))) if history.exists() else None
+    return plots.as_uri(draw_curves(read_json(history))) if history.exists() else None
 
 
 def _sweeps(analysis: Analysis, result: Score) -> dict[str, str | None]:
     beams, noises, shifts = analysis.by_beam(), analysis.by_snr(), analysis.by_shift()
     return {
-        "by_length": pictures.error_bars(by_length(result)),
-        "by_beam": pictures.error_curves(beams, "beam width", doubling=True) if beams else None,
-        "by_snr": pictures.error_curves(noises, "signal-to-noise ratio (dB)") if noises else None,
-        "by_shift": pictures.error_curves(shifts, "frames the video is late") if shifts else None,
+        "by_length": plots.error_bars(by_length(result)),
+        "by_beam": plots.error_curves(beams, "beam width", doubling=True) if beams else None,
+        "by_snr": plots.error_curves(noises, "signal-to-noise ratio (dB)") if noises else None,
+        "by_shift": plots.error_curves(shifts, "frames the video is late") if shifts else None,
     }
 
 
 def _words(result: Score) -> dict[str, Any]:
     ranked = sorted(result.by_word().items(), key=lambda item: (-item[1].said, item[0]))
-    plotted = pictures.precision_and_recall(dict(ranked[:PLOTTED_WORDS]))
+    plotted = plots.precision_and_recall(dict(ranked[:PLOTTED_WORDS]))
     return {"words": ranked[:LISTED_WORDS], "word_count": len(ranked), "by_word": plotted}
 
 
@@ -103,8 +102,8 @@ def _utterances(analysis: Analysis, result: Score, texts: dict[str, str]) -> dic
 
     def card(sentence: Sentence) -> dict[str, Any]:
         utterance, strip = utterances[sentence.id], None
-        if "video" in features.senses(utterance) and not features.imported:
-            strip = pictures.mouth_strip(features.video(utterance), utterance)
+        if "video" in features.modalities(utterance) and not features.imported:
+            strip = plots.mouth_strip(features.video(utterance), utterance)
         return {"sentence": sentence, "strip": strip, "cause": features.rejected.get(sentence.id)}
 
     read = [sentence for sentence in ranked if texts.get(sentence.id)]
@@ -121,20 +120,16 @@ def _utterances(analysis: Analysis, result: Score, texts: dict[str, str]) -> dic
 def _explanation(analysis: Analysis, utterance: Utterance, text: str) -> dict[str, Any]:
     clip, frames = analysis.features.clip(utterance), analysis.features.frames(utterance)
     found, strip = explain(analysis.model, clip, text), None
-    plots = {
-        title: pictures.alignment(weights, found.tokens, frames, title)
+    drawn = {
+        title: plots.alignment(weights, found.tokens, frames, title)
         for title, weights in found.alignments.items()
     }
     if found.saliency is not None:
-        strip = pictures.mouth_strip(clip["video"], utterance, found.saliency)
+        strip = plots.mouth_strip(clip["video"], utterance, found.saliency)
         shares = found.saliency.sum((1, 2)) / max(found.saliency.sum(), 1e-12)
-        plots["Saliency over time"] = pictures.over_time(
-            shares, "Each frame's share of the saliency"
-        )
+        drawn["Saliency over time"] = plots.over_time(shares, "Each frame's share of the saliency")
     if found.time_weights is not None:
-        plots["Time weights"] = pictures.over_time(
-            found.time_weights, "Temporal attention, by branch"
-        )
+        drawn["Time weights"] = plots.over_time(found.time_weights, "Temporal attention, by branch")
     if found.channel_weights is not None:
-        plots["Channel weights"] = pictures.over_channels(found.channel_weights)
-    return {"strip": strip, "plots": plots}
+        drawn["Channel weights"] = plots.over_channels(found.channel_weights)
+    return {"strip": strip, "plots": drawn}

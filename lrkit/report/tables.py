@@ -1,16 +1,14 @@
 """Tables of several models' test results, in Markdown."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from lrkit.core.files import read_lines
+from lrkit.decoding.decode import decode
+from lrkit.decoding.recognizer import AS_RECORDED, Conditions, TrainedRecognizer
 from lrkit.experiment.config import Config
 from lrkit.experiment.model_dir import ModelDir
-from lrkit.inference.conditions import AS_RECORDED, Conditions
-from lrkit.inference.decode import decode
-from lrkit.inference.network import TrainedRecognizer
-from lrkit.report.markdown import literal, table
 from lrkit.scoring.files import HYPOTHESES, REFERENCE, score_files
 from lrkit.scoring.score import Score, Unit
 
@@ -35,7 +33,7 @@ def systems_table(models: Sequence[Path], device: str = "auto") -> str:
 
 
 def noise_table(models: Sequence[Path], snrs: Sequence[float], device: str = "auto") -> str:
-    """WER on clean sound and in babble. What is not decoded yet is decoded."""
+    """WER on clean audio and in babble. What is not decoded yet is decoded."""
     columns = [
         AS_RECORDED,
         *(Conditions.parse({"noise": "babble", "snr": x}, "--snr") for x in snrs),
@@ -43,7 +41,7 @@ def noise_table(models: Sequence[Path], snrs: Sequence[float], device: str = "au
     rows = []
     for path in models:
         model = ModelDir(path).config.model
-        heard = columns if "audio" in model.senses else [AS_RECORDED] * len(columns)
+        heard = columns if "audio" in model.modalities else [AS_RECORDED] * len(columns)
         cells = {
             conditions: _with_interval(_score(decode(path, device=device, conditions=conditions)))
             for conditions in dict.fromkeys(heard)
@@ -79,3 +77,14 @@ def _time_and_commands(path: Path) -> tuple[str, str]:
     minutes, seconds = divmod(sum(int(seconds) for seconds, _ in calls), 60)
     commands = dict.fromkeys(command for _, command in calls)
     return f"{minutes}:{seconds:02}", "; ".join(map(literal, commands))
+
+
+def literal(text: str) -> str:
+    """A code span, in which nothing is markup."""
+    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    text = " ".join(text.replace("|", r"\|").split())
+    return f"{fence} {text} {fence}" if len(fence) > 1 else f"`{text}`"
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])

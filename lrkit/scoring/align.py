@@ -4,13 +4,22 @@ An alignment is an array (3, columns): the operation's letter, the reference wor
 hypothesis word's number, with 0 in a gap.
 """
 
-from collections.abc import Iterator, Sequence
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain, count, islice
+from typing import Literal
 
 import numpy as np
 
-from lrkit.scoring.ragged import Ragged
-from lrkit.scoring.units import new_vocabulary, numbered
+from lrkit.core.files import visible
+from lrkit.text.normalize import spaced
 
+Unit = Literal["word", "char"]
+Vocabulary = dict[str, int]
+SENTENCES_AT_ONCE = 200
 CORRECT, SUBSTITUTION, DELETION, INSERTION = OPERATIONS = b"CSDI"
 SUBSTITUTION_COST, GAP_COST = 4, 3
 BATCH_CELLS = 2_000_000
@@ -21,6 +30,70 @@ MAX_CELLS = 100_000**2
 
 _STOP, _UP, _LEFT, _DIAGONAL = range(4)
 """Moves. On equal cost sclite prefers the later one."""
+
+
+@dataclass(frozen=True)
+class Ragged:
+    values: np.ndarray
+    """(..., items): the sequences end to end."""
+    lengths: np.ndarray
+
+    @classmethod
+    def join(cls, parts: Sequence[Ragged], places: Sequence[np.ndarray]) -> Ragged:
+        """Gather parts, given where each of their sequences belongs."""
+        values = np.concatenate([part.values for part in parts], axis=-1)
+        lengths = np.concatenate([part.lengths for part in parts])
+        return cls(values, lengths).take(np.argsort(np.concatenate(places)))
+
+    @cached_property
+    def bounds(self) -> np.ndarray:
+        """Where each sequence starts, and then where the last one ends."""
+        return np.concatenate([[0], self.lengths.cumsum()])
+
+    @property
+    def owners(self) -> np.ndarray:
+        """For each item, the number of its sequence."""
+        return np.arange(len(self.lengths)).repeat(self.lengths)
+
+    def __getitem__(self, index: int) -> np.ndarray:
+        return self.values[..., self.bounds[index] : self.bounds[index + 1]]
+
+    def take(self, indices: np.ndarray) -> Ragged:
+        lengths = self.lengths[indices]
+        items = (self.bounds[indices] - lengths.cumsum() + lengths).repeat(lengths)
+        items += np.arange(len(items))
+        return Ragged(self.values.take(items, axis=-1), lengths)
+
+    def padded(self) -> np.ndarray:
+        """(..., sequences, longest), filled up with 0."""
+        used = np.arange(self.lengths.max(initial=0)) < self.lengths[:, None]
+        table = np.zeros((*self.values.shape[:-1], *used.shape), self.values.dtype)
+        table[..., used] = self.values
+        return table
+
+
+def split_units(text: str, unit: Unit) -> list[str]:
+    """Letter case is ignored, as in sclite; all else that shows is literal. Spaces do not count."""
+    text = unicodedata.normalize("NFC", visible(text).lower())
+    if unit == "char":
+        return list("".join(text.split()))
+    return spaced(text).split()
+
+
+def new_vocabulary() -> Vocabulary:
+    """Numbers each word when it is first looked up. 0 is the gap, ""."""
+    return defaultdict(count(1).__next__, {"": 0})
+
+
+def numbered(sentences: Iterable[Sequence[str]], vocabulary: Vocabulary) -> Ragged:
+    numbers, lengths, remaining = [np.zeros(0, np.int32)], [], iter(sentences)
+    # All the words of a large test set, as strings, would take gigabytes.
+    while some := list(islice(remaining, SENTENCES_AT_ONCE)):
+        sizes = list(map(len, some))
+        words = chain.from_iterable(some)
+        numbers.append(np.fromiter(map(vocabulary.__getitem__, words), np.int32, sum(sizes)))
+        lengths += sizes
+    return Ragged(np.concatenate(numbers), np.array(lengths, np.int64))
 
 
 def align(pairs: Sequence[tuple[Sequence[str], Sequence[str]]]) -> list[str]:

@@ -8,11 +8,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lrkit.core.errors import LrkitError
-from lrkit.scoring import align, network
-from lrkit.scoring.align import DELETION, INSERTION, OPERATIONS, letters
-from lrkit.scoring.markup import Transcript
-from lrkit.scoring.ragged import Ragged
-from lrkit.scoring.units import Unit, new_vocabulary, numbered, split_units
+from lrkit.scoring import align, alternatives
+from lrkit.scoring.align import (
+    DELETION,
+    INSERTION,
+    OPERATIONS,
+    Ragged,
+    Unit,
+    letters,
+    new_vocabulary,
+    numbered,
+    split_units,
+)
+from lrkit.scoring.alternatives import Transcript
 
 
 class Sentence(NamedTuple):
@@ -123,11 +131,11 @@ def align_transcripts(
     )
     check(literal, references.lengths, hypotheses.lengths, align.MAX_CELLS)
     networks = [
-        [network.build(side[n], unit, vocabulary) for n in marked] for side in (said, heard)
+        [alternatives.build(side[n], unit, vocabulary) for n in marked] for side in (said, heard)
     ]
     heights, widths = (np.array([len(arcs) - 2 for arcs in side]) for side in networks)
-    check(marked, heights, widths, network.MAX_CELLS)
+    check(marked, heights, widths, alternatives.MAX_CELLS)
     columns = align.align_numbers(references, hypotheses)
     if len(marked):
-        columns = Ragged.join([columns, network.align_networks(*networks)], [literal, marked])
+        columns = Ragged.join([columns, alternatives.align_networks(*networks)], [literal, marked])
     return Alignments(ids, speakers, [*vocabulary], columns)

@@ -10,11 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from lrkit.core.errors import LrkitError, some
-from lrkit.scoring.align import CORRECT
+from lrkit.scoring.align import CORRECT, Unit, split_units
 from lrkit.scoring.alignments import Alignments, Sentence, align_transcripts
-from lrkit.scoring.markup import Transcript
+from lrkit.scoring.alternatives import Transcript
 from lrkit.scoring.significance import bootstrap
-from lrkit.scoring.units import Unit, split_units
 
 RANKED = 5
 """How many of a word classifier's candidates count."""

@@ -6,7 +6,7 @@ Masses are probabilities, times the language's factors, over the utterance's bes
 import numpy as np
 from numba import njit
 
-from lrkit.lm.memo import ABSENT, SCRAMBLE, slot_of
+from lrkit.lm.automaton import ABSENT, SCRAMBLE, slot_of
 from lrkit.text.tokens import BLANK
 
 KEY, PARENT_KEY, LAST, NODE, LENGTH = range(5)

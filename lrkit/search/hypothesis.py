@@ -30,7 +30,7 @@ class Beam(NamedTuple):
     """(scorers, rows)."""
 
 
-class Panel:
+class WeightedScorers:
     """Weighted scorers that are asked together. One of weight 0 is never asked."""
 
     def __init__(self, scorers: Mapping[str, tuple[float, Scorer]], tokens: int):

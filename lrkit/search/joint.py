@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from lrkit.search.hypothesis import Beam, Panel, Rank, Result, by_total
+from lrkit.search.hypothesis import Beam, Rank, Result, WeightedScorers, by_total
 from lrkit.text.tokens import END
 
 MOST_RISE = 10.0
@@ -17,7 +17,7 @@ ROUNDING = 1e-4
 
 
 def joint_search(
-    panel: Panel,
+    scorers: WeightedScorers,
     beam: int,
     max_lengths: Sequence[int],
     rank: Rank = by_total,
@@ -32,7 +32,7 @@ def joint_search(
     compete for the beam instead, and prunes and stops as ESPnet's BatchBeamSearch does.
     """
     places = min(most or beam, beam)
-    search = _Search(panel, beam, np.array(max_lengths), rank, places, rise)
+    search = _Search(scorers, beam, np.array(max_lengths), rank, places, rise)
     step = search.step_as_espnet if as_espnet else search.step
     while len(search.owners):
         step()
@@ -42,18 +42,18 @@ def joint_search(
 class _Search:
     def __init__(
         self,
-        panel: Panel,
+        scorers: WeightedScorers,
         width: int,
         max_lengths: np.ndarray,
         rank: Rank,
         places: int,
         rise: float,
     ):
-        self._panel, self._width, self._max_lengths = panel, width, max_lengths
+        self._scorers, self._width, self._max_lengths = scorers, width, max_lengths
         count, self._places, self._rise = len(max_lengths), places, rise
         self._lengths = np.arange(max_lengths.max() + 1)
         self._factors = rank(np.ones(len(self._lengths)), self._lengths)
-        self._beam: Beam = panel.start(count)
+        self._beam: Beam = scorers.start(count)
         self.owners, self._tokens = np.arange(count), np.zeros((count, 0), int)
         self.results: list[list[tuple[float, int, Result]]] = [[] for _ in range(count)]
         """Each utterance's heap of the best. Of equal ranks, the first to be found counts more."""
@@ -63,9 +63,9 @@ class _Search:
 
     def step(self) -> None:
         everyone = np.arange(len(self.owners))
-        ending = self._panel.gains(self._beam, everyone, np.full_like(everyone, END))
+        ending = self._scorers.gains(self._beam, everyone, np.full_like(everyone, END))
         self._finish(everyone, ending)
-        bounds = self._panel.bounds(self._beam)
+        bounds = self._scorers.bounds(self._beam)
         bounds[:, END] = -np.inf
         bounds[self._max_lengths[self.owners] == self._tokens.shape[1]] = -np.inf
         self._extend(*self._choose(bounds, self._floors()))
@@ -82,7 +82,7 @@ class _Search:
         behind = (recent > -np.inf) & (recent < self._ended.max(1, keepdims=True) - END_MARGIN)
         going = ~(ends | last | (behind.sum(1) == HOPELESS_LENGTHS)[owners])
         # Hopeless rows stay while any has hope, since their endings decide when ESPnet stops.
-        totals = self._beam.shares.sum(0)[rows] + gains.sum(0) + max(self._panel.bonus, 0)
+        totals = self._beam.shares.sum(0)[rows] + gains.sum(0) + max(self._scorers.bonus, 0)
         going &= np.isin(owners, owners[going & (totals >= self._floors()[owners])])
         self._extend(rows[going], tokens[going], gains[:, going])
 
@@ -91,7 +91,7 @@ class _Search:
         full = self._places
         last = np.array([kept[0][0] if len(kept) == full else -np.inf for kept in self.results])
         lengths = self._lengths[(next_length := self._tokens.shape[1] + 1) :]
-        needed = last[:, None] / self._factors[lengths] - self._panel.bonus * (
+        needed = last[:, None] / self._factors[lengths] - self._scorers.bonus * (
             lengths - next_length
         )
         possible = lengths <= self._max_lengths[:, None]
@@ -99,10 +99,10 @@ class _Search:
 
     def _pre_beam(self) -> np.ndarray:
         """The bounds, without the tokens that the scorers other than CTC rank low."""
-        panel, size = self._panel, int(PRE_BEAM * self._width)
-        bounds = panel.bounds(self._beam)
-        if {"ctc", "attention"} <= set(panel.names) and size < panel.tokens:
-            others = panel.bounds(self._beam, without="ctc")
+        scorers, size = self._scorers, int(PRE_BEAM * self._width)
+        bounds = scorers.bounds(self._beam)
+        if {"ctc", "attention"} <= set(scorers.names) and size < scorers.tokens:
+            others = scorers.bounds(self._beam, without="ctc")
             low = others < np.partition(others, -size, 1)[:, -size, None]
             low[:, END] = False
             np.putmask(bounds, low, -np.inf)
@@ -129,8 +129,8 @@ class _Search:
     def _best_of(
         self, places: np.ndarray, bounds: np.ndarray, floors: np.ndarray
     ) -> tuple[np.ndarray, ...]:
-        rows, tokens = np.divmod(places[bounds[places] > -np.inf], self._panel.tokens)
-        gains, owners = self._panel.gains(self._beam, rows, tokens), self.owners[rows]
+        rows, tokens = np.divmod(places[bounds[places] > -np.inf], self._scorers.tokens)
+        gains, owners = self._scorers.gains(self._beam, rows, tokens), self.owners[rows]
         totals = self._beam.shares.sum(0)[rows] + gains.sum(0)
         order = np.flatnonzero(totals >= floors[owners])
         order = order[np.lexsort((-totals[order], owners[order]))]
@@ -142,7 +142,7 @@ class _Search:
         spoken = self._tokens[rows] if last is None else np.column_stack([self._tokens[rows], last])
         shares = (self._beam.shares[:, rows] + gains).T
         for owner, tokens, own in zip(self.owners[rows], spoken.tolist(), shares, strict=True):
-            if (result := self._panel.result(tokens, own)).score > -np.inf:
+            if (result := self._scorers.result(tokens, own)).score > -np.inf:
                 entry = result.score * self._factors[len(tokens)], next(self._order), result
                 full = len(kept := self.results[owner]) == self._places
                 (heapq.heappushpop if full else heapq.heappush)(kept, entry)
@@ -151,7 +151,7 @@ class _Search:
     def _extend(self, rows: np.ndarray, tokens: np.ndarray, gains: np.ndarray) -> None:
         self.owners, self._tokens = self.owners[rows], np.column_stack([self._tokens[rows], tokens])
         if len(rows):
-            self._beam = self._panel.extend(self._beam, rows, tokens, gains)
+            self._beam = self._scorers.extend(self._beam, rows, tokens, gains)
 
 
 def _highest(values: np.ndarray, count: int) -> np.ndarray:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from lrkit.experiment.config import Config
-from lrkit.experiment.task_settings import TrainSettings
+from lrkit.experiment.settings import TrainSettings
 from lrkit.experiment.weights import count_parameters
 from lrkit.features.store import FeatureSet
 from lrkit.media.audio import SAMPLES_PER_FRAME
@@ -81,9 +81,12 @@ def _word_frames(config: Config, features: FeatureSet) -> float:
 def _costs(network: Recognizer, crop: CropSettings, columns: int | None) -> tuple[Cost, Cost]:
     """Of the front ends, and of the rest."""
     mask = torch.ones(CLIPS, FRAMES, dtype=torch.bool)
-    picture = [columns] if columns else [crop.channels, crop.height, crop.width]
-    shapes = {"video": picture, "audio": [SAMPLES_PER_FRAME]}
-    inputs = {sense: 255 * torch.rand(CLIPS, FRAMES, *shapes[sense]) for sense in network.senses}
+    image = [columns] if columns else [crop.channels, crop.height, crop.width]
+    shapes = {"video": image, "audio": [SAMPLES_PER_FRAME]}
+    inputs = {
+        modality: 255 * torch.rand(CLIPS, FRAMES, *shapes[modality])
+        for modality in network.modalities
+    }
     with torch.no_grad():
         perceived = network.perceive(inputs, mask)
 

@@ -13,14 +13,14 @@ from lrkit.models.frontends.vectors import VectorSettings
 from lrkit.tasks.transcripts import Transcript
 
 MEASURED_CLIPS = 1000
-SENSE_PARTS = {"video": ("frontend", "encoder"), "audio": ("audio_frontend", "audio_encoder")}
-PARTS = {*SENSE_PARTS["video"], *SENSE_PARTS["audio"], "fusion", "decoder", "ctc_output"}
+MODALITY_PARTS = {"video": ("frontend", "encoder"), "audio": ("audio_frontend", "audio_encoder")}
+PARTS = {*MODALITY_PARTS["video"], *MODALITY_PARTS["audio"], "fusion", "decoder", "ctc_output"}
 
 
 def with_imported_features(config: Config, features: FeatureSet) -> Config:
     """Vectors from another toolkit have been through a front end already."""
     if not (columns := features.columns):
-        if isinstance(config.model.frontend, VectorSettings) and "video" in config.model.senses:
+        if isinstance(config.model.frontend, VectorSettings) and "video" in config.model.modalities:
             raise LrkitError(f"{features.name}: the front end `vectors` needs imported features")
         return config
     log.info("%s has imported features of %d columns, so a projection is the front end",
@@ -65,9 +65,9 @@ def without_missing_targets(
                 log.info("%s has no word times, so the %s is skipped", features.name, name)
         loss = loss.replace(word_states=0 if model.word_states and not knows_states else None)
         train = train.changed({"curriculum": {"share": 0}, "word_samples": 0})
-    if loss.sound and not any(map(features.has_sound, features.kept)):
-        log.info("%s has no sound, so the sound target is skipped", features.name)
-        loss = loss.replace(sound=0)
+    if loss.sound and not any(map(features.has_audio, features.kept)):
+        log.info("%s has no audio, so the audio target is skipped", features.name)
+        loss = loss.replace(audio=0)
     heads = {
         "ctc": model.ctc and loss.ctc > 0,
         "decoder": model.decoder if loss.attention else None,
@@ -79,8 +79,13 @@ def without_missing_targets(
 
 def without_pointless_freezing(config: Config, learned: Collection[str]) -> Config:
     """A part is frozen only if the model has it and it has learned, from --init or in a phase."""
-    train, senses = config.train, config.model.senses
-    absent = {part for sense, parts in SENSE_PARTS.items() if sense not in senses for part in parts}
+    train, modalities = config.train, config.model.modalities
+    absent = {
+        part
+        for modality, parts in MODALITY_PARTS.items()
+        if modality not in modalities
+        for part in parts
+    }
     new, phases = PARTS - set(learned), {}
     for name, phase in (train.phases or {}).items():
         parts = [part for part in phase.freeze if part.partition(".")[0] not in absent | new]

@@ -10,17 +10,25 @@ from torch.nn.utils.rnn import pad_sequence
 
 from lrkit.data.directory import Utterance
 from lrkit.experiment.config import Config
-from lrkit.features.augment import AugmentSettings, draw_moves, pad_clips, swap_words
-from lrkit.features.excerpts import drop_and_double, mask_time, sample, sample_sound, sample_video
+from lrkit.features.augment import (
+    AugmentSettings,
+    draw_moves,
+    drop_and_double,
+    mask_time,
+    pad_clips,
+    sample,
+    sample_audio,
+    sample_video,
+    swap_words,
+)
+from lrkit.features.modality import Modality
 from lrkit.features.noise import Noise
-from lrkit.features.senses import Sense
 from lrkit.features.shards import Record
 from lrkit.features.spectra import SPECTRUM_SIZE, log_mel
 from lrkit.features.store import FeatureSet
-from lrkit.models.word_states import SILENCE, state_of
-from lrkit.tasks.recognition_examples import Example, Examples
-from lrkit.tasks.teacher_forcing import NO_TARGET, shifted_pairs
-from lrkit.tasks.transcripts import Transcript
+from lrkit.models.recognizer import SILENCE, state_of
+from lrkit.tasks.curriculum import Example, Examples
+from lrkit.tasks.transcripts import NO_TARGET, Transcript, shifted_pairs
 from lrkit.text.tokens import Tokenizer
 
 CACHED_SPECTRA = 2000
@@ -30,9 +38,9 @@ UNCHANGED = AugmentSettings(mirror=0)
 class Batch(NamedTuple):
     """Clips, and the sentences to learn from them: one for each clip, then any recombinations."""
 
-    clips: dict[Sense, Tensor]
-    """For each sense, the padded clips that have it. Video may be a front end's stored features."""
-    present: dict[Sense, Tensor]
+    clips: dict[Modality, Tensor]
+    """For each modality, the padded clips that have it. Video may be stored features."""
+    present: dict[Modality, Tensor]
     """(clips,) which those are."""
     clip_lengths: Tensor
     frames: Tensor
@@ -44,7 +52,7 @@ class Batch(NamedTuple):
     states: Tensor
     """(frames,) word-state classes; `NO_TARGET` without word times."""
     spectra: Tensor
-    """(frames, `SPECTRUM_SIZE`); NaN without sound."""
+    """(frames, `SPECTRUM_SIZE`); NaN without audio."""
     moves: Tensor | None = None
     """Of the pictures, to be made on the device."""
     member: int = 0
@@ -82,11 +90,11 @@ class RecognitionData:
         pairs = zip(examples, needed, strict=True)
         times = [drop_and_double(e.excerpt.times, least, augment, rng) for e, least in pairs]
         timed = zip(examples, times, strict=True)
-        senses = [self._clip(e.transcript.utterance, t, rng, augment, stored) for e, t in timed]
+        modalities = [self._clip(e.transcript.utterance, t, rng, augment, stored) for e, t in timed]
         clips = {
-            sense: pad_clips(found)[0]
-            for sense in self._config.model.senses
-            if (found := [clip[sense] for clip in senses if sense in clip])
+            modality: pad_clips(found)[0]
+            for modality in self._config.model.modalities
+            if (found := [clip[modality] for clip in modalities if modality in clip])
         }
         moves = draw_moves(clips["video"], augment, rng) if "video" in clips else None
         lengths = torch.tensor(list(map(len, times)))
@@ -95,13 +103,16 @@ class RecognitionData:
         sentences += self._recombined(examples, times, numbers, augment, rng)
         return Batch(
             clips,
-            {sense: torch.tensor([sense in clip for clip in senses]) for sense in clips},
+            {
+                modality: torch.tensor([modality in clip for clip in modalities])
+                for modality in clips
+            },
             lengths,
             pad_sequence([torch.from_numpy(sentence.frames) for sentence in sentences], True),
             torch.tensor([len(sentence.frames) for sentence in sentences]),
             *shifted_pairs([self.tokenizer.encode(sentence.text) for sentence in sentences]),
             torch.cat(list(map(self._states, examples, times, strict=True))),
-            torch.cat(list(map(self._sound_target, examples, times, strict=True))),
+            torch.cat(list(map(self._audio_target, examples, times, strict=True))),
             moves,
         )
 
@@ -112,25 +123,25 @@ class RecognitionData:
         rng: np.random.Generator,
         augment: AugmentSettings,
         stored: Mapping[str, Record] | None,
-    ) -> dict[Sense, Tensor]:
+    ) -> dict[Modality, Tensor]:
         features, noise = self.features, augment.noise
-        senses, shift = features.senses(utterance), 0
-        if len(senses) > 1:
+        modalities, shift = features.modalities(utterance), 0
+        if len(modalities) > 1:
             shift = int(rng.integers(-augment.av_shift, augment.av_shift + 1))
             if rng.random() < augment.modality_dropout:
-                senses, shift = [senses[rng.integers(len(senses))]], 0
-        clip: dict[Sense, Tensor] = {}
-        if "video" in senses:
+                modalities, shift = [modalities[rng.integers(len(modalities))]], 0
+        clip: dict[Modality, Tensor] = {}
+        if "video" in modalities:
             if stored:
                 video = sample(stored[utterance.id].array(0), times - shift)
             else:
                 video = sample_video(features, utterance, times - shift)
             clip["video"] = mask_time(video, augment, rng)
-        if "audio" in senses:
-            sound = features.sound_by_frame(utterance)
+        if "audio" in modalities:
+            audio = features.audio_by_frame(utterance)
             if rng.random() < noise.chance:
-                sound = self._noise.add(sound, utterance.id, noise.kind, rng.choice(noise.snr), rng)
-            clip["audio"] = mask_time(sample_sound(sound, times), augment, rng)
+                audio = self._noise.add(audio, utterance.id, noise.kind, rng.choice(noise.snr), rng)
+            clip["audio"] = mask_time(sample_audio(audio, times), augment, rng)
         return clip
 
     def _recombined(
@@ -168,12 +179,12 @@ class RecognitionData:
         classes = state_of(numbers, (through * parts).astype(np.int64), parts)
         return torch.from_numpy(np.where((through >= 0) & (through < 1), classes, SILENCE))
 
-    def _sound_target(self, example: Example, times: np.ndarray) -> Tensor:
+    def _audio_target(self, example: Example, times: np.ndarray) -> Tensor:
         utterance = example.transcript.utterance
-        if not self._config.train.loss.sound or not self.features.has_sound(utterance):
+        if not self._config.train.loss.sound or not self.features.has_audio(utterance):
             return torch.full((len(times), SPECTRUM_SIZE), torch.nan)
         if (spectra := self._spectra.get(utterance.id)) is None:
-            spectra = log_mel(self.features.sound(utterance))
+            spectra = log_mel(self.features.audio(utterance))
             if len(self._spectra) < CACHED_SPECTRA:
                 self._spectra[utterance.id] = spectra
         return sample(spectra, times)

@@ -10,10 +10,10 @@ from lrkit.data.directory import Utterance
 from lrkit.features.augment import pad_clips
 from lrkit.features.shards import Record, new_shard, read_records
 from lrkit.features.store import FeatureSet
-from lrkit.models.keyword_spotter import KeywordSpotter
+from lrkit.kws.network import KeywordSpotter
 from lrkit.models.padding import length_mask
 from lrkit.models.recognizer import Recognizer
-from lrkit.training import ranks
+from lrkit.training import distributed
 
 MAX_FRAMES = 1000
 """Longer clips go through the front end in pieces."""
@@ -26,11 +26,11 @@ def store_features(
     network: Recognizer | KeywordSpotter, features: FeatureSet, directory: Path
 ) -> dict[str, Record]:
     """Those that `directory` already has are taken as they are."""
-    stored = ranks.by_leader(lambda: {key for key, _ in read_records(directory)})
+    stored = distributed.by_leader(lambda: {key for key, _ in read_records(directory)})
     if missing := [u for u in features.having("video") if u.id not in stored]:
         log.info("storing the front end's features")
-        _store(network, features, ranks.share(missing), directory)
-        ranks.gather(None)
+        _store(network, features, distributed.share(missing), directory)
+        distributed.gather(None)
     return dict(read_records(directory))
 
 

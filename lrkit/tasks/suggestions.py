@@ -8,10 +8,10 @@ from pathlib import Path
 from lrkit.experiment.config import Config
 from lrkit.experiment.model_dir import WEIGHTS, ModelDir
 from lrkit.media.video import FRAME_RATE
-from lrkit.tasks.inherited_tokens import missing_tokens
+from lrkit.tasks.recognition import missing_tokens
 from lrkit.tasks.transcripts import open_training_set
+from lrkit.text.normalize import is_unsegmented
 from lrkit.text.tokens import SPECIAL_TOKENS, Tokenizer, Unit
-from lrkit.text.words import is_unsegmented
 
 MINUTE = 60 * FRAME_RATE
 LITTLE, MUCH, LONGEST_WHOLE = 30 * MINUTE, 300 * MINUTE, MINUTE

@@ -1,10 +1,13 @@
-"""Training transcripts in the model's spelling, with word times in frames."""
+"""Training transcripts in the model's spelling, with word times, and as a decoder's targets."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 
 from lrkit.core.bulk import in_bulk
 from lrkit.core.errors import LrkitError, some
@@ -12,10 +15,14 @@ from lrkit.core.log import log
 from lrkit.data.directory import Utterance
 from lrkit.data.splits import shared_footage
 from lrkit.experiment.config import Config
-from lrkit.features.senses import Modality
+from lrkit.features.modality import ModalitySetting
 from lrkit.features.store import FeatureSet
 from lrkit.media.video import FRAME_RATE
 from lrkit.text.normalize import TextSettings
+from lrkit.text.tokens import END
+
+NO_TARGET = -100
+"""What torch's cross-entropy ignores."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,7 +66,9 @@ def read_transcripts(features: FeatureSet, rule: TextSettings) -> list[Transcrip
     return transcripts
 
 
-def open_training_set(train: Sequence[Path], config: Config, modality: Modality) -> FeatureSet:
+def open_training_set(
+    train: Sequence[Path], config: Config, modality: ModalitySetting
+) -> FeatureSet:
     """Several directories as one. Each has its own face position, and the model the first's."""
     training, *others = (FeatureSet(directory, config.crop, modality) for directory in train)
     for other in others:
@@ -69,7 +78,7 @@ def open_training_set(train: Sequence[Path], config: Config, modality: Modality)
 
 
 def open_training_data(
-    train: Sequence[Path], dev: Path, config: Config, modality: Modality
+    train: Sequence[Path], dev: Path, config: Config, modality: ModalitySetting
 ) -> tuple[Config, FeatureSet, FeatureSet]:
     """The features of both sets, and the config with its crop settled for them."""
     training = open_training_set(train, config, modality)
@@ -80,3 +89,10 @@ def open_training_data(
         )
     training.require_like(held)
     return config.replace(crop=training.crop), training, held
+
+
+def shifted_pairs(sentences: Sequence[Sequence[int]]) -> tuple[Tensor, Tensor]:
+    """(batch, longest + 1) inputs that start with `END`, and targets that finish with it."""
+    inputs = [torch.tensor([END, *tokens]) for tokens in sentences]
+    targets = [torch.tensor([*tokens, END]) for tokens in sentences]
+    return pad_sequence(inputs, True, END), pad_sequence(targets, True, NO_TARGET)

@@ -14,29 +14,79 @@ from lrkit.core.bulk import in_bulk
 from lrkit.core.files import write_lines
 from lrkit.core.fingerprint import fingerprint
 from lrkit.core.log import log
+from lrkit.data.splits import held_names
 from lrkit.experiment.config import Config
 from lrkit.experiment.device import to_device
 from lrkit.experiment.model_dir import Card
-from lrkit.features.augment import draw_moves, moved, pad_clips
-from lrkit.features.batching import budget_batches
-from lrkit.features.excerpts import Excerpt, drop_and_double, mask_time, sample_video
-from lrkit.features.store import FeatureSet
-from lrkit.tasks.fitting import with_pixel_statistics
-from lrkit.tasks.keyword_dictionary import Dictionary
-from lrkit.tasks.transcripts import open_training_data, read_transcripts
-from lrkit.tasks.word_clips import (
-    WordClip,
-    boundary_marks,
-    hold_out_recordings,
-    with_words,
-    word_clips,
+from lrkit.features.augment import (
+    Excerpt,
+    draw_moves,
+    drop_and_double,
+    mask_time,
+    moved,
+    pad_clips,
+    sample_video,
 )
-from lrkit.text.tokens import SPECIAL_TOKENS, Tokenizer, TokenSettings
-from lrkit.training import ranks
+from lrkit.features.batching import budget_batches
+from lrkit.features.store import FeatureSet
+from lrkit.kws.dictionary import Dictionary
+from lrkit.media.video import FRAME_RATE
+from lrkit.models.word_classifier import INSIDE, OUTSIDE, UNMARKED
+from lrkit.tasks.fitting import with_pixel_statistics
+from lrkit.tasks.transcripts import Transcript, open_training_data, read_transcripts
+from lrkit.text.tokens import SPECIAL_TOKENS, UNKNOWN, Tokenizer, TokenSettings
+from lrkit.training import distributed
 from lrkit.training.run import Run
 from lrkit.training.task import DevFigures
 
+HELD_SHARE, MOST_HELD = 0.05, 500
+"""Of the training recordings, where the dev set has no word times."""
 LABEL_SMOOTHING = 0.1
+
+
+class WordClip(NamedTuple):
+    transcript: Transcript
+    label: int
+    start: float
+    end: float
+    word: Sequence[float] | None
+    """Where the word itself starts and ends, if that is known."""
+
+
+def with_words(transcripts: list[Transcript]) -> list[Transcript]:
+    """Those whose words can be cut out. In a corpus of single words, that needs no times."""
+    if all(len(transcript.words) == 1 for transcript in transcripts):
+        return transcripts
+    return [transcript for transcript in transcripts if transcript.spans is not None]
+
+
+def hold_out_recordings(transcripts: list[Transcript]) -> tuple[list[Transcript], list[Transcript]]:
+    held = held_names((t.utterance.recording for t in transcripts), HELD_SHARE, MOST_HELD)
+    return (
+        [t for t in transcripts if t.utterance.recording not in held],
+        [t for t in transcripts if t.utterance.recording in held],
+    )
+
+
+def word_clips(transcripts: list[Transcript], words: Tokenizer, context: float) -> list[WordClip]:
+    margin, clips = context * FRAME_RATE, []
+    for transcript in transcripts:
+        spans = [None] if transcript.spans is None else transcript.spans.tolist()
+        for label, span in zip(words.encode(transcript.text), spans, strict=True):
+            if label != UNKNOWN:
+                start, end = span or (0, transcript.frames)
+                reach = max(start - margin, 0), min(end + margin, transcript.frames)
+                clips.append(WordClip(transcript, label, *reach, span))
+    return clips
+
+
+def boundary_marks(word: Sequence[float] | None, times: np.ndarray) -> Tensor:
+    """For each frame, whether it shows the word. One frame more counts on either side."""
+    if word is None:
+        return torch.full((len(times),), UNMARKED)
+    middles = times + 0.5
+    inside = (word[0] - 1 <= middles) & (middles <= word[1] + 1)
+    return torch.from_numpy(np.where(inside, INSIDE, OUTSIDE))
 
 
 class WordBatch(NamedTuple):
@@ -60,7 +110,7 @@ def pretrain(config: Config, train: Sequence[Path], dev: Path, run: Run) -> None
     with run.stage("pretrain"):
         if not config.pretrain.epochs:
             return _skip(run, "pretrain.epochs is 0")
-        if "video" not in config.model.senses:
+        if "video" not in config.model.modalities:
             return _skip(run, "the model does not see")
         config, training, held = open_training_data(train, dev, config, "video")
         if training.imported:
@@ -86,7 +136,7 @@ def pretrain(config: Config, train: Sequence[Path], dev: Path, run: Run) -> None
 
 def _skip(run: Run, cause: str) -> None:
     log.info("%s, so pretraining is skipped", cause)
-    ranks.by_leader(lambda: write_lines(run.out / "skipped", [cause]))
+    distributed.by_leader(lambda: write_lines(run.out / "skipped", [cause]))
 
 
 @in_bulk()
@@ -151,14 +201,14 @@ class WordTask:
         (features, clips), device = self._dev, next(self.network.parameters()).device
         excerpts = [Excerpt(c.start, 1, max(round(c.end - c.start), 1)) for c in clips]
         loss = errors = 0.0
-        for plan in ranks.share(self._batches(clips, excerpts, None)):
+        for plan in distributed.share(self._batches(clips, excerpts, None)):
             times = [excerpt.times for _, excerpt in plan]
             marked = [self._settings.boundaries == 1] * len(plan)
             batch = to_device(_batch(plan, _read(features, plan, times), times, marked), device)
             logits = self.network(batch.video, batch.lengths, batch.marks)
             loss += F.cross_entropy(logits, batch.labels, reduction="sum").item()
             errors += (logits.argmax(1) != batch.labels).sum().item()
-        loss, errors = ranks.totals(loss, errors)
+        loss, errors = distributed.totals(loss, errors)
         return DevFigures(loss / len(clips), 100 * errors / len(clips))
 
 

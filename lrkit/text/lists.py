@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from lrkit.core.errors import LrkitError
-from lrkit.core.files import read_lines
-from lrkit.core.invisible import visible
+from lrkit.core.files import read_lines, visible
 from lrkit.core.log import log
 
 type Line = tuple[int, str]

@@ -1,9 +1,9 @@
-"""One change of the weights, from the batches of all processes."""
+"""One change of the weights, from the batches of all processes, with some parts frozen."""
 
 import math
 import re
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import nullcontext
 from typing import Any, NamedTuple
 
@@ -11,10 +11,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
+from lrkit.core.errors import UsageError
 from lrkit.experiment.device import to_device
-from lrkit.experiment.training_settings import TrainingSettings
-from lrkit.training import ranks
-from lrkit.training.freezing import train_all_but
+from lrkit.experiment.settings import TrainingSettings
+from lrkit.training import distributed
 from lrkit.training.optimizer import Optimizer
 from lrkit.training.task import Task
 
@@ -33,13 +33,13 @@ class Turn(NamedTuple):
 
 def batches_per_step(settings: TrainingSettings) -> int:
     """Every process takes equally many."""
-    return math.ceil(settings.batches_per_step / ranks.count()) * ranks.count()
+    return math.ceil(settings.batches_per_step / distributed.count()) * distributed.count()
 
 
 def turns(batches: range) -> list[Turn]:
     """This process's, in a step with these batches."""
-    own = [Turn(batch, ranks.count() / len(batches)) for batch in ranks.share(batches)]
-    return own + [Turn(batches[0], 0)] * (math.ceil(len(batches) / ranks.count()) - len(own))
+    own = [Turn(batch, distributed.count() / len(batches)) for batch in distributed.share(batches)]
+    return own + [Turn(batches[0], 0)] * (math.ceil(len(batches) / distributed.count()) - len(own))
 
 
 def _has_gradients(optimizer: torch.optim.Optimizer) -> bool:
@@ -73,11 +73,11 @@ class Stepper:
 
     def begin_epoch(self, frozen: Sequence[str]) -> None:
         train_all_but(self._network, frozen)
-        if ranks.count() > 1 and frozen != self._frozen:
+        if distributed.count() > 1 and frozen != self._frozen:
             self._losses = _Losses(self._task)  # the old wrapper lets go of the weights first
             # It takes the strides of a dimension of size 1 for a difference.
             warnings.filterwarnings("ignore", "Grad strides do not match")
-            # Ensembles, phases and senses all leave some weights out of a batch.
+            # Ensembles, phases and modalities all leave some weights out of a batch.
             self._losses = DistributedDataParallel(
                 self._losses, find_unused_parameters=True, forward_sync_buffers=False
             )
@@ -87,7 +87,7 @@ class Stepper:
         """The losses of all processes' batches; none if a loss or a gradient is not finite."""
         self._network.zero_grad()
         statistics = [buffer.clone() for buffer in self._network.buffers()]
-        shared, found = ranks.SharedStatistics(self._network), []
+        shared, found = distributed.SharedStatistics(self._network), []
         for number, (turn, batch) in enumerate(zip(own, loaded, strict=False), 1):
             found.append(self._learn(batch, turn.weight, last=number == len(own)))
             shared.note_batch()
@@ -96,7 +96,7 @@ class Stepper:
         for part in learning:
             self.scaler.unscale_(part)
         norm = nn.utils.clip_grad_norm_(self._network.parameters(), self._clip_norm, foreach=True)
-        losses = ranks.joined([
+        losses = distributed.joined([
             {name: loss.item() for name, loss in named.items()}
             for turn, named in zip(own, found, strict=True)
             if turn.weight
@@ -121,3 +121,30 @@ class Stepper:
                 losses = wrapper(to_device(batch, self._device))
             self.scaler.scale(weight * torch.stack(list(losses.values())).sum()).backward()
         return {name: loss.detach() for name, loss in losses.items()}
+
+
+def find_parts(network: nn.Module, part: str) -> list[nn.Module]:
+    """The outermost modules whose dotted names end so, as in `frontend` or `encoder.blocks.0`."""
+    found = {name: m for name, m in network.named_modules() if f".{name}".endswith(f".{part}")}
+    depth = min((name.count(".") for name in found), default=0)
+    return [module for name, module in found.items() if name.count(".") == depth]
+
+
+def check_parts(network: nn.Module, parts: Collection[str]) -> None:
+    for part in parts:
+        if not find_parts(network, part):
+            raise UsageError(f"freeze: the network has no part '{part}'")
+    train_all_but(network, parts)
+    if not any(parameter.requires_grad for parameter in network.parameters()):
+        raise UsageError(f"freeze: with {', '.join(parts)} frozen, nothing is left to train")
+
+
+def train_all_but(network: nn.Module, parts: Collection[str]) -> None:
+    """A frozen part also keeps its batch-norm statistics, and has no dropout."""
+    network.train().requires_grad_(True)
+    for part in parts:
+        for module in find_parts(network, part):
+            module.eval().requires_grad_(False)
+    for module in network.modules():
+        if isinstance(module, nn.RNNBase):
+            module.train()  # in evaluation mode, cuDNN passes no gradient to the layers below

@@ -11,14 +11,13 @@ import torch
 from lrkit.core.errors import LrkitError
 from lrkit.core.log import log, progress
 from lrkit.experiment.model_dir import CHECKPOINTS
-from lrkit.experiment.training_settings import TrainingSettings
-from lrkit.training import ranks
+from lrkit.experiment.settings import TrainingSettings
+from lrkit.training import distributed
 from lrkit.training.checkpoints import Checkpoints, Position
-from lrkit.training.loading import load_batches
 from lrkit.training.monitor import Monitor
-from lrkit.training.schedule import Schedule
+from lrkit.training.optimizer import Schedule
 from lrkit.training.step import Stepper, batches_per_step, turns
-from lrkit.training.task import DevFigures, Task
+from lrkit.training.task import DevFigures, Task, load_batches
 
 
 class Trainer:
@@ -47,7 +46,9 @@ class Trainer:
         """Returns the epochs that were averaged, and their dev figures."""
         if (start := self._position) != Position():
             log.info("resuming at epoch %d, batch %d", start.epoch, start.step)
-        monitor = Monitor(self._directory, start.epoch, start.history) if ranks.leads() else None
+        monitor = (
+            Monitor(self._directory, start.epoch, start.history) if distributed.leads() else None
+        )
         try:
             while self._position.epoch <= self._settings.epochs:
                 self._run_epoch()
@@ -73,11 +74,11 @@ class Trainer:
         with progress(f"epoch {position.epoch}/{epochs}", len(plans), position.step) as advance:
             for step in steps:
                 rate = schedule.rate((step.start + step.stop) / 2 / len(plans))
-                self._stepper.optimizer.set_rate(rate)
+                self._stepper.optimizer.set_learning_rate(rate)
                 position.advance(len(step), self._stepper.step(turns(step), loaded))
                 advance(len(step))
                 due = time.monotonic() - saved >= 60 * self._settings.checkpoint_minutes
-                if due and position.step < len(plans) and ranks.leads():
+                if due and position.step < len(plans) and distributed.leads():
                     self._save()
                     saved = time.monotonic()
         # A loss scale above 1 is still coming down to where float16 does not overflow.
@@ -98,7 +99,7 @@ class Trainer:
         row |= {f"train/{name}": value for name, value in losses.items()}
         history = [*position.history, row]
         self._position = Position(schedule.next_epoch(history), history=history)
-        ranks.by_leader(lambda: self._keep_epoch(position.epoch))
+        distributed.by_leader(lambda: self._keep_epoch(position.epoch))
         log.info(
             "epoch %d/%d  train loss %.3f  dev loss %.3f  dev error %.1f%%  %.0f s",
             position.epoch, self._settings.epochs, sum(losses.values()), *dev,
@@ -141,7 +142,7 @@ class Trainer:
             self._checkpoints.load_average(epochs)
             tried.append((self._evaluate(), epochs))
         dev, epochs = min(tried, key=lambda entry: self._badness(entry[0]))
-        ranks.by_leader(lambda: self._checkpoints.load_average(epochs))
+        distributed.by_leader(lambda: self._checkpoints.load_average(epochs))
         log.info("chose epoch%s %s: dev loss %.3f, dev error %.1f%%",
                  "s" * (len(epochs) > 1), ", ".join(map(str, epochs)), *dev)  # fmt: skip
         return {"epochs": epochs, "dev_loss": dev.loss, "dev_error": dev.error}

@@ -6,7 +6,7 @@ from support import lrkit
 from lrkit.corpora.demo import DemoSettings, _invent_sentences, _invent_words
 from lrkit.data.directory import read_data_dir
 from lrkit.data.validate import validate
-from lrkit.media.audio import SAMPLE_RATE, read_sound
+from lrkit.media.audio import SAMPLE_RATE, read_audio
 from lrkit.media.video import FRAME_RATE, Video
 
 
@@ -17,16 +17,16 @@ def test_test_sentences_are_new_but_their_words_are_not(corpus):
     assert set(" ".join(test).split()) <= set(" ".join(train).split())
 
 
-def test_picture_and_sound_follow_the_word_times(corpus):
+def test_picture_and_audio_follow_the_word_times(corpus):
     utterance = read_data_dir(corpus / "data/test")[0]
     frames = np.array([frame.pixels() for frame in Video(Path(utterance.video))])
-    sound = read_sound(Path(utterance.audio), len(frames)).astype(float)
+    audio = read_audio(Path(utterance.audio), len(frames)).astype(float)
     open_mouth = (frames[:, 30:56, 36:60] < 40).sum((1, 2))
     assert open_mouth[:2].max() < open_mouth.max() / 4
     for _, start, end in utterance.words:
         assert open_mouth[round(start * FRAME_RATE) : round(end * FRAME_RATE)].max() > open_mouth[0]
         assert (
-            sound[int(start * SAMPLE_RATE) : int(end * SAMPLE_RATE)].std() > 10 * sound[:800].std()
+            audio[int(start * SAMPLE_RATE) : int(end * SAMPLE_RATE)].std() > 10 * audio[:800].std()
         )
 
 

@@ -232,7 +232,7 @@ def test_splits_are_a_tenth_each_up_to_a_limit_and_follow_no_order(folder, monke
     large = prepared(folder(beside(said), said))
     assert [len(split) for split in large.values()] == [160, 20, 20]
     assert 50 < sum(int(name[:-4]) for name in large["test"]) / 20 < 150
-    monkeypatch.setattr("lrkit.corpora.holding_out.MOST_HELD", 5)
+    monkeypatch.setattr("lrkit.corpora.folder.MOST_HELD", 5)
     capped = prepared(root.rename(root.with_name("moved")))
     assert all(len(capped[s]) == 5 and capped[s].keys() < large[s].keys() for s in SPLITS[1:])
 

@@ -5,7 +5,7 @@ import random
 import pytest
 from support import lrkit
 
-from lrkit.corpora.grid_files import SLOTS
+from lrkit.corpora.grid import SLOTS
 from lrkit.data.directory import TimedWord, read_data_dir
 from lrkit.data.validate import validate
 

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from support import assert_kaldi_would_accept, ffmpeg, lrkit
 
-from lrkit.corpora.face_position import measure_face
+from lrkit.corpora.licensed import measure_face
 from lrkit.data.directory import Utterance, read_data_dir
 from lrkit.data.tables import read_table
 
@@ -106,7 +106,7 @@ def pack(root, folder, kind):
 
 def download(name, root):
     """The miniature's files, as its makers hand them out."""
-    shipment = {
+    archives = {
         "lrs2": {"lrs2_v1_part": ("mvlrs_v1", "tar")},
         "lrw": {"lrw-v1-part": ("lipread_mp4", "tar")},
         "lrs3": {
@@ -118,7 +118,7 @@ def download(name, root):
     }[name]
     (folder := Path("my downloads")).mkdir()
     (folder / "holiday.zip").write_text("not ours")
-    for archive, (inner, kind) in shipment.items():
+    for archive, (inner, kind) in archives.items():
         content = pack(root, inner, kind)
         size = (len(content) // 3 // 512 + 1) * 512 if archive.endswith("part") else len(content)
         for letter, start in zip("abc", range(0, len(content), size), strict=False):

@@ -10,8 +10,7 @@ from huggingface_hub import constants
 from support import lrkit
 
 from lrkit.core.errors import LrkitError
-from lrkit.experiment.hub import find_model
-from lrkit.experiment.model_dir import ModelDir
+from lrkit.experiment.model_dir import ModelDir, find_model
 
 MODEL, COMMIT = Path(__file__).parent / "format1", "c0ffee00" * 5
 

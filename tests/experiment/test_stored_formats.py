@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from lrkit.decoding.recognizer import TrainedRecognizer
+from lrkit.decoding.searcher import Searcher
+from lrkit.decoding.setups import StoredSetups
 from lrkit.experiment.config import load_config
 from lrkit.experiment.model_dir import WEIGHTS, ModelDir
 from lrkit.features.store import feature_dir
-from lrkit.inference.network import TrainedRecognizer
-from lrkit.inference.searcher import Searcher
-from lrkit.inference.setups import StoredSetups
 
 FORMAT_1 = Path(__file__).with_name("format1")
 """A tiny `lite`, trained on synthetic clips, with every setting that lrkit 0.4.0 stored."""

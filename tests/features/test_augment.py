@@ -2,9 +2,18 @@ import numpy as np
 import pytest
 import torch
 
-from lrkit.features.augment import AugmentSettings, draw_moves, moved, swap_words
+from lrkit.features.augment import (
+    AugmentSettings,
+    Excerpt,
+    draw_moves,
+    drop_and_double,
+    mask_time,
+    moved,
+    sample,
+    sample_audio,
+    swap_words,
+)
 from lrkit.features.batching import budget_batches
-from lrkit.features.excerpts import Excerpt, drop_and_double, mask_time, sample, sample_sound
 from lrkit.features.spectra import BANDS, SPECTRUM_SIZE, log_mel, magnitudes, mfcc
 
 
@@ -69,9 +78,9 @@ def test_swapping_uses_every_word_once_in_its_own_place(seed):
     assert any(len({row for row, _ in sentence}) > 1 for sentence in sentences)
 
 
-def test_sound_at_a_steady_speed_is_unbroken():
-    sound = np.arange(40).reshape(10, 4)
-    assert sample_sound(sound, Excerpt(2.5, 1, 3).times).flatten().tolist() == [*range(10, 22)]
+def test_audio_at_a_steady_speed_is_unbroken():
+    audio = np.arange(40).reshape(10, 4)
+    assert sample_audio(audio, Excerpt(2.5, 1, 3).times).flatten().tolist() == [*range(10, 22)]
 
 
 def test_frames_are_dropped_and_doubled_at_their_rates():

@@ -7,7 +7,7 @@ import pytest
 from support import lrkit, tiny_config, tiny_options
 
 from lrkit.data.directory import read_data_dir, write_data_dir
-from lrkit.features.compact import pack_sound, pack_video, unpack_sound, unpack_video
+from lrkit.features.records import pack_audio, pack_video, unpack_audio, unpack_video
 from lrkit.features.store import FeatureSet
 
 CROP = tiny_config().crop
@@ -27,14 +27,14 @@ def test_any_stretch_comes_back_nearly_as_it_was(shape):
 
 def test_even_noise_stays_within_150_mb_an_hour():
     noise = np.random.default_rng(0).integers(256, size=(29, 96, 96, 1), dtype=np.uint8)
-    stored = pack_video(noise).nbytes + pack_sound(np.zeros(29 * 640, np.int16)).nbytes
+    stored = pack_video(noise).nbytes + pack_audio(np.zeros(29 * 640, np.int16)).nbytes
     assert stored / 29 * 25 * 3600 < 140e6
 
 
-def test_sound_is_within_mu_laws_error():
-    sound = np.arange(-32768, 32768).astype(np.int16)
-    errors = np.abs(unpack_sound(pack_sound(sound)).astype(int) - sound)
-    assert (errors <= 4 + 0.023 * np.abs(sound.astype(int))).all() and errors[32768] == 0
+def test_audio_is_within_mu_laws_error():
+    audio = np.arange(-32768, 32768).astype(np.int16)
+    errors = np.abs(unpack_audio(pack_audio(audio)).astype(int) - audio)
+    assert (errors <= 4 + 0.023 * np.abs(audio.astype(int))).all() and errors[32768] == 0
 
 
 def test_a_model_reads_both_forms_alike(work):

@@ -6,7 +6,7 @@ import pytest
 from support import ffmpeg
 
 from lrkit.features.copies import find_copies, pack, sketch
-from lrkit.media.audio import read_sound
+from lrkit.media.audio import read_audio
 from lrkit.media.video import Video
 
 
@@ -15,8 +15,8 @@ def sketch_of(path, shift=0, heard=False):
     frames = (cv2.resize(frame.pixels(), (360, 288)) for frame in Video(path))
     mouths = (frame[180 + shift : 244 + shift, 130:194] for frame in frames)
     crops = np.stack([cv2.resize(m, (40, 40), interpolation=cv2.INTER_AREA) for m in mouths])
-    sound = read_sound(path, len(crops), whole=False).reshape(len(crops), -1) if heard else None
-    return sketch(crops[..., None], sound)
+    audio = read_audio(path, len(crops), whole=False).reshape(len(crops), -1) if heard else None
+    return sketch(crops[..., None], audio)
 
 
 @pytest.fixture(scope="module")

@@ -41,13 +41,13 @@ def extract(data, *changes, jobs=1, status=0):
     return lrkit("extract", data, *tiny_options(*changes), "--jobs", jobs, status=status).err
 
 
-def test_stores_crops_sound_and_a_contact_sheet_whatever_the_jobs(data):
+def test_stores_crops_audio_and_a_contact_sheet_whatever_the_jobs(data):
     extract(data, jobs=2)
     features = FeatureSet(data, CROP)
     stored, first = feature_dir(data, features.crop), features.kept[0]
     frames = int(read_table(data / "utt2num_frames")[first.id])
     assert features.video(first).shape == (frames, 16, 24, 1)
-    assert features.sound(first).shape == (frames * 640,)
+    assert features.audio(first).shape == (frames * 640,)
     assert len(read_table(stored / "feats.scp")) == 20
     assert cv2.imread(str(stored / "contact_sheet.png")).shape[0] == 20 * 48
     shutil.rmtree(data / "feats")
@@ -144,7 +144,7 @@ def test_rejections_have_reasons_and_silent_clips_are_kept(data):
     features = FeatureSet(data, CROP)
     assert "is empty" in read_table(feature_dir(data, features.crop) / "rejected")[broken.id]
     assert_kaldi_would_accept(data)
-    assert not features.has_sound(silent) and features.has_sound(others[0])
+    assert not features.has_audio(silent) and features.has_audio(others[0])
     for utterance in others:
         open(utterance.video, "w").close()  # noqa: PTH123
     assert "only 1 of 20" in extract(data, status=1)
@@ -158,7 +158,7 @@ def test_a_segment_is_that_part_of_the_recording(data):
     features = FeatureSet(data, CROP)
     first, part = features.kept
     np.testing.assert_array_equal(features.video(part), features.video(first)[10:20])
-    np.testing.assert_array_equal(features.sound(part), features.sound(first)[6400:12800])
+    np.testing.assert_array_equal(features.audio(part), features.audio(first)[6400:12800])
 
 
 def test_another_crop_needs_no_second_tracking(real_clips, finder, tmp_path, monkeypatch):

@@ -12,7 +12,7 @@ from support import assert_kaldi_would_accept, ffmpeg, lrkit, tiny_config, tiny_
 from lrkit.core.errors import MediaError
 from lrkit.data.directory import read_data_dir
 from lrkit.data.tables import read_table, write_table
-from lrkit.features.imported import read_matrix
+from lrkit.features.kaldi import read_matrix
 from lrkit.features.store import FeatureSet
 
 CROP, HEARING = tiny_config().crop, tiny_options("model.modality=audio")
@@ -20,7 +20,7 @@ CROP, HEARING = tiny_config().crop, tiny_options("model.modality=audio")
 
 @pytest.fixture
 def piped(corpus, tmp_path, monkeypatch):
-    """Two segments of a recording whose sound comes from a command that counts its runs."""
+    """Two segments of a recording whose audio comes from a command that counts its runs."""
     monkeypatch.chdir(tmp_path)
     ffmpeg("-i", shutil.copy(read_data_dir(corpus / "data/train")[0].video, "a clip.mp4"), "a.wav")
     return write_files(
@@ -47,7 +47,7 @@ def test_commands_run_only_on_request_and_once_for_a_recording(piped):
 
 
 @pytest.mark.parametrize("writer", ["kaldi", "espnet"])
-def test_sound_inside_an_ark_file_is_that_of_the_file(piped, writer):
+def test_audio_inside_an_ark_file_is_that_of_the_file(piped, writer):
     ffmpeg("-i", "a.wav", "-af", "areverse", "b.wav")
     if writer == "kaldi":
         with kaldi.WaveWriter("ark,scp:wav.ark,places") as ark:
@@ -70,13 +70,13 @@ def test_sound_inside_an_ark_file_is_that_of_the_file(piped, writer):
     assert "found none whole" in lrkit("extract", piped, *HEARING, status=1).err
 
 
-def test_lips_go_on_without_a_command_and_get_their_sound_later(piped):
+def test_lips_go_on_without_a_command_and_get_their_audio_later(piped):
     options = tiny_options("crop.mode=cropped")
     write_files(piped, video_scp="r a clip.mp4\n")
     for more, heard in ([], False), (["--allow-pipes"], True), ([], True):
         lrkit("extract", piped, *options, *more)
         features = FeatureSet(piped, CROP.replace(mode="cropped"))
-        assert [features.has_sound(u) for u in features.kept] == [heard] * 2
+        assert [features.has_audio(u) for u in features.kept] == [heard] * 2
 
 
 @pytest.mark.parametrize(

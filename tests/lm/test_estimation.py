@@ -83,7 +83,7 @@ def test_an_upper_case_unk_in_the_text_is_the_unknown_word(tmp_path):
 def test_the_ways_of_a_large_text_give_the_same_file(tmp_path, monkeypatch):
     small = build(tmp_path, zipf_text(200, 50)).read_text()
     (tmp_path / "lm.arpa").unlink()
-    for name in "kneser_ney.PACKED_BITS", "arpa_format.BLOCK", "numbered_text.BATCH":
+    for name in "kneser_ney.PACKED_BITS", "arpa_writer.BLOCK", "corpus.BATCH":
         monkeypatch.setattr(f"lrkit.lm.{name}", 7)
     assert build(tmp_path, zipf_text(200, 50)).read_text() == small
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from lrkit.core.errors import LrkitError
-from lrkit.lm.grammar import GrammarScorer
+from lrkit.lm.constraints import GrammarScorer
 from lrkit.text.grammar import read_grammar
 from lrkit.text.normalize import TextSettings
 from lrkit.text.tokens import END, Tokenizer, TokenSettings

@@ -10,7 +10,7 @@ from support import ffmpeg, lrkit
 from lrkit import load_model, read_data_dir, write_data_dir
 from lrkit.data.directory import FACE_POSITION, Utterance
 from lrkit.features.store import FeatureSet
-from lrkit.media.audio import read_sound
+from lrkit.media.audio import read_audio
 from lrkit.media.crop import CropSettings
 from lrkit.media.landmark_file import landmark_path
 from lrkit.media.video import Video
@@ -39,13 +39,13 @@ def rows(path):
         return list(csv.DictReader(table, delimiter="\t"))
 
 
-def test_crop_writes_the_mouth_its_sound_and_its_place(clip, real_clips, tmp_path):
+def test_crop_writes_the_mouth_its_audio_and_its_place(clip, real_clips, tmp_path):
     lost, none = covered(clip, "gt(n,29)", "lost.mkv"), covered(clip, "1", "none.mp4")
     run = lrkit("crop", clip, lost, none, "--out", "out", "--jobs", 1, status=1)
     assert "none.mp4: no face found" in run.err and not list(tmp_path.glob("out/none*"))
     video = Video(tmp_path / "out/bbaf3s.mp4")
     assert video.size == (96, 96) and len(list(video)) == 75
-    assert np.corrcoef(read_sound(video.path, 75), read_sound(clip, 75))[0, 1] > 0.95
+    assert np.corrcoef(read_audio(video.path, 75), read_audio(clip, 75))[0, 1] > 0.95
     table = rows(tmp_path / "out/bbaf3s.tsv")
     assert list(table[0]) == ["frame", "face", "mouth_x", "mouth_y", "eye_distance", "seen"]
     assert [(row["frame"], row["face"], row["seen"]) for row in table] == [
@@ -133,7 +133,7 @@ def test_a_face_centred_corpus_loses_no_clip(clip, tmp_path):
     assert "(fixed, lossless)" in fixed.err
 
 
-def test_a_model_of_sound_tracks_no_face_and_keeps_its_data(clip, tmp_path, monkeypatch):
+def test_a_model_of_audio_tracks_no_face_and_keeps_its_data(clip, tmp_path, monkeypatch):
     write_data_dir("data", [Utterance("a", "a", video=str(clip), audio=str(clip))])
     system = "extract", "data", "--config", "tm_ctc", "--jobs", 1
     crop = CropSettings(width=112, height=112, span=2)

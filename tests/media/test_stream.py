@@ -8,12 +8,12 @@ from support import ffmpeg
 
 from lrkit.core.errors import MediaError
 from lrkit.media import stream
-from lrkit.media.audio import read_sound, stream_sound
+from lrkit.media.audio import read_audio, stream_audio
 from lrkit.media.container import Live
 from lrkit.media.crop import CropSettings, crop_mouth
-from lrkit.media.cuts import in_shots
 from lrkit.media.encode import write_video
 from lrkit.media.faces import MOUTH
+from lrkit.media.shots import in_shots
 from lrkit.media.stream import stream_mouths
 from lrkit.media.tracker import track_faces
 from lrkit.media.tracking import track_everybody, track_face
@@ -108,12 +108,12 @@ def test_an_mpeg_stream_that_breaks_off_is_warned_of(tmp_path, caplog, name):
     assert f"{name}: it ends in the middle of a packet" in caplog.text
 
 
-def test_a_pipe_gives_crops_and_sound_before_it_is_closed(clips, finder, tmp_path):
+def test_a_pipe_gives_crops_and_audio_before_it_is_closed(clips, finder, tmp_path):
     path = ffmpeg("-i", clips[0], *QUICK, "-c:a", "pcm_s16le", tmp_path / "v.nut")
     os.mkfifo(tmp_path / "pipe")
     video = Video(Live(str(tmp_path / "pipe")))
-    sound = stream_sound(video)
-    frames = zip(stream_mouths(video, CROP, lambda: finder), sound, strict=False)
+    audio = stream_audio(video)
+    frames = zip(stream_mouths(video, CROP, lambda: finder), audio, strict=False)
     with ThreadPoolExecutor() as pool:
         early = pool.submit(lambda: [next(frames) for _ in range(50)])
         with (tmp_path / "pipe").open("wb") as pipe:
@@ -122,28 +122,28 @@ def test_a_pipe_gives_crops_and_sound_before_it_is_closed(clips, finder, tmp_pat
             early.result(timeout=120)
     mouths, samples = zip(*early.result(), *frames, strict=True)
     assert likeness(mouths, stored(path, finder)) > 0.95
-    np.testing.assert_array_equal(np.ravel(samples), read_sound(path, 75, origin=video.origin))
+    np.testing.assert_array_equal(np.ravel(samples), read_audio(path, 75, origin=video.origin))
 
 
-def cuts_in(pictures, tmp_path):
-    write_video(tmp_path / "v.mp4", np.array(pictures)[..., None].repeat(3, -1))
+def cuts_in(images, tmp_path):
+    write_video(tmp_path / "v.mp4", np.array(images)[..., None].repeat(3, -1))
     return [n for n, shown in enumerate(in_shots(Video(tmp_path / "v.mp4"))) if shown.opens_shot]
 
 
 def test_a_cut_is_found_and_a_pan_or_a_flash_is_none(tmp_path):
     scenes = np.random.default_rng(0).integers(0, 200, (2, 12, 24), np.uint8)
     first, second = (scene.repeat(8, 0).repeat(8, 1) for scene in scenes)
-    pictures = [first[:, 2 * n : 2 * n + 128] for n in range(20)]
-    pictures += [second[:, :128] + np.uint8(50 * (n == 10)) for n in range(20)]
-    assert cuts_in(pictures, tmp_path) == [0, 20]
+    images = [first[:, 2 * n : 2 * n + 128] for n in range(20)]
+    images += [second[:, :128] + np.uint8(50 * (n == 10)) for n in range(20)]
+    assert cuts_in(images, tmp_path) == [0, 20]
 
 
 def test_a_sudden_jolt_of_a_face_centred_clip_is_no_cut(clips, tmp_path):
     greys = [frame.pixels() for frame in Video(clips[0], 0, 1.2)]
-    pictures = [
+    images = [
         grey[90 + 6 * (n > 20) :, 80 + 8 * (n > 9) :][:160, :160] for n, grey in enumerate(greys)
     ]
-    assert cuts_in(pictures, tmp_path) == [0]
+    assert cuts_in(images, tmp_path) == [0]
 
 
 def test_another_person_after_a_cut_is_another_track(clips, real_clips, finder, tmp_path):

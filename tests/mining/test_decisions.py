@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from lrkit.data.directory import TimedWord
-from lrkit.inference.sync import OFFSETS
 from lrkit.mining.aligning import align
 from lrkit.mining.calibration import calibrated
 from lrkit.mining.judging import Claim, judge
@@ -12,6 +11,7 @@ from lrkit.mining.listener import STEP_RATE, Listener
 from lrkit.mining.script import Line
 from lrkit.mining.sentences import Sentence
 from lrkit.mining.settings import MiningSettings
+from lrkit.sync.evidence import OFFSETS
 
 
 class Heard(Listener):

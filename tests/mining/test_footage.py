@@ -16,7 +16,7 @@ from lrkit.data.directory import read_data_dir
 from lrkit.data.tables import read_table
 from lrkit.experiment.config import load_config
 from lrkit.features.store import FeatureSet
-from lrkit.media.audio import read_sound
+from lrkit.media.audio import read_audio
 from lrkit.mining.pretrained import load_tokenizer
 from lrkit.mining.settings import ENGLISH_ALIGNER
 
@@ -88,7 +88,7 @@ def test_splits_are_by_video_and_kaldi_accepts_them(mined, programmes):
     assert_kaldi_would_accept(mined / "data/train/audio_only")
 
 
-def test_extraction_gets_the_sound_in_step_and_refuses_a_track_for_other_times(
+def test_extraction_gets_the_audio_in_step_and_refuses_a_track_for_other_times(
     mined, programmes, tmp_path
 ):
     data = shutil.copytree(mined / "data/test", tmp_path / "test")
@@ -96,8 +96,8 @@ def test_extraction_gets_the_sound_in_step_and_refuses_a_track_for_other_times(
     features = FeatureSet(data, load_config("syncnet").crop, "video")
     utterance = features.utterances[-1]
     scene = round(utterance.segment.start / 3)
-    loudness = np.std(features.sound_by_frame(utterance), 1)
-    original = np.std(read_sound(programmes["talk"][scene].clip, FRAMES).reshape(FRAMES, -1), 1)
+    loudness = np.std(features.audio_by_frame(utterance), 1)
+    original = np.std(read_audio(programmes["talk"][scene].clip, FRAMES).reshape(FRAMES, -1), 1)
     start = np.correlate(np.pad(original, 10), loudness).argmax() - 10
     assert abs(scene * FRAMES + start - 25 * utterance.segment.start) <= 1
     segments = (data / "segments").read_text()

@@ -3,11 +3,11 @@ import random
 import pytest
 
 from lrkit.core.errors import LrkitError
-from lrkit.inference.subtitles import Cue
 from lrkit.mining.sentences import cut_sentences
 from lrkit.mining.sources import find_sources
 from lrkit.mining.spoken_forms import spoken_forms
 from lrkit.mining.subtitle_files import read_cues
+from lrkit.transcribe.writers import Cue
 
 CUES = [Cue(1.5, 3, ["Tom & I were", "in room"]), Cue(3, 4.25, ["12"]), Cue(3661, 3662, ["Yes."])]
 SRT = """1

@@ -10,7 +10,7 @@ from lrkit.features.augment import pad_clips
 from lrkit.models.padding import length_mask
 from lrkit.models.recognizer import Recognizer
 from lrkit.models.stream import as_batch, side_by_side
-from lrkit.tasks.teacher_forcing import shifted_pairs
+from lrkit.tasks.transcripts import shifted_pairs
 
 HEARING = "lite", "wlas", "tm_ctc", "tm_seq2seq", "conformer"
 VARIANTS = [
@@ -36,7 +36,8 @@ def build(name, size, changes):
         "audio": [640],
     }
     clips = [
-        {s: 255 * torch.rand(frames, *shapes[s]) for s in network.senses} for frames in (7, 1, 10)
+        {s: 255 * torch.rand(frames, *shapes[s]) for s in network.modalities}
+        for frames in (7, 1, 10)
     ]
     return network.eval(), clips
 
@@ -47,8 +48,11 @@ def system(request):
 
 
 def encode(network, clips):
-    inputs = {sense: pad_clips([clip[sense] for clip in clips])[0] for sense in network.senses}
-    return network(inputs, torch.tensor([len(clip[network.senses[0]]) for clip in clips]))
+    inputs = {
+        modality: pad_clips([clip[modality] for clip in clips])[0]
+        for modality in network.modalities
+    }
+    return network(inputs, torch.tensor([len(clip[network.modalities[0]]) for clip in clips]))
 
 
 @torch.no_grad()
@@ -87,7 +91,10 @@ def test_steps_for_several_utterances_equal_the_teacher_forced_pass(system):
 @pytest.mark.parametrize("name", ["wlas", "lipmva", "tm_ctc", "conformer"])
 def test_padding_stays_out_of_batch_statistics(name):
     network, clips = build(name, "small", ["model.modality=av"])
-    inputs = {sense: pad_clips([clip[sense] for clip in clips])[0] for sense in network.senses}
+    inputs = {
+        modality: pad_clips([clip[modality] for clip in clips])[0]
+        for modality in network.modalities
+    }
     lengths, outputs = torch.tensor([7, 1, 10]), []
     for module in network.modules():
         module.train(isinstance(module, torch.nn.modules.batchnorm._BatchNorm))

@@ -61,7 +61,7 @@ def test_lrw_classifies_words_and_its_front_end_starts_lrs3(shipped, tmp_path):
 def test_cmlr_is_scored_by_character(shipped, tmp_path):
     drawn = "--set", "crop.mode=cropped"  # the miniature has no real face to track
     output = recipe("cmlr", tmp_path, "--corpus", shipped("cmlr"), *SMALL, *drawn)
-    assert "%CER" in output and "%WER" not in output and "no usable sound" not in output
+    assert "%CER" in output and "%WER" not in output and "no usable audio" not in output
     characters = "".join(read_table(tmp_path / "data/test/text").values())
     assert result(tmp_path / "exp/lipmva/decode_test_ngram")["words"] == len(characters)
     assert f"\t{characters[0]}\t" in (tmp_path / "lm.arpa").read_text()

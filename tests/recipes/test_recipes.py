@@ -5,7 +5,7 @@ import shutil
 import pytest
 from support import INSTALLED, TINY, recipe, write_files
 
-from lrkit.corpora.grid_files import SLOTS
+from lrkit.corpora.grid import SLOTS
 from lrkit.data.tables import read_table
 
 SETS = [part for change in TINY for part in ("--set", change)]

@@ -7,15 +7,14 @@ import numpy as np
 import pytest
 from support import lrkit, write_files
 
-from lrkit.inference.explain import explain
-from lrkit.inference.network import TrainedRecognizer
-from lrkit.report.analysis import by_length
+from lrkit.decoding.recognizer import TrainedRecognizer
+from lrkit.report.analysis import by_length, explain
 from lrkit.scoring.score import score
 
 pytestmark = pytest.mark.usefixtures("hearing")
 
 
-def pictures(page):
+def images(page):
     found = re.findall(r'<img src="data:image/svg\+xml;base64,([^"]*)" alt="([^"]*)"', page)
     return {title: ElementTree.fromstring(base64.b64decode(data)) for data, title in found}
 
@@ -27,7 +26,7 @@ def test_the_page_has_every_analysis_and_keeps_text_as_text(work):
     config.write_text(config.read_text().replace("punctuation: strip", "punctuation: keep"))
     assert lrkit("report", "exp/av", "--sample", 2).out.strip() == "exp/av/report.html"
     page = (work / "exp/av/report.html").read_text()
-    assert pictures(page).keys() >= {
+    assert images(page).keys() >= {
         "Training curves", "WER by sentence length", "WER by beam width", "WER by SNR",
         "WER by audio-video shift", "Precision and recall by word", "Mouth crops",
         "Saliency on the frames", "Saliency over time", "Attention to video", "Attention to audio",
@@ -68,7 +67,7 @@ def test_tables_agree_with_the_scorer(work):
     row = lrkit("results", "exp/lite").out.splitlines()[2]
     figures = json.loads(lrkit("score", "--json").out)
     assert row.startswith(f"| `lite` | {figures['error_rate']:.2f} (")
-    assert row.endswith(r"| word states, sound | 1:15 | `bash run.sh --tag a\|b`; `bash run.sh` |")
+    assert row.endswith(r"| word states, audio | 1:15 | `bash run.sh --tag a\|b`; `bash run.sh` |")
     lips, both = lrkit("results", "exp/lite", "exp/av", "--snr", -20).out.splitlines()[2:]
     noisy = json.loads(lrkit("score", "exp/av/decode_test_babble-20dB", "--json").out)
     assert both.split(" | ")[3].startswith(f"{noisy['error_rate']:.2f} (")

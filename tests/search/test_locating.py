@@ -3,7 +3,7 @@ from itertools import groupby, product
 import numpy as np
 import pytest
 
-from lrkit.search.locating import locate
+from lrkit.search.alignment import locate
 
 
 def cheapest_by_brute_force(costs, words):

@@ -8,17 +8,20 @@ import pytest
 import torch
 from support import random_log_posteriors, sentence_score
 
-from lrkit.lm.lstm import LstmScorer
-from lrkit.models.language_model import LanguageModel, LstmSettings
+from lrkit.lm.lstm import LanguageModel, LstmScorer, LstmSettings
 from lrkit.models.scorer import Scorer, State
-from lrkit.search.basic_scorers import LengthBonus, MeanScorer, OneForEach
-from lrkit.search.ctc import greedy_search
-from lrkit.search.hypothesis import Panel
+from lrkit.search.ctc import greedy_search, prefix_search
+from lrkit.search.hypothesis import WeightedScorers
 from lrkit.search.joint import joint_search
-from lrkit.search.prefix import prefix_search
-from lrkit.search.prefix_scorers import CtcPrefixScorer, WordStateScorer
+from lrkit.search.scorers import (
+    CtcPrefixScorer,
+    LengthBonus,
+    MeanScorer,
+    OneForEach,
+    WordStateScorer,
+)
 from lrkit.search.settings import SearchSettings
-from lrkit.tasks.teacher_forcing import shifted_pairs
+from lrkit.tasks.transcripts import shifted_pairs
 from lrkit.text.tokens import END
 
 TOKENS, FRAMES, WIDE = 3, 5, 200
@@ -87,11 +90,11 @@ def test_a_wide_search_with_fusion_equals_enumeration(rng, method):
         for tokens, score in enumerate_paths(frames, collapse).items()
     }
     if method == "ctc":
-        (results,) = prefix_search([frames], Panel(scorers, TOKENS), WIDE)
+        (results,) = prefix_search([frames], WeightedScorers(scorers, TOKENS), WIDE)
         assert len(results) == len(expected)
     else:
-        panel = Panel({"ctc": (1, CtcPrefixScorer(frames)), **scorers}, TOKENS)
-        (results,) = joint_search(panel, WIDE, [FRAMES])
+        weighted = WeightedScorers({"ctc": (1, CtcPrefixScorer(frames)), **scorers}, TOKENS)
+        (results,) = joint_search(weighted, WIDE, [FRAMES])
     assert [r.tokens for r in results[:5]] == sorted(expected, key=expected.get, reverse=True)[:5]
     for result in results:
         assert result.score == pytest.approx(expected[result.tokens], abs=1e-4)
@@ -130,8 +133,8 @@ def test_a_long_utterance_scores_as_torchs_ctc_loss(rng):
 def test_a_weight_of_zero_equals_no_lm(rng):
     frames = random_log_posteriors(rng, 30, TOKENS)
     lm = LstmScorer(LanguageModel(LstmSettings(width=8), TOKENS))
-    with_lm = prefix_search([frames], Panel({"lm": (0, lm)}, TOKENS), 4)
-    assert with_lm == prefix_search([frames], Panel({}, TOKENS), 4)
+    with_lm = prefix_search([frames], WeightedScorers({"lm": (0, lm)}, TOKENS), 4)
+    assert with_lm == prefix_search([frames], WeightedScorers({}, TOKENS), 4)
 
 
 @pytest.mark.parametrize("as_espnet", [False, True])
@@ -141,10 +144,12 @@ def test_giving_up_hopeless_hypotheses_changes_no_result(ranking, as_espnet):
     heard = OneForEach([CtcPrefixScorer(random_log_posteriors(rng, n, 6)) for n in lengths])
     said = OneForEach([WordStateScorer(random_log_posteriors(rng, n, 6), 1) for n in lengths])
     bonus = LengthBonus(ranking.length_bonus, counts_end=as_espnet)
-    panel = Panel({"ctc": (0.7, heard), "word_states": (0.3, said), "length": (1, bonus)}, 6)
-    whole = joint_search(panel, 5, lengths, ranking.normalise, as_espnet, rise=1e9)
+    scorers = WeightedScorers(
+        {"ctc": (0.7, heard), "word_states": (0.3, said), "length": (1, bonus)}, 6
+    )
+    whole = joint_search(scorers, 5, lengths, ranking.normalise, as_espnet, rise=1e9)
     for places in 1, 3, 7:
-        early = joint_search(panel, 5, lengths, ranking.normalise, as_espnet, places, rise=0)
+        early = joint_search(scorers, 5, lengths, ranking.normalise, as_espnet, places, rise=0)
         assert early == [found[:places] for found in whole]
 
 
@@ -156,8 +161,10 @@ def test_greedy_search_collapses_the_best_path(rng):
 def test_an_ensemble_scores_the_mean_of_its_members(rng):
     members = [random_log_posteriors(rng, FRAMES, TOKENS) for _ in range(3)]
     totals = [enumerate_paths(frames, collapse) for frames in members]
-    panel = Panel({"ctc": (1, MeanScorer([CtcPrefixScorer(m) for m in members]))}, TOKENS)
-    for result in joint_search(panel, WIDE, [FRAMES])[0]:
+    scorers = WeightedScorers(
+        {"ctc": (1, MeanScorer([CtcPrefixScorer(m) for m in members]))}, TOKENS
+    )
+    for result in joint_search(scorers, WIDE, [FRAMES])[0]:
         assert result.score == pytest.approx(np.mean([total[result.tokens] for total in totals]))
 
 
@@ -168,10 +175,12 @@ def test_the_n_best_of_every_ranking_equal_enumeration(ranking, method):
         sharp = torch.tensor(sharpness * random_log_posteriors(rng, FRAMES, TOKENS))
         frames, rank = sharp.log_softmax(1).numpy(), ranking.normalise
         if method == "ctc":
-            (results,) = prefix_search([frames], Panel(length, TOKENS), WIDE, rank=rank, most=most)
+            (results,) = prefix_search(
+                [frames], WeightedScorers(length, TOKENS), WIDE, rank=rank, most=most
+            )
         else:
-            panel = Panel({"ctc": (1, CtcPrefixScorer(frames))} | length, TOKENS)
-            (results,) = joint_search(panel, WIDE, [FRAMES], rank, most=most, rise=0)
+            scorers = WeightedScorers({"ctc": (1, CtcPrefixScorer(frames))} | length, TOKENS)
+            (results,) = joint_search(scorers, WIDE, [FRAMES], rank, most=most, rise=0)
         expected = ranked(enumerate_paths(frames, collapse), ranking)
         assert [result.tokens for result in results] == expected[:most]
 
@@ -195,6 +204,6 @@ def test_a_long_sentence_is_not_given_up_for_an_early_ending(ranking, tokens):
     going[tokens // 2], ending[tokens // 2 - 1] = -15, -3
     scores = {(1,) * n: going[:n].sum() + ending[n] for n in range(tokens + 1)}
     length = LengthBonus(ranking.length_bonus)
-    panel = Panel({"attention": (1, Recital(going, ending)), "length": (1, length)}, 2)
-    (results,) = joint_search(panel, 3, [tokens + 50], ranking.normalise, most=1)
+    scorers = WeightedScorers({"attention": (1, Recital(going, ending)), "length": (1, length)}, 2)
+    (results,) = joint_search(scorers, 3, [tokens + 50], ranking.normalise, most=1)
     assert [result.tokens for result in results] == ranked(scores, ranking)[:1]

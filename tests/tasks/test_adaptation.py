@@ -7,13 +7,13 @@ import torch
 from support import SYSTEMS, lrkit, tiny_config, tiny_options, write_files
 
 from lrkit.data.directory import read_data_dir, write_data_dir
+from lrkit.decoding.tune import _clearly_fewer
 from lrkit.experiment.config import load_config
 from lrkit.experiment.model_dir import Card, ModelDir, build_network
-from lrkit.inference.tune import _clearly_fewer
 from lrkit.tasks import suggestions
-from lrkit.tasks.inherited_tokens import extended
+from lrkit.tasks.recognition import extended
 from lrkit.text.tokens import Tokenizer, TokenSettings
-from lrkit.training.initialise import initialise
+from lrkit.training.run import initialise
 
 DATA = "--train", "data/train", "--dev", "data/dev"
 TEXTS = ["lights on", "lights off", "open the door"]

@@ -8,11 +8,9 @@ from support import lrkit, tiny_config, tiny_options
 
 from lrkit.data.directory import read_data_dir, write_data_dir
 from lrkit.features.store import FeatureSet
-from lrkit.tasks.lessons import Lesson
+from lrkit.tasks.curriculum import CurriculumStage, steps_needed
 from lrkit.tasks.recognition_data import RecognitionData
-from lrkit.tasks.recognition_examples import steps_needed
-from lrkit.tasks.teacher_forcing import NO_TARGET
-from lrkit.tasks.transcripts import read_transcripts
+from lrkit.tasks.transcripts import NO_TARGET, read_transcripts
 from lrkit.text.tokens import Tokenizer
 
 DATA = "--train", "data/train", "--dev", "data/dev"
@@ -48,13 +46,13 @@ def test_either_half_of_the_hybrid_works_alone(work, change):
     assert error_rate("half") < 30
 
 
-def test_without_word_times_or_sound_those_targets_are_skipped(work):
+def test_without_word_times_or_audio_those_targets_are_skipped(work):
     for split in "train", "dev":
         edit(work / "data" / split, lambda u: replace(u, words=(), audio=None))
     lrkit("extract", "data/train", "data/dev", *tiny_options(), "--jobs", 1)
     assert "pretraining is skipped" in lrkit("pretrain", *tiny_options(), *DATA, "--out", "p").err
     messages = lrkit("train", *tiny_options("train.epochs=1"), *DATA, "--out", "bare").err
-    assert "word-state target is skipped" in messages and "sound target is skipped" in messages
+    assert "word-state target is skipped" in messages and "audio target is skipped" in messages
 
 
 def test_text_too_long_for_ctc_is_listed_not_trained_on(work):
@@ -85,7 +83,7 @@ def test_frame_labels_spell_the_target_even_when_cut_at_words(corpus, max_frames
         np.random.default_rng(0),
     )
     parts = config.model.word_states
-    for examples in data.examples.draw(Lesson.of(config, 1), rng):
+    for examples in data.examples.draw(CurriculumStage.of(config, 1), rng):
         batch = data.load(examples, rng, config.augment)
         assert batch.lengths.max() <= 1.5 * max_frames
         assert len(batch.frames) == 2 * len(examples)

@@ -5,18 +5,18 @@ import pytest
 import torch
 from support import PUBLISHED, SYSTEMS, lrkit
 
+from lrkit.decoding.recognizer import TrainedRecognizer
+from lrkit.decoding.searcher import Searcher
+from lrkit.decoding.setups import Language
 from lrkit.experiment.config import load_config
 from lrkit.experiment.model_dir import build_network
-from lrkit.features.excerpts import Excerpt
+from lrkit.features.augment import Excerpt
 from lrkit.features.extract import extract
 from lrkit.features.store import FeatureSet
-from lrkit.inference.network import TrainedRecognizer
-from lrkit.inference.searcher import Searcher
-from lrkit.inference.setups import Language
+from lrkit.tasks.curriculum import Example
 from lrkit.tasks.fitting import with_pixel_statistics
+from lrkit.tasks.recognition import RecognitionTask
 from lrkit.tasks.recognition_data import RecognitionData
-from lrkit.tasks.recognition_examples import Example
-from lrkit.tasks.recognition_task import RecognitionTask
 from lrkit.tasks.transcripts import read_transcripts
 from lrkit.text.tokens import Tokenizer, TokenSettings
 from lrkit.training.optimizer import Optimizer
@@ -52,15 +52,15 @@ class InMemory(TrainedRecognizer):
     def step(self, batch):
         self.task.network.train().zero_grad()
         sum(self.task.losses(batch).values()).backward()
-        self.optimizer.set_rate(self.config.train.optimizer.learning_rate)
+        self.optimizer.set_learning_rate(self.config.train.optimizer.learning_rate)
         for part in self.optimizer.parts:
             part.step()
 
     def read(self, example):
         frames = example.excerpt.times.astype(int)
         clip = {
-            sense: x[frames]
-            for sense, x in self.features.clip(example.transcript.utterance).items()
+            modality: x[frames]
+            for modality, x in self.features.clip(example.transcript.utterance).items()
         }
         self.task.network.eval()
         return Searcher(self, Language()).search([self.encode(clip)], self.config.search)[0]

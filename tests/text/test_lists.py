@@ -3,10 +3,9 @@
 import pytest
 
 from lrkit.core.errors import LrkitError
-from lrkit.inference.keywords.typed import written_keywords
+from lrkit.kws.search import written_keywords
+from lrkit.lm.constraints import read_lexicon, spell_hot_words
 from lrkit.lm.corpus import read_sentences
-from lrkit.lm.hot_words import spell_hot_words
-from lrkit.lm.lexicon import read_lexicon
 from lrkit.text.grammar import read_grammar
 from lrkit.text.lists import read_phrases
 from lrkit.text.normalize import TextSettings

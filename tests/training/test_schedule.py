@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 import torch
 
-from lrkit.experiment.task_settings import TrainSettings
-from lrkit.training.schedule import Schedule
+from lrkit.experiment.settings import TrainSettings
+from lrkit.training.optimizer import Schedule
 
 
 def history(losses):

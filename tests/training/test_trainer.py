@@ -8,7 +8,7 @@ from support import lrkit, tiny_options, write_files
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from lrkit.data.directory import read_data_dir, write_data_dir
-from lrkit.tasks.recognition_task import RecognitionTask
+from lrkit.tasks.recognition import RecognitionTask
 from lrkit.training.optimizer import orthogonalise
 
 SHORT = "train.epochs=3", "train.average=2"

@@ -9,8 +9,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 
 from lrkit.core.settings import Settings
-from lrkit.models.decoders.groups import Groups
-from lrkit.models.decoders.sampling import mix_in_guesses
+from lrkit.models.decoders.common import Groups, mix_in_guesses
 from lrkit.models.probe import show
 from lrkit.models.scorer import Scorer, State
 from lrkit.models.stream import Stream

@@ -10,8 +10,7 @@ from torch import Tensor, nn
 
 from lrkit.core.settings import Settings
 from lrkit.models.attention import Attention, feed_forward, sinusoids, with_positions
-from lrkit.models.decoders.groups import Groups
-from lrkit.models.decoders.sampling import mix_in_guesses
+from lrkit.models.decoders.common import Groups, mix_in_guesses
 from lrkit.models.scorer import Scorer, State
 from lrkit.models.stream import Stream
 from lrkit.text.tokens import END

@@ -1,4 +1,4 @@
-"""Front ends: from mouth crops, or from sound, to one vector a video frame.
+"""Front ends: from mouth crops, or from audio, to one vector a video frame.
 
 Each takes a padded batch and its (batch, time) mask, and gives (batch, time, `outputs`).
 """

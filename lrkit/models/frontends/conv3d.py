@@ -1,14 +1,103 @@
-"""A 3-D convolution for clips that lie end to end, computed by the faster 2-D kernels."""
+"""Convolutions that are faster on a CPU than torch's: 3-D ones as 2-D ones over clips that lie end
+to end, and Winograd's (Lavin and Gray, 2016).
 
+torch's CPU convolutions already run near the processor's peak, so only fewer products are faster.
+A GPU does not use it: cuDNN has its own, and in half precision the transforms would lose too much.
+"""
+
+from functools import cache, lru_cache
+from typing import NamedTuple
+
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from lrkit.models.frontends.winograd import select_or_zeros, transforms
-
+POINTS = (0, 1, -1, 2, -2, 0.5, -0.5)
+"""Where the polynomials are evaluated, and at infinity. These keep the rounding errors small."""
+TILES = range(3, len(POINTS))
+MIN_CHANNELS = 64
+"""With fewer, the 2-D transforms cost more than they save."""
+CHUNK_PIXELS = 40
+"""For each channel. Chunks stay in the cache, yet are large beside the weights."""
 TILE = 6
 MIN_WINOGRAD_CHANNELS = 16
 """With fewer input channels, the transforms cost more than they save."""
+
+
+class Transforms(NamedTuple):
+    """A tile of outputs is `outputs @ ((taps @ filter) * (inputs @ window))`."""
+
+    inputs: Tensor
+    taps: Tensor
+    outputs: Tensor
+
+
+@cache
+@torch.inference_mode(False)  # training may later take what decoding has cached
+def transforms(tile: int, dimensions: int, dtype: torch.dtype) -> Transforms:
+    def evaluation(terms: int) -> np.ndarray:
+        return np.vstack([np.vander(POINTS[: tile + 1], terms, True), np.eye(terms)[-1]])
+
+    lines = np.linalg.inv(evaluation(tile + 2)).T, evaluation(3), evaluation(tile).T
+    matrices = (np.kron(line, line) if dimensions == 2 else line for line in lines)
+    return Transforms(*(torch.tensor(matrix, dtype=dtype).contiguous() for matrix in matrices))
+
+
+def select_or_zeros(rows: Tensor, numbers: Tensor) -> Tensor:
+    """(*numbers.shape, ...). The row after the last is zeros."""
+    padded = torch.cat([rows, rows.new_zeros(1, *rows.shape[1:])])
+    return padded.index_select(0, numbers.flatten()).unflatten(0, numbers.shape)
+
+
+class WinogradConv2d(nn.Conv2d):
+    """`nn.Conv2d` without bias, and with half-kernel padding."""
+
+    def __init__(self, inputs: int, outputs: int, kernel: tuple[int, int], stride: int):
+        padding = kernel[0] // 2, kernel[1] // 2
+        super().__init__(inputs, outputs, kernel, stride, padding, bias=False)
+        self._suited = kernel == (3, 3) and stride == 1 and inputs >= MIN_CHANNELS
+
+    def forward(self, maps: Tensor) -> Tensor:
+        count, channels, rows, columns = maps.shape
+        worthwhile = min(rows, columns) >= 3 and count * rows * columns >= 2 * channels
+        if not (self._suited and worthwhile and maps.is_cpu):
+            return super().forward(maps)
+        tile = min(TILES, key=lambda tile: _products(tile, rows, columns))
+        spread, spread_taps, gather = transforms(tile, 2, maps.dtype)
+        taps = spread_taps @ self.weight.permute(2, 3, 1, 0).reshape(9, -1)
+        taps, outputs = taps.view(len(taps), channels, -1), []
+        chunks = max(count * rows * columns // (CHUNK_PIXELS * channels), 1)
+        for chunk in maps.permute(0, 2, 3, 1).chunk(chunks):
+            windows, order = _tiles(len(chunk), rows, columns, tile)
+            tiles = select_or_zeros(chunk.reshape(-1, channels), windows)
+            # A small product for each tile is twice as fast as one long, thin product for all.
+            products = torch.bmm(spread.expand(len(tiles), -1, -1), tiles).transpose(0, 1) @ taps
+            pixels = torch.bmm(gather.expand(len(tiles), -1, -1), products.transpose(0, 1))
+            outputs.append(pixels.flatten(0, 1).index_select(0, order))
+        return torch.cat(outputs).view(count, rows, columns, -1).permute(0, 3, 1, 2)
+
+
+def convolve_directly(network: nn.Module) -> None:
+    """For a trained network: without a backward pass this is as fast, and it rounds less."""
+    for module in network.modules():
+        if isinstance(module, WinogradConv2d):
+            module._suited = False
+
+
+def _products(tile: int, rows: int, columns: int) -> int:
+    return -(-rows // tile) * -(-columns // tile) * (tile + 2) ** 2
+
+
+@lru_cache(64)
+@torch.inference_mode(False)
+def _tiles(count: int, rows: int, columns: int, tile: int) -> tuple[Tensor, Tensor]:
+    """(tiles, window): the pixels that each tile reads. And each pixel's place in the outputs."""
+    pixels = count * rows * columns
+    numbers = torch.arange(pixels).view(count, rows, columns)
+    padded = F.pad(numbers, (1, 1 + -columns % tile, 1, 1 + -rows % tile), value=pixels)
+    windows = padded.unfold(1, tile + 2, tile).unfold(2, tile + 2, tile).flatten(0, 2)
+    return windows.flatten(1), windows[:, 1:-1, 1:-1].flatten().argsort()[:pixels]
 
 
 class ClipConv3d(nn.Conv3d):

@@ -12,8 +12,7 @@ from lrkit.core.settings import Settings
 from lrkit.media.audio import SAMPLES_PER_FRAME
 from lrkit.media.crop import CropSettings
 from lrkit.models.frontends.base import Frontend, Pixels, real_frames, standardise_rows
-from lrkit.models.frontends.conv3d import ClipConv3d
-from lrkit.models.frontends.winograd import WinogradConv2d
+from lrkit.models.frontends.conv3d import ClipConv3d, WinogradConv2d
 from lrkit.models.padding import pack, unpack
 
 
@@ -90,7 +89,7 @@ class Block(nn.Module):
 
 class Trunk(nn.Module):
     def __init__(self, settings: TrunkSettings, rows: int):
-        """`rows` is the kernels' height: 3 for pictures and 1 for sound."""
+        """`rows` is the kernels' height: 3 for pictures and 1 for audio."""
         super().__init__()
         self.blocks, inputs = nn.ModuleList(), settings.channels[0]
         for stage, outputs in enumerate(settings.channels):
@@ -140,9 +139,9 @@ class WaveResNet(Frontend):
         self.norm, self.activation = Norm(settings.channels[0]), _activation(settings)
         self.trunk = Trunk(settings, rows=1)
 
-    def forward(self, sound: Tensor, mask: Tensor) -> Tensor:
-        """`sound` is (batch, time, `SAMPLES_PER_FRAME`)."""
-        waveform = standardise_rows(sound, mask, (1, 2)).flatten(1)[:, None, None]
+    def forward(self, audio: Tensor, mask: Tensor) -> Tensor:
+        """`audio` is (batch, time, `SAMPLES_PER_FRAME`)."""
+        waveform = standardise_rows(audio, mask, (1, 2)).flatten(1)[:, None, None]
         maps = self.trunk(self.activation(self.norm(self.stem(waveform), mask)), mask)[:, :, 0]
         steps_per_frame = int(maps.shape[-1] * SAMPLES_PER_FRAME // waveform.shape[-1])
         return F.avg_pool1d(maps, steps_per_frame).transpose(1, 2)

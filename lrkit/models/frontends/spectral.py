@@ -34,10 +34,10 @@ class Spectral(Frontend):
         self.outputs = SPECTRA * (CEPSTRA if self._cepstral else MAGNITUDES)
         self.steps = settings.steps
 
-    def forward(self, sound: Tensor, mask: Tensor) -> Tensor:
-        """`sound` is (batch, time, `SAMPLES_PER_FRAME`)."""
-        with torch.autocast(sound.device.type, enabled=False):
-            waveform = standardise_rows(sound, mask, (1, 2)).flatten(1)
+    def forward(self, audio: Tensor, mask: Tensor) -> Tensor:
+        """`audio` is (batch, time, `SAMPLES_PER_FRAME`)."""
+        with torch.autocast(audio.device.type, enabled=False):
+            waveform = standardise_rows(audio, mask, (1, 2)).flatten(1)
             spectra = mfcc(waveform) if self._cepstral else magnitudes(waveform).log1p()
             standard = standardise_rows(spectra, mask.repeat_interleave(SPECTRA, 1), (1,))
         return standard.reshape(*mask.shape, -1)

@@ -1,0 +1,190 @@
+"""The settings of the trainer, and what each task adds to them."""
+
+import math
+from collections.abc import Mapping
+from itertools import accumulate, pairwise
+from typing import Any, Literal, Self
+
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
+
+from lrkit.core.settings import Settings
+from lrkit.lm.lstm import LstmSettings
+from lrkit.models.encoders import EncoderSettings, TemporalConvSettings
+from lrkit.sync.network import SyncNetworkSettings
+
+
+class Patience(Settings):
+    """How long to wait for a better loss. It is judged at the end of each epoch."""
+
+    after: PositiveInt = 2
+    unit: Literal["epochs", "steps"] = "epochs"
+    watch: Literal["dev", "train"] = "dev"
+
+
+class Plateau(Patience):
+    factor: float = Field(0.5, gt=0, lt=1)
+    floor: NonNegativeFloat = 0.0
+
+
+class OptimizerSettings(Settings):
+    kind: Literal["adamw", "muon", "sgd"] = "adamw"
+    learning_rate: PositiveFloat = 1e-3
+    weight_decay: NonNegativeFloat = 0.01
+    betas: tuple[float, float] = (0.9, 0.999)
+    """Adam's."""
+    recurrent: bool = False
+    """Give Muon the matrices of recurrent layers too."""
+    warmup: float = Field(0.08, ge=0, lt=1)
+    """The share of training over which the rate rises."""
+    schedule: Literal["linear", "cosine", "constant", "plateau", "halving"] = "linear"
+    """What it does then. The first two end at zero."""
+    plateau: Plateau = Plateau()
+    halving_epochs: PositiveInt = 20
+    clip_norm: PositiveFloat = 5.0
+
+    @model_validator(mode="after")
+    def _betas_are_shares(self) -> Self:
+        if not all(0 <= beta < 1 for beta in self.betas):
+            raise ValueError("`betas` must be at least 0 and less than 1")
+        return self
+
+
+class Phase(Settings):
+    share: NonNegativeFloat = 1.0
+    """Its part of the epochs, in proportion to the other phases' shares."""
+    rate: PositiveFloat = 1.0
+    """Multiplies the learning rate."""
+    freeze: tuple[str, ...] = ()
+    """Parts that do not learn, such as `frontend`."""
+
+
+class TrainingSettings(Settings):
+    epochs: PositiveInt = 20
+    batch_frames: PositiveInt = 1600
+    """A batch's padded size, in video frames or, for an LM, in tokens."""
+    batches_per_step: int = Field(1, ge=1, le=4096)
+    """Whose gradients are averaged, over all processes. It is raised to a multiple of those."""
+    compile: bool = False
+    """Use `torch.compile` on a visual ResNet, and the encoders' attention and feed-forwards."""
+    optimizer: OptimizerSettings = OptimizerSettings()
+    phases: Mapping[str, Phase] | None = None
+    """By name, in order. The weights are chosen from the last."""
+    stop: Patience | None = None
+    """Ends a phase early."""
+    select: Literal["loss", "error"] = "loss"
+    """The dev figure that ranks the epochs."""
+    average: PositiveInt = 5
+    """How many of the best epochs are averaged."""
+    checkpoint_minutes: NonNegativeFloat = 10
+    """A checkpoint is written after every epoch, and this often within one."""
+
+    @model_validator(mode="after")
+    def _some_phase_runs(self) -> Self:
+        if self.phases and not any(phase.share for phase in self.phases.values()):
+            raise ValueError("every phase has a `share` of 0")
+        return self
+
+    @property
+    def settled_epoch(self) -> int:
+        """The first epoch whose losses can be compared with later ones."""
+        return 1
+
+    def phase_at(self, epoch: int) -> tuple[str, range]:
+        """The phase's name and all its epochs. Rounding favours the later phases."""
+        shares = {name: phase.share for name, phase in (self.phases or {"": Phase()}).items()}
+        sums = [0.0, *accumulate(shares.values())]
+        starts = [1 + math.floor(self.epochs * done / sums[-1] + 1e-9) for done in sums]
+        spans = zip(shares, (range(*ends) for ends in pairwise(starts)), strict=True)
+        return next((name, epochs) for name, epochs in spans if epoch in epochs)
+
+
+class PretrainSettings(TrainingSettings):
+    epochs: NonNegativeInt = 20
+    """0 for no pretraining."""
+    words: int = Field(500, ge=2)
+    """The commonest so many words are the classes."""
+    context: NonNegativeFloat = 0.08
+    """Seconds kept on either side of a word."""
+    offset: NonNegativeInt = 0
+    """The most frames by which a word's clip starts early or late."""
+    boundaries: float = Field(0.0, ge=0, le=1)
+    """The chance that the network is told which frames show the word."""
+    augment: dict[str, Any] = {}
+    """Changes to the config's `augment`."""
+    backend: EncoderSettings = TemporalConvSettings(layers=2)
+
+
+class LossSettings(Settings):
+    ctc: NonNegativeFloat = 0.3
+    attention: NonNegativeFloat = 0.7
+    label_smoothing: float = Field(0.1, ge=0, lt=1)
+    intermediate_ctc: NonNegativeFloat = 0.0
+    """Of a CTC head half way up the encoder. Only training has it."""
+    word_states: NonNegativeFloat = 1.0
+    sound: NonNegativeFloat = 0.0
+    """Of predicting the clip's log-mel spectra from the lips. Only training needs the audio."""
+
+
+class CurriculumSettings(Settings):
+    share: float = Field(0.0, ge=0, lt=1)
+    """Of the epochs. In these first ones, sentences are cut into runs of words."""
+    words: tuple[PositiveInt, ...] = Field((1, 2, 3, 5, 9, 17), min_length=1)
+    """The runs' lengths, which have an equal part of those epochs."""
+
+
+class SamplingSettings(Settings):
+    """The chance that a decoder reads its own guess, from the curriculum's end to the run's."""
+
+    start: float = Field(0.0, ge=0, le=1)
+    end: float = Field(0.0, ge=0, le=1)
+
+
+class RecognitionPhase(Phase):
+    stored_features: bool = False
+    """Run the frozen visual front end over the data once, and train on what it gave."""
+    augment: dict[str, Any] = {}
+    """Changes to the config's `augment`."""
+
+    @model_validator(mode="after")
+    def _stored_is_frozen(self) -> Self:
+        if self.stored_features and "frontend" not in self.freeze:
+            raise ValueError("`stored_features` needs `freeze: [frontend]`")
+        return self
+
+
+class TrainSettings(TrainingSettings):
+    phases: Mapping[str, RecognitionPhase] | None = None
+    loss: LossSettings = LossSettings()
+    curriculum: CurriculumSettings = CurriculumSettings()
+    sampling: SamplingSettings = SamplingSettings()
+    word_samples: float = Field(0.0, ge=0, le=1)
+    """Also train on single words: all in the first epoch, and this share as many in each next."""
+    max_frames: PositiveInt = 600
+    """Of a longer utterance, each epoch takes a run of whole words that fits."""
+    keep_tokens: bool = False
+    """With --init, keep that model's tokens and their weights, and add any the text needs."""
+
+    @property
+    def settled_epoch(self) -> int:
+        return 1 + int(self.curriculum.share * self.epochs + 1e-9)
+
+
+class LmSettings(TrainingSettings):
+    network: LstmSettings = LstmSettings()
+
+
+class SyncSettings(TrainingSettings):
+    network: SyncNetworkSettings = SyncNetworkSettings()
+    members: int = Field(3, ge=2, le=10)
+    """Each leaves out its own share of the clips, so that one can judge any clip afresh."""
+    max_frames: int = Field(75, ge=20)
+    """Longer clips are cut into pieces."""
+    min_batches: PositiveInt = 8
+    """With little footage, an epoch goes over it again until each member has had so many."""

@@ -1,0 +1,1 @@
+"""Keyword spotting: the zero-shot network, its training, the search and its evaluation."""

@@ -1,0 +1,128 @@
+"""Finding keywords with a trained keyword spotter."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import accumulate, pairwise
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.lib.stride_tricks import sliding_window_view
+from torch import Tensor
+
+from lrkit.core.errors import some
+from lrkit.core.log import log
+from lrkit.experiment.device import choose_device
+from lrkit.experiment.model_dir import KEYWORDS, ModelDir
+from lrkit.features.augment import pad_clips
+from lrkit.features.modality import Clip
+from lrkit.kws.dictionary import Dictionary
+from lrkit.kws.methods.base import Evidence, Method
+from lrkit.kws.network import KeywordSpotter, reversed_letters
+from lrkit.models.padding import length_mask
+
+STEP_VALUES = 400_000
+"""The most pairs, times their frames and the stack's width, in one call. More miss the cache."""
+FRAMES_PER_LETTER = 1.6
+SLOWEST, SLACK = 1.3, 4
+"""The peaks of a phrase's words may be so many times as far apart as usual, and frames more."""
+
+Phrase = list[tuple[str, float]]
+"""The words that are sought, each with the frame of its middle at the usual pace."""
+
+
+class Query(NamedTuple):
+    phrases: list[Phrase]
+    rows: dict[str, int]
+    vectors: Tensor
+    """One row for each different word."""
+
+
+class BySpotter(Method):
+    name = "spotter"
+
+    def __init__(self, files: ModelDir, device: str):
+        self.files, self._device = files, choose_device(device)
+        network = files.load("keyword_spotter").to(self._device)
+        assert isinstance(network, KeywordSpotter) and files.config.kws
+        self._network, self._classifier = network, files.config.kws.classifier
+        self.locates = self._classifier == "locating"
+        self._dictionary = Dictionary.load(files)
+
+    def obstacle(self, keyword: str) -> str | None:
+        if (cause := super().obstacle(keyword)) or self._dictionary.settings.split:
+            return cause
+        if any(map(self._dictionary.reaches, keyword.split())):
+            return None
+        return f"it is not zero-shot, and knows only the words in {self.files.path / KEYWORDS}"
+
+    @torch.inference_mode()
+    def watch(self, clips: Iterable[tuple[str, Clip]]) -> Iterator[tuple[str, Evidence]]:
+        for name, clip in clips:
+            video = pad_clips([torch.from_numpy(clip["video"])])[0].to(self._device)
+            mask = video.new_ones(video.shape[:2], dtype=torch.bool)
+            seen = self._network.stack.watch(self._network.frontend(video, mask), mask)
+            yield name, Evidence(mask.shape[1], [seen[0].half().cpu().numpy()])
+
+    @torch.inference_mode()
+    def prepare(self, keywords: Sequence[str]) -> Query:
+        reaches = self._dictionary.reaches
+        if odd := dict.fromkeys(w for k in keywords for w in k.split() if not reaches(w)):
+            log.warning("%s learned no word like %s: in a phrase only its length counts, and alone "
+                        "it is unreliable", self.files.path, some(odd))  # fmt: skip
+        phrases = [lay_out(keyword, reaches) for keyword in keywords]
+        words = dict.fromkeys(word for phrase in phrases for word, _ in phrase)
+        letters = reversed_letters(list(map(self.files.tokenizer.encode, words)))
+        vectors = self._network.keywords(letters.to(self._device))
+        return Query(phrases, {word: row for row, word in enumerate(words)}, vectors)
+
+    @torch.inference_mode()
+    def score(self, clips: Sequence[Evidence], query: Query) -> Iterator[np.ndarray]:
+        seen, lengths = pad_clips([torch.from_numpy(clip.arrays[0]) for clip in clips])
+        seen, mask = seen.to(self._device), length_mask(lengths, seen.shape[1]).to(self._device)
+        words, parts = len(query.rows), []
+        pairs = torch.arange(len(clips) * words, device=self._device)
+        for part in pairs.split(max(STEP_VALUES // seen[0].numel(), 32)):
+            videos, vectors = part // words, query.vectors[part % words]
+            parts.append(self._network(seen[videos], mask[videos], vectors, self._classifier))
+        scores = torch.cat(parts).cpu().double().sigmoid().unflatten(0, (-1, words)).numpy()
+        for rows, length in zip(scores, lengths.tolist(), strict=True):
+            rows = rows[:, :length]
+            yield np.stack([chain(p, [rows[query.rows[w]] for w, _ in p]) for p in query.phrases])
+
+
+def lay_out(keyword: str, reaches: Callable[[str], bool]) -> Phrase:
+    """Words that the model cannot spot only part the others, if there are any.
+
+    >>> lay_out("blue at four", lambda word: word != "at")
+    [('blue', 3.2), ('four', 12.8)]
+    """
+    words = keyword.split()
+    ends = accumulate(map(len, words))
+    phrase = [
+        (w, FRAMES_PER_LETTER * (end - len(w) / 2)) for w, end in zip(words, ends, strict=True)
+    ]
+    return [(word, middle) for word, middle in phrase if reaches(word)] or phrase
+
+
+def chain(phrase: Phrase, scores: list[np.ndarray]) -> np.ndarray:
+    """The score of its weakest word, when all come closely and in order, at its middle word."""
+    if len(phrase) == 1:
+        return scores[0]
+    middle, scores = len(phrase) // 2, list(map(_only_peaks, phrase, scores, strict=True))
+    leading = _follow(phrase[: middle + 1], scores[: middle + 1])
+    trailing = _follow(phrase[middle:][::-1], [row[::-1] for row in scores[middle:][::-1]])
+    return np.minimum(leading, trailing[::-1])
+
+
+def _only_peaks(sought: tuple[str, float], scores: np.ndarray) -> np.ndarray:
+    """A word fires on several of its frames, and must not count as following itself."""
+    reach = round(FRAMES_PER_LETTER * len(sought[0]))
+    return scores * (scores == sliding_window_view(np.pad(scores, reach), 2 * reach + 1).max(1))
+
+
+def _follow(phrase: Phrase, scores: list[np.ndarray]) -> np.ndarray:
+    best = scores[0]
+    for ((_, before), (_, now)), row in zip(pairwise(phrase), scores[1:], strict=True):
+        reach = round(SLOWEST * abs(now - before)) + SLACK
+        best = np.minimum(row, sliding_window_view(np.pad(best, (reach, 0))[:-1], reach).max(1))
+    return best

@@ -1,0 +1,185 @@
+"""`lrkit kws search`: every occurrence of typed words in videos, with an index of them."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from lrkit.core.errors import LrkitError, UsageError
+from lrkit.core.files import locked
+from lrkit.core.fingerprint import content_name, fingerprint
+from lrkit.experiment.model_dir import find_model
+from lrkit.features.modality import Clip
+from lrkit.features.shards import Record, new_shard, read_records, remove_unused
+from lrkit.kws.methods import open_method
+from lrkit.kws.methods.base import Evidence, Method, MethodName
+from lrkit.kws.trials import find_threshold
+from lrkit.media.video import FRAME_RATE
+from lrkit.text.lists import several_entries
+from lrkit.text.normalize import TextSettings
+from lrkit.transcribe.segmenter import Piece
+from lrkit.transcribe.source import ClipReader
+
+APART = 8
+"""Frames within which two peaks of a keyword are one occurrence."""
+OVERLAP = 2 * FRAME_RATE
+"""Where speech had to be cut, the next piece starts so much earlier, for the word at the cut."""
+FORMAT_VERSION = 1
+END = "end"
+"""The key of a video's last record, which says which version of the file was read."""
+
+Watched = Iterable[tuple[str, Evidence]]
+MAX_KEYWORDS, MAX_LETTERS = 100_000, 200
+
+
+class Hit(NamedTuple):
+    video: str
+    keyword: str
+    time: float
+    """Seconds from the start of the video to a moment inside the keyword."""
+    score: float
+    """From 0 to 1."""
+
+    def __str__(self) -> str:
+        return f"{self.video}\t{self.keyword}\t{self.time:.2f}\t{self.score:.3f}"
+
+
+class KeywordSearch:
+    """Looks for `keywords`, which are words or phrases, with a keyword spotter or a recogniser."""
+
+    def __init__(
+        self,
+        model: str | PathLike[str],
+        keywords: Sequence[str],
+        *,
+        method: MethodName | None = None,
+        threshold: float | None = None,
+        index: str | PathLike[str] | None = None,
+        face: int | None = None,
+        cropped: bool = False,
+        device: str = "auto",
+        landmark_model: str | PathLike[str] | None = None,
+    ):
+        if threshold is not None and not 0 < threshold <= 1:
+            raise UsageError(f"the threshold is {threshold:g}; it must be above 0 and at most 1")
+        self._method = open_method(find_model(model), method, device)
+        if not self._method.locates:
+            raise UsageError(f"{model} cannot tell when a word is said, so it cannot search")
+        self._typed = written_keywords(keywords, self._method.files.config.text)
+        for written, typed in self._typed.items():
+            if cause := self._method.obstacle(written):
+                raise UsageError(f"{model} cannot look for {typed!r}: {cause}")
+        self._queries = self._method.queries(list(self._typed))
+        self._clips, self._view = ClipReader(self._method.files, landmark_model), (face, cropped)
+        self._index = (
+            Index(Path(index), self._method, "cropped" if cropped else face) if index else None
+        )
+        self.threshold = threshold or find_threshold(self._method)
+
+    def find(self, video: str | PathLike[str]) -> list[Hit]:
+        """In order of time. Raises `LrkitError`, naming the cause, if the video cannot be read."""
+        path, typed, found = Path(video), list(self._typed.values()), list[tuple[int, int, float]]()
+        if (watched := self._index.find(path) if self._index else None) is None:
+            watched = self._method.watch(_speech(self._clips.pieces(path, *self._view)))
+            watched = self._index.keep(path, watched) if self._index else watched
+        for start, first, scores in self._method.score_all(watched, self._queries):
+            rows, frames = np.nonzero(scores >= self.threshold)
+            columns = first + rows, int(start) + frames, scores[rows, frames]
+            found += zip(*(column.tolist() for column in columns), strict=True)
+        hits = (
+            Hit(str(video), typed[keyword], round((frame + 0.5) / FRAME_RATE, 2), score)
+            for keyword, frame, score in _peaks(sorted(found))
+        )
+        return sorted(hits, key=lambda hit: hit.time)
+
+
+def _speech(pieces: Iterable[Piece]) -> Iterator[tuple[str, Clip]]:
+    """By first frame, the pieces in which something may be said."""
+    lead = None
+    for piece in pieces:
+        longer = lead.followed_by(piece) if lead else piece
+        if not longer.still:
+            yield str(longer.start), longer.clip
+        lead = piece.part(piece.frames - OVERLAP, piece.frames) if piece.cut_short else None
+
+
+def _peaks(accepted: Iterable[tuple[int, int, float]]) -> Iterator[tuple[int, int, float]]:
+    """The best (keyword, frame, score) of each run of neighbours."""
+    best, before = None, 0
+    for entry in accepted:
+        if best and (entry[0] != best[0] or entry[1] - before > APART):
+            yield best
+            best = None
+        best, before = entry if not best or entry[2] > best[2] else best, entry[1]
+    if best:
+        yield best
+
+
+class Index:
+    """A folder for each video, model and method. A video that has changed is read again."""
+
+    def __init__(self, directory: Path, method: Method, face: int | str | None):
+        if directory.exists() and not directory.is_dir():
+            raise LrkitError(f"{directory}: this is a file, and an index is a directory")
+        files = method.files
+        self._directory = directory
+        self._reader = fingerprint(
+            FORMAT_VERSION, files.fingerprint, files.config.plain(), method.name, face
+        )
+
+    def find(self, video: Path) -> Watched | None:
+        folder, version = self._folder(video), self._version(video)
+        stored = list(read_records(folder))
+        ends = (r for key, r in stored if key == END and r.notes["version"] == version)
+        if not (end := next(ends, None)):
+            return None
+        return ((key, _evidence(r)) for key, r in stored if r.shard == end.shard and key != END)
+
+    def keep(self, video: Path, watched: Watched) -> Iterator[tuple[str, Evidence]]:
+        """Passes all on. It is kept only if the video is read to its end."""
+        folder, version = self._folder(video), self._version(video)
+        with locked(folder):
+            remove_unused(folder, [])
+            with new_shard(folder) as add:
+                for key, evidence in watched:
+                    sizes = {"frames": evidence.frames, "arrays": len(evidence.arrays)}
+                    add(key, sizes, evidence.arrays)
+                    yield key, evidence
+                add(END, {"video": str(video.resolve()), "version": version}, [])
+
+    def _version(self, video: Path) -> str | None:
+        return content_name(video, self._folder(video) / "version")
+
+    def _folder(self, video: Path) -> Path:
+        return self._directory / fingerprint(self._reader, video.resolve())
+
+
+def _evidence(record: Record) -> Evidence:
+    try:
+        return Evidence(record.notes["frames"], [*map(record.array, range(record.notes["arrays"]))])
+    except LrkitError:
+        raise LrkitError(f"{record.shard}: damaged; delete it and search again") from None
+
+
+def written_keywords(keywords: Sequence[str], rule: TextSettings) -> dict[str, str]:
+    """Each different one as a model spells it, with how it was first typed.
+
+    >>> written_keywords(["Blue", "set  red,", "BLUE"], TextSettings())
+    {'blue': 'Blue', 'set red': 'set red,'}
+    """
+    keywords = [keywords] if isinstance(keywords, str) else keywords
+    if not 0 < len(keywords) <= MAX_KEYWORDS:
+        raise UsageError(f"give from 1 to {MAX_KEYWORDS:,} keywords, not {len(keywords):,}")
+    typed: dict[str, str] = {}
+    for keyword in keywords:
+        if not (written := rule.normalize(keyword)):
+            cause = "has no letters" if keyword.strip() else "is empty"
+            raise UsageError(f"the keyword {keyword!r} {cause}")
+        if several := several_entries(keyword):
+            raise UsageError(f"{several}; repeat --keyword for each, or leave it out of a phrase")
+        if len(written) > MAX_LETTERS:
+            raise UsageError(f"the keyword '{keyword[:20]}…' is over {MAX_LETTERS} letters long")
+        typed.setdefault(written, " ".join(keyword.split()))
+    return typed

@@ -1,0 +1,132 @@
+"""Following tokens through a tree of words, letter by letter."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+
+from lrkit.lm.automaton import ABSENT, Numbering, slot_of
+from lrkit.models.scorer import State
+from lrkit.text.tokens import END
+
+ROOT, LOST = 0, 1
+"""Between words, and inside one that the tree lacks. The other nodes follow."""
+FIRST_NODE = 2
+SPACE, STOP = ord(" "), 0
+LETTER_BITS = 21
+LARGEST_TABLE, ROUNDING = 16_000_000, 1e-5
+
+
+class Steps(NamedTuple):
+    nodes: np.ndarray
+    gains: np.ndarray
+    words: np.ndarray
+    """(most + 1, steps): the words that each step completes, and then `ABSENT`."""
+
+
+class WordTree:
+    """Words have their numbers in `words`; then come an unknown word and the sentence's end.
+
+    On its way into a word, a step gains the best of the `promises` of the words that it may
+    become, and on leaving gives that back. So a word's cost counts before it is complete.
+    """
+
+    def __init__(
+        self,
+        spellings: Sequence[str],
+        words: Sequence[str],
+        promises: np.ndarray,
+        letter_cost: float,
+    ):
+        """The last of `promises` is an unknown word's, which also pays for each letter."""
+        self._unknown, self._letter_cost = len(words), letter_cost
+        spelled = [f" {chr(STOP)}" if n == END else text for n, text in enumerate(spellings)]
+        self._letters, self._starts = _letters_of(spelled)
+        self._most = max(2, *(len(f"x{text}x".split()) for text in spelled))
+        letters, starts = _letters_of(words)
+        edges, sizes = Numbering(), np.diff(starts)
+        self._word_at = np.full(FIRST_NODE + len(letters), self._unknown)
+        self._depths = np.zeros(len(self._word_at))
+        self._promises = np.full(len(self._word_at), -np.inf)
+        self._promises[[ROOT, LOST]] = 0, promises[-1]
+        going, nodes = np.arange(len(words)), np.full(len(words), ROOT)
+        for depth in range(sizes.max(initial=0)):
+            going = going[sizes[going] > depth]
+            keys = nodes[going] << LETTER_BITS | letters[starts[going] + depth]
+            nodes[going] = reached = edges.add(keys)[0] + FIRST_NODE
+            self._depths[reached] = depth + 1
+            np.maximum.at(self._promises, reached, promises[going])
+        self._word_at[nodes], self._edges = np.arange(len(words)), edges.table
+        self._gains = self._tabulate(FIRST_NODE + edges.count, len(spellings))
+
+    def _tabulate(self, nodes: int, tokens: int) -> np.ndarray | None:
+        """What every step from every node gains, if that is not too much to keep."""
+        if nodes * tokens > LARGEST_TABLE:
+            return None
+        table, every_node = np.empty((nodes, tokens), np.float32), np.arange(nodes)
+        for token in range(tokens):
+            table[:, token] = self.walk(every_node, np.full(nodes, token)).gains + ROUNDING
+        return table
+
+    def state(self, nodes: np.ndarray, memory: object) -> State:
+        """For a scorer that adds nothing positive to the gains."""
+        if self._gains is None:
+            return State(-self._promises[nodes, None], memory)
+        return State(self._gains, memory, nodes)
+
+    def walk(self, nodes: np.ndarray, tokens: np.ndarray) -> Steps:
+        steps = Steps(
+            nodes.copy(), np.zeros(len(nodes)), np.full((self._most + 1, len(nodes)), ABSENT)
+        )
+        _walk(
+            self._edges, self._word_at, self._depths, self._promises, self._letter_cost,
+            self._letters, self._starts, self._unknown, tokens, *steps,
+        )  # fmt: skip
+        return steps
+
+
+def _letters_of(texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+    """The code points of all texts, and where each text starts."""
+    letters = np.frombuffer("".join(texts).encode("utf-32-le"), "<u4").astype(np.int64)
+    return letters, np.cumsum([0, *map(len, texts)])
+
+
+@njit(cache=True)
+def _walk(
+    edges: np.ndarray,
+    word_at: np.ndarray,
+    depths: np.ndarray,
+    promises: np.ndarray,
+    letter_cost: float,
+    letters: np.ndarray,
+    starts: np.ndarray,
+    unknown: int,
+    tokens: np.ndarray,
+    nodes: np.ndarray,
+    gains: np.ndarray,
+    words: np.ndarray,
+) -> None:
+    for step, token in enumerate(tokens):
+        node, done, unknown_letters = nodes[step], 0, 0.0
+        for place in range(starts[token], starts[token + 1]):
+            letter = letters[place]
+            if letter == STOP:
+                words[done, step] = unknown + 1
+            elif letter == SPACE:
+                if node != ROOT:
+                    words[done, step] = word_at[node]
+                    unknown_letters += depths[node] if word_at[node] == unknown else 0
+                    node, done = ROOT, done + 1
+            elif node == LOST:
+                unknown_letters += 1
+            else:
+                edge = edges[slot_of(edges, node << LETTER_BITS | letter), 1]
+                unknown_letters += depths[node] + 1 if edge == ABSENT else 0
+                node = LOST if edge == ABSENT else edge + FIRST_NODE
+        gains[step] = promises[node] - promises[nodes[step]]
+        if unknown_letters:
+            gains[step] -= letter_cost * unknown_letters
+            if letter_cost == np.inf:  # no LM need be asked
+                words[0, step] = ABSENT
+        nodes[step] = node

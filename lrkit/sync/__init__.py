@@ -1,0 +1,1 @@
+"""Audio-visual synchronisation: which face speaks, and how late the audio is."""

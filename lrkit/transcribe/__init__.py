@@ -1,0 +1,1 @@
+"""From a video of any length, or a live source, to timed words."""

@@ -1,0 +1,115 @@
+"""`lrkit align`: the times of the words of a known text."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from lrkit.core.errors import LrkitError, some
+from lrkit.core.files import write_lines
+from lrkit.core.log import log
+from lrkit.core.outputs import replacing, require_replaceable
+from lrkit.data.tables import write_table
+from lrkit.decoding.recognizer import Encoding, TrainedRecognizer, features_for
+from lrkit.decoding.word_times import SpokenWord, fit_words
+from lrkit.text.tokens import UNKNOWN
+from lrkit.transcribe.outputs import require_free
+from lrkit.transcribe.source import ClipReader
+from lrkit.transcribe.writers import recording_name
+
+
+class CannotAlign(LrkitError):
+    """The message is the cause alone."""
+
+
+def align_data(
+    model_dir: Path,
+    *,
+    data: Path | None = None,
+    out: Path | None = None,
+    overwrite: bool = False,
+    device: str = "auto",
+) -> Path:
+    """Write a CTM, and beside it the utterances that are not in it. Returns the CTM's path."""
+    model = TrainedRecognizer(model_dir, device)
+    data = data or model.files.data_dir("test")
+    features = features_for(model.files, data, model.config.model.modality)
+    features.require_transcripts()
+    out = out or features.directory / "words.ctm"
+    listing, total = out.with_name(f"{out.name}.rejected"), len(features.utterances)
+    require_replaceable([out], "align", overwrite)
+    texts = {utterance.id: utterance.text or "" for utterance in features.kept}
+    _warn_of_unknown_words(model, list(texts.values()))
+    lines, rejected = [], dict(features.rejected)
+    for name, encoding in model.encode_all(features, "aligning"):
+        try:
+            lines += [word.ctm_line(name) for word in align_text(model, encoding, texts[name])]
+        except CannotAlign as cause:
+            rejected[name] = str(cause)
+    with replacing(listing, "align", overwrite) as temporary:
+        write_table(temporary, rejected)
+    if not lines:
+        raise LrkitError(f"{features.directory}: no utterance can be aligned; see {listing}")
+    _write(out, lines, overwrite)
+    log.info("%s: %d of the %d utterances of %s", out, total - len(rejected), total,
+             features.directory)  # fmt: skip
+    if rejected:
+        log.warning("cannot align %s; the reasons are in %s", some(rejected), listing)
+    return out
+
+
+def align_video(
+    model_dir: Path,
+    video: Path,
+    text: str,
+    *,
+    out: Path | None = None,
+    overwrite: bool = False,
+    device: str = "auto",
+    landmark_model: Path | None = None,
+    face: int | None = None,
+    cropped: bool = False,
+) -> list[str]:
+    """The lines of a CTM, which are also written to any `out`."""
+    if out:
+        require_free(out, overwrite, [video], "align")
+    model = TrainedRecognizer(model_dir, device)
+    encoding = model.encode(ClipReader(model.files, landmark_model).read(video, face, cropped))
+    _warn_of_unknown_words(model, [text])
+    try:
+        words = align_text(model, encoding, text)
+    except CannotAlign as cause:
+        raise LrkitError(f"{video}: {cause}") from None
+    lines = [word.ctm_line(recording_name(video)) for word in words]
+    if out:
+        _write(out, lines, overwrite)
+    return lines
+
+
+def _write(out: Path, lines: Sequence[str], overwrite: bool) -> None:
+    with replacing(out, "align", overwrite) as temporary:
+        write_lines(temporary, lines)
+
+
+def align_text(model: TrainedRecognizer, encoding: Encoding, text: str) -> list[SpokenWord]:
+    """One for each word of `text`, as it is spelled there."""
+    written, tokenizer = text.split(), model.tokenizer
+    # To a model, "well-known" is two words and a dash is none. One for Mandarin has no space.
+    readings = [tokenizer.encode(model.config.text.normalize(word)) for word in written]
+    space = [token for token in tokenizer.encode(" ") if token != UNKNOWN]
+    tokens = [token for reading in readings if reading for token in space + reading][len(space) :]
+    letters = [tokenizer.decode(reading).replace(" ", "") for reading in readings]
+    if not any(letters):
+        raise CannotAlign("its text has no words")
+    if (spoken := fit_words(model, encoding, tokens, list(filter(None, letters)))) is None:
+        raise CannotAlign(f"it is too short for the {len(tokens)} tokens of its text")
+    words, remaining, reached = [], iter(spoken), spoken[0].start
+    for word, is_read in zip(written, letters, strict=True):
+        timed = next(remaining) if is_read else SpokenWord(word, reached, reached, 1.0)
+        words.append(timed._replace(word=word))
+        reached = timed.end
+    return words
+
+
+def _warn_of_unknown_words(model: TrainedRecognizer, texts: Sequence[str]) -> None:
+    words = dict.fromkeys(w for text in texts for w in model.config.text.normalize(text).split())
+    if unknown := [word for word in words if not model.tokenizer.can_write(word)]:
+        log.warning("%s cannot spell %s, so their times are rough", model.files.path, some(unknown))

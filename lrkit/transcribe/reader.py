@@ -1,0 +1,129 @@
+"""From a video to its words."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from threading import Event
+
+from lrkit.core.errors import UsageError
+from lrkit.core.log import log
+from lrkit.decoding.recognizer import TrainedRecognizer
+from lrkit.decoding.searcher import Searcher
+from lrkit.decoding.setups import Choice, StoredSetups
+from lrkit.experiment.model_dir import find_model
+from lrkit.media.container import Live, Source
+from lrkit.media.video import FRAME_RATE
+from lrkit.transcribe.recognize import PieceReader, Reading
+from lrkit.transcribe.result import Stretch, Transcription
+from lrkit.transcribe.source import ClipReader
+
+PathName = str | PathLike[str]
+
+
+class LipReader:
+    """What `lrkit.load_model` returns.
+
+    Its methods raise `LrkitError`, naming the video and the cause, if that cannot be read. `face`
+    counts from the left, from 1; without it, whoever speaks is read. A `cropped` video shows only
+    the mouth.
+    """
+
+    def __init__(
+        self,
+        directory: PathName,
+        *,
+        lm: Choice = None,
+        grammar: Choice = None,
+        second_lm: Choice = None,
+        lexicon: Choice = None,
+        hot_words: Sequence[str] = (),
+        device: str = "auto",
+        landmark_model: PathName | None = None,
+    ):
+        self._model = model = TrainedRecognizer(find_model(directory), device)
+        self._clips = ClipReader(model.files, landmark_model)
+        language, settings = StoredSetups(model.files).choose(
+            lm, grammar, second_lm, lexicon, hot_words
+        )
+        searcher = Searcher(model, language)
+        searcher.check(settings)
+        self._pieces = PieceReader(model, searcher, settings)
+
+    def transcribe(
+        self,
+        video: PathName,
+        *,
+        face: int | None = None,
+        cropped: bool = False,
+        preview: PathName | None = None,
+        overwrite: bool = False,
+    ) -> Transcription:
+        """Read a file of any length with the modalities that the model has. Its name is not used.
+
+        `preview` is an MP4 file to write, with the crop and the words drawn on the picture. It
+        replaces only an earlier preview, unless `overwrite` is set.
+        """
+        return Transcription.of(
+            self.stream(video, face=face, cropped=cropped, preview=preview, overwrite=overwrite)
+        )
+
+    def stream(
+        self,
+        video: PathName,
+        *,
+        face: int | None = None,
+        cropped: bool = False,
+        preview: PathName | None = None,
+        overwrite: bool = False,
+    ) -> Iterator[Stretch]:
+        """The stretches of `transcribe`, as they are read."""
+        path = Path(video)
+        readings = self._pieces.read_all(self._clips.all_pieces(path, face, cropped))
+        if preview:
+            from lrkit.transcribe.preview import previewed
+
+            if Path(preview).resolve() == path.resolve():
+                raise UsageError(f"{video}: its preview would replace it")
+            readings = previewed(readings, path, self._model.config.crop, Path(preview), overwrite)
+        return _merged(path, readings)
+
+    def live(
+        self,
+        source: PathName,
+        *,
+        face: int | None = None,
+        cropped: bool = False,
+        stop: Event | None = None,
+    ) -> Iterator[Stretch]:
+        """The stretches of a camera, a pipe, a URL or "-" (standard input), each as it ends.
+
+        It ends when the source does or `stop` is set, after reading what was being said.
+        """
+        live = Live(str(source))
+        readings = self._pieces.read_all(
+            self._clips.all_pieces(live, face, cropped, stop), live=True
+        )
+        return _merged(live, readings)
+
+
+def _merged(source: Source, readings: Iterable[Reading]) -> Iterator[Stretch]:
+    """A long time without words is read in parts, and is one stretch."""
+    waiting, spoken, unread = None, False, 0
+    for piece, stretch, *_ in readings:
+        unread += 0 if stretch.words or piece.still else piece.active_frames
+        if waiting and waiting.kind == stretch.kind:
+            stretch = replace(stretch, start=waiting.start)
+        elif waiting:
+            yield waiting
+        waiting = None if stretch.words else stretch
+        if stretch.words:
+            spoken = True
+            yield stretch
+    if unread:
+        log.warning("%s: the model can read no words in %.1f s that may be speech",
+                    source, unread / FRAME_RATE)  # fmt: skip
+    elif not spoken:
+        log.warning("%s: nothing is said", source)
+    if waiting:
+        yield waiting
