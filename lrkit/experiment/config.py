@@ -32,19 +32,24 @@ _merge = partial(merge, parts={"frontend", "audio_frontend", "encoder", "decoder
 
 class Config(Settings):
     seed: int = Field(0, ge=0, lt=2**63)
+    """`--seed` replaces it."""
     crop: CropSettings = CropSettings()
     text: TextSettings = TextSettings()
     tokens: TokenSettings = TokenSettings()
     model: RecognizerSettings = RecognizerSettings()
     augment: AugmentSettings = AugmentSettings()
     pretrain: PretrainSettings = PretrainSettings()
+    """Stage 3: the front end learns to classify word clips."""
     train: TrainSettings = TrainSettings()
+    """Stage 4: the recogniser."""
     kws: KeywordSettings | None = None
     """With it, the system is a keyword spotter, which takes only the front end from `model`."""
     sync: SyncSettings | None = None
     """With it, the system is a sync network, which also takes only that."""
     lm: LmSettings = LmSettings()
+    """Stage 5: the LSTM LM."""
     search: SearchSettings = SearchSettings()
+    """Where tuning starts, and what an untuned LM gets."""
     tta: TtaSettings = TtaSettings()
 
     @property

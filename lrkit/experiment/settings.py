@@ -29,12 +29,20 @@ class Patience(Settings):
 
 
 class Plateau(Patience):
+    """Cuts the learning rate whenever the watched loss has gone so long without a new low.
+
+    Only losses of one phase, after the curriculum, are compared. Cuts carry over to the next phase.
+    """
+
     factor: float = Field(0.5, gt=0, lt=1)
+    """Multiplies the learning rate."""
     floor: NonNegativeFloat = 0.0
+    """The lowest learning rate."""
 
 
 class OptimizerSettings(Settings):
     kind: Literal["adamw", "muon", "sgd"] = "adamw"
+    """Muon takes the hidden matrices, and leaves the other weights to AdamW."""
     learning_rate: PositiveFloat = 1e-3
     weight_decay: NonNegativeFloat = 0.01
     betas: tuple[float, float] = (0.9, 0.999)
@@ -42,12 +50,14 @@ class OptimizerSettings(Settings):
     recurrent: bool = False
     """Give Muon the matrices of recurrent layers too."""
     warmup: float = Field(0.08, ge=0, lt=1)
-    """The share of training over which the rate rises."""
+    """The share of training over which the learning rate rises."""
     schedule: Literal["linear", "cosine", "constant", "plateau", "halving"] = "linear"
-    """What it does then. The first two end at zero."""
+    """What it does after the warm-up. `linear` and `cosine` end at zero."""
     plateau: Plateau = Plateau()
     halving_epochs: PositiveInt = 20
+    """With `halving`, the epochs between halvings."""
     clip_norm: PositiveFloat = 5.0
+    """The largest norm of the whole gradient."""
 
     @model_validator(mode="after")
     def _betas_are_shares(self) -> Self:
@@ -58,14 +68,19 @@ class OptimizerSettings(Settings):
 
 class Phase(Settings):
     share: NonNegativeFloat = 1.0
-    """Its part of the epochs, in proportion to the other phases' shares."""
+    """Its part of the epochs, in proportion to the other phases' shares; 0 leaves it out."""
     rate: PositiveFloat = 1.0
     """Multiplies the learning rate."""
     freeze: tuple[str, ...] = ()
-    """Parts that do not learn, such as `frontend`."""
+    """Parts that keep their weights and batch-norm statistics, such as `frontend`, `encoder`,
+    `audio_frontend`, `fusion`, `decoder` or `encoder.blocks.0`. A part that has learned nothing yet
+    is not frozen.
+    """
 
 
 class TrainingSettings(Settings):
+    """The trainer's settings. TASK is `pretrain`, `train`, `lm`, `kws` or `sync`."""
+
     epochs: PositiveInt = 20
     batch_frames: PositiveInt = 1600
     """A batch's padded size, in video frames or, for an LM, in tokens."""
@@ -119,9 +134,12 @@ class PretrainSettings(TrainingSettings):
     augment: dict[str, Any] = {}
     """Changes to the config's `augment`."""
     backend: EncoderSettings = TemporalConvSettings(layers=2)
+    """The classifier's encoder."""
 
 
 class LossSettings(Settings):
+    """The weight of each loss, and the decoder's label smoothing."""
+
     ctc: NonNegativeFloat = 0.3
     attention: NonNegativeFloat = 0.7
     label_smoothing: float = Field(0.1, ge=0, lt=1)
@@ -133,6 +151,11 @@ class LossSettings(Settings):
 
 
 class CurriculumSettings(Settings):
+    """Short runs of words come first.
+
+    Sentences without word times wait until the runs are as long.
+    """
+
     share: float = Field(0.0, ge=0, lt=1)
     """Of the epochs. In these first ones, sentences are cut into runs of words."""
     words: tuple[PositiveInt, ...] = Field((1, 2, 3, 5, 9, 17), min_length=1)
@@ -148,7 +171,10 @@ class SamplingSettings(Settings):
 
 class RecognitionPhase(Phase):
     stored_features: bool = False
-    """Run the frozen visual front end over the data once, and train on what it gave."""
+    """Run the frozen visual front end over the data once, and train on its outputs.
+
+    The phase then has no mirroring or shifts.
+    """
     augment: dict[str, Any] = {}
     """Changes to the config's `augment`."""
 

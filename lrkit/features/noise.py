@@ -21,8 +21,9 @@ BABBLE_POOL = 400
 class NoiseSettings(Settings):
     kind: NoiseKind = "babble"
     snr: tuple[Decibels, ...] = Field((0.0,), min_length=1)
-    """One of these is drawn for each noisy utterance."""
+    """In dB. One of these is drawn for each noisy utterance."""
     chance: float = Field(0.0, ge=0, le=1)
+    """That an utterance gets noise."""
 
 
 class Noise:

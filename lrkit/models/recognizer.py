@@ -31,15 +31,24 @@ class RecognizerSettings(Settings):
     members: int = Field(1, ge=1, le=32)
     """Train this many recognisers, each on its own draw of the data, and search with them all."""
     modality: ModalitySetting = "video"
+    """What it reads: lips, audio or both."""
     width: int = Field(160, ge=2)
+    """Of the encoders, and of a Transformer decoder."""
     frontend: FrontendSettings = MotionConvSettings()
+    """From mouth crops to a vector a frame."""
     audio_frontend: AudioFrontendSettings = SpectralSettings()
+    """From samples to a vector a frame."""
     encoder: EncoderSettings = TemporalConvSettings()
     """Each modality has its own."""
     fusion: FusionSettings | None = None
-    """Without it, the decoder attends to each modality, and the heads read them side by side."""
+    """Joins two streams by a projection.
+
+    Without it, the decoder attends to each modality, and the heads read them side by side.
+    """
     ctc: bool = True
+    """Whether it has a CTC head. Any system can have that, a decoder or both."""
     decoder: DecoderSettings | None = None
+    """An attention decoder. It counts only in the joint search."""
     word_states: int = Field(0, ge=0, le=16)
     """Label each frame with its word and with one of this many parts of the word; 0 for no such
     head. It is trained on word times. With word tokens it is also a scorer in the joint search."""

@@ -15,11 +15,11 @@ class SearchSettings(Settings):
     method: Method = "joint"
     beam: int = Field(10, ge=1, le=MAX_BEAM)
     token_beam: PositiveInt = 64
-    """In the CTC search, how many of a frame's likeliest tokens can extend a prefix."""
+    """In the CTC search without a grammar, how many of a frame's tokens can extend a prefix."""
     threshold: PositiveFloat | None = None
     """In the CTC search, a prefix this far behind the best is dropped."""
     as_espnet: bool = False
-    """Prune and end the joint search as ESPnet does."""
+    """Prune and end the joint search as ESPnet does, unless there is a grammar or a lexicon."""
     ctc_weight: float = Field(0.3, ge=0, le=1)
     """In the joint search. The attention decoder has the rest of 1."""
     state_weight: NonNegativeFloat = 0.3
@@ -27,9 +27,11 @@ class SearchSettings(Settings):
     lm_weight: NonNegativeFloat = 0.3
     second_lm_weight: NonNegativeFloat = 0.3
     hot_word_bonus: NonNegativeFloat = 5.0
+    """Added each time that a hot word is read."""
     length_bonus: float = 0.0
     """Added for each token."""
     length_power: NonNegativeFloat = 0.0
+    """The length penalty's `power`; 0 for none."""
     length_offset: NonNegativeFloat = 0.0
     """Results are ranked by their score over ((offset + tokens) / (offset + 1)) ** power."""
 

@@ -18,6 +18,12 @@ LONGEST_MEAN_WORD = 3
 
 
 class TextSettings(Settings):
+    """Stored with the model, and applied to references, grammars and LM text alike.
+
+    Text is always put in NFC, and loses soft hyphens, zero-width spaces and direction marks. The
+    joiners of Persian and Indic scripts stay.
+    """
+
     case: Literal["lower", "upper", "keep"] = "lower"
     punctuation: Literal["strip", "keep"] = "strip"
     apostrophes: Literal["inner", "all"] = "inner"

@@ -28,6 +28,7 @@ Unit = Literal["char", "word", "sentencepiece"]
 
 class TokenSettings(Settings):
     unit: Unit = "char"
+    """The tokens are built from the training text, with a blank and an unknown token."""
     size: int = Field(5000, gt=len(SPECIAL_TOKENS))
     """The most tokens. Rarer words or characters become <unk>."""
     published: PositiveInt | None = None

@@ -17,7 +17,7 @@ class Frontend(nn.Module):
 
 
 class PixelStatistics(Settings):
-    """Of each colour, or of all, on a scale of 0 to 1."""
+    """The statistics by which pixels are standardised, of each colour or of all, from 0 to 1."""
 
     mean: tuple[float] | tuple[float, float, float]
     deviation: tuple[PositiveFloat] | tuple[PositiveFloat, PositiveFloat, PositiveFloat]

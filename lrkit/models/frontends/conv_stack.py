@@ -32,11 +32,14 @@ class ConvLayerSettings(Settings):
 class ConvStackSettings(Settings):
     kind: Literal["conv_stack"] = "conv_stack"
     pixels: Pixels = "clip"
+    """Standardise over each clip, over the training set, or by given statistics."""
     layers: tuple[ConvLayerSettings, ...] = ()
     channels: tuple[PositiveInt, ...] = ()
+    """Of each of `layers`."""
     dropout: float = Field(0.0, ge=0, lt=1)
     """Of whole channels, for a whole clip, after each convolution."""
     attention: VisualAttentionSettings | None = None
+    """LipMVA's attention modules."""
     dense: tuple[PositiveInt, ...] = ()
     """The widths of the fully connected ReLU layers that follow."""
 

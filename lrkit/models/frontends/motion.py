@@ -15,6 +15,7 @@ from lrkit.models.padding import unpack
 class MotionConvSettings(Settings):
     kind: Literal["motion_conv"] = "motion_conv"
     pixels: Pixels = "clip"
+    """Standardise over each clip, over the training set, or by given statistics."""
     layers: tuple[tuple[PositiveInt, PositiveInt, PositiveInt], ...] = Field(
         ((24, 5, 2), (48, 3, 2), (64, 3, 2), (96, 3, 1)), min_length=1
     )

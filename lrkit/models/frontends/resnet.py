@@ -27,6 +27,7 @@ class TrunkSettings(Settings):
 class ResNetSettings(TrunkSettings):
     kind: Literal["resnet"] = "resnet"
     pixels: Pixels = "clip"
+    """Standardise over each clip, over the training set, or by given statistics."""
     linear: PositiveInt | None = None
     """The outputs of a linear layer that takes the average pool's place."""
 

@@ -12,6 +12,8 @@ from lrkit.models.padding import pack, unpack
 
 
 class VectorSettings(Settings):
+    """Training chooses this front end for features that are imported from Kaldi."""
+
     kind: Literal["vectors"] = "vectors"
     columns: PositiveInt
     pixels: ClassVar[Pixels] = "clip"

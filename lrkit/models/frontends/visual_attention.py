@@ -17,8 +17,10 @@ class VisualAttentionSettings(Settings):
     order: tuple[Literal["channel", "joint", "separate"], ...] = ("channel", "joint", "separate")
     """A module that is not named is off."""
     parallel: bool = False
+    """Run the modules side by side, and not in series."""
     reduction: PositiveInt = 16
     joint_kernel: Literal[1, 3] = 1
+    """3 gives the paper's 3x3x3 joint attention."""
     branches: PositiveInt = 4
     """The paper's N."""
 
