@@ -1,4 +1,4 @@
-# Zero-shot keyword spotting (Stafylakis and Tzimiropoulos, 2018). docs/keywords.md has the details.
+# Zero-shot keyword spotting (Stafylakis and Tzimiropoulos, 2018). docs/systems.md has the details.
 crop: {width: 112, height: 112, span: 1.8}  # the span is ours
 tokens: {published: 28}
 

@@ -1,5 +1,5 @@
 # lrkit's own system: five small hybrid CTC/attention recognisers, made for CPUs and small
-# vocabularies. docs/training.md gives the reasons for these choices.
+# vocabularies. docs/systems.md gives the reasons for these choices.
 crop: {width: 40, height: 40, span: 1.25, drop: 0.08}
 tokens: {unit: word}
 

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# For docs/tutorial.md: links GRID clips into a folder of your own, each with its transcript.
+# For docs/own_videos.md: links GRID clips into a folder of your own, each with its transcript.
 # GRID names a clip by its six words: bbaf2a is "bin blue at f two again".
 set -euo pipefail
 root=$(dirname "$0")/../..
