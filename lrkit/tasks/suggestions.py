@@ -17,7 +17,9 @@ MINUTE = 60 * FRAME_RATE
 LITTLE, MUCH, LONGEST_WHOLE = 30 * MINUTE, 300 * MINUTE, MINUTE
 """In frames: of the training set, and of an utterance that is learned without word times."""
 LEAST_STEPS, MOST_EPOCHS = 800, 80
+"""A new model gets more epochs until it takes so many steps. A rule of thumb, as are the next."""
 MOST_WORDS, SENTENCES_FOR_SUBWORDS = 1000, 20_000
+"""The largest vocabulary that counts as closed, and the least text for subwords."""
 ADAPTING_STEPS, LEAST_ADAPTING, MOST_ADAPTING = 150, 5, 30
 """The steps to aim at, and the limits of their epochs."""
 LARGE_WEIGHTS = 100e6
