@@ -17,6 +17,7 @@ from typing import Any, Self
 import numpy as np
 
 from lrkit.core.errors import LrkitError, MediaError
+from lrkit.core.pickles import DataUnpickler, Inert
 from lrkit.media.container import open_media, read_packets, require_file, video_stream
 from lrkit.media.faces import eye_line
 from lrkit.media.tracking import Track
@@ -112,23 +113,10 @@ def _stored_times(video: Video) -> np.ndarray:
     return np.array(times) - (times[0] if times else 0)
 
 
-class _Call:
-    """Stands in for every function and class of a pickle, and only keeps what it is given."""
-
-    state: Any = None
-
-    def __init__(self, *arguments: Any):
-        self.arguments = arguments
-
-    def __setstate__(self, state: Any) -> None:
-        self.state = state
-
-
-class _Unpickler(pickle.Unpickler):
-    def find_class(self, module: str, name: str) -> type[_Call]:
-        if not ARRAY_PARTS.fullmatch(whole := f"{module}.{name}"):
-            raise pickle.UnpicklingError(f"it names {whole[:100]!r}, which is refused")
-        return _Call
+def _stand_in(name: str) -> type[Inert]:
+    if not ARRAY_PARTS.fullmatch(name):
+        raise pickle.UnpicklingError(f"it names {name[:100]!r}, which is refused")
+    return Inert
 
 
 def _load(path: Path) -> list:
@@ -145,7 +133,7 @@ def _load(path: Path) -> list:
                 sized and int(argument or 0) > len(content)
             ):
                 raise pickle.UnpicklingError(f"its {opcode.name} is refused")
-        entries = _Unpickler(io.BytesIO(content), encoding="latin1").load()
+        entries = DataUnpickler(io.BytesIO(content), _stand_in).load()
     except (pickle.UnpicklingError, OSError, EOFError, AttributeError, TypeError, ValueError) as e:
         raise MediaError(f"{path}: not a list of landmarks: {e}") from None
     if not isinstance(entries, list):
@@ -153,14 +141,14 @@ def _load(path: Path) -> list:
     return entries
 
 
-def _points(array: _Call) -> np.ndarray:
+def _points(array: Inert) -> np.ndarray:
     """(68,) complex, from either of the ways in which numpy pickles an array."""
     if array.state is None:
         content, dtype, shape, order = array.arguments
     else:
         _, shape, dtype, by_column, content = array.state
         order = "F" if by_column else "C"
-    if isinstance(content, _Call):  # protocol 2 has bytes as text
+    if isinstance(content, Inert):  # protocol 2 has bytes as text
         content = content.arguments[0]
     kind = dtype.state[1] + dtype.arguments[0]
     if shape != (68, 2) or not re.fullmatch("[<>|][fiu][1248]", kind):

@@ -1,20 +1,22 @@
 """Reading the tensors of a file from `torch.save`, without running what it names.
 
-torch's own safe loader refuses a whole Lightning file for its pickled hyper-parameters. Here
-nothing is imported or called on the file's behalf: all but mappings and tensors become `_Ignored`.
+torch 2.16's safe loader refuses files from before 1.6, pickle protocol 4, and Lightning's
+hyper-parameters unless each class is allowed. Here all but mappings and tensors is left inert.
 """
 
+import os
 import pickle
 import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from lrkit.core.errors import LrkitError
+from lrkit.core.pickles import DataUnpickler, Inert
 from lrkit.experiment.weights import read_tensors
 
 HOLDERS = ("state_dict", "model_state_dict", "model")
@@ -39,9 +41,9 @@ def read_state_dict(path: Path) -> dict[str, Tensor]:
     if start.startswith(b"PK"):
         with _as_damage(path), zipfile.ZipFile(path) as archive:
             return _read_archive(path, archive)
-    if start.startswith(pickle.PROTO):  # as torch wrote before 1.6
-        with _as_damage(path):
-            return _weights_in(torch.load(path, "cpu", weights_only=True), Tensor)
+    if start.startswith(pickle.PROTO):
+        with _as_damage(path), path.open("rb") as file:
+            return _read_pickles(path, file)
     cause = "a web page, so download it again" if start.startswith(b"<") else "another kind of file"
     raise LrkitError(f"{path}: not a PyTorch checkpoint, but {cause}")
 
@@ -58,41 +60,40 @@ def _as_damage(path: Path) -> Iterator[None]:
         ) from None
 
 
-class _Ignored:
-    """Takes whatever a pickle does to an object that it builds."""
-
-    def __init__(self, *arguments: object, **named: object):
-        pass
-
-    def __call__(self, *arguments: object) -> _Ignored:
-        return self
-
-    __setstate__ = __setitem__ = append = extend = add = __call__
-
-
 class _Mapping(dict):
     """Unlike a plain one, it takes the attributes of a state dict."""
 
 
+class _Storage(NamedTuple):
+    dtype: torch.dtype
+    key: str
+    size: int
+
+
 class _View(NamedTuple):
-    storage: tuple[str, torch.dtype, str, str, int]
-    """A tag, the type, the name in the archive, the device and the size."""
+    storage: _Storage
     offset: int
     shape: tuple[int, ...]
     strides: tuple[int, ...]
 
 
-class _Unpickler(pickle.Unpickler):
-    def find_class(self, module: str, name: str) -> Any:
-        if module == "torch" and name in STORAGES:
-            return STORAGES[name]
-        return {
-            "collections.OrderedDict": _Mapping,
-            "torch._utils._rebuild_tensor_v2": lambda *parts: _View(*parts[:4]),
-            "torch._utils._rebuild_parameter": lambda tensor, *_: tensor,
-        }.get(f"{module}.{name}", _Ignored)
+STAND_INS = {
+    "collections.OrderedDict": _Mapping,
+    "torch._utils._rebuild_tensor_v2": lambda *parts: _View(*parts[:4]),
+    "torch._utils._rebuild_parameter": lambda tensor, *_: tensor,
+} | {f"torch.{name}": dtype for name, dtype in STORAGES.items()}
 
-    def persistent_load(self, storage: Any) -> Any:
+
+class _Unpickler(DataUnpickler):
+    def __init__(self, file: IO[bytes]):
+        super().__init__(file, lambda name: STAND_INS.get(name, Inert))
+        self.storages = dict[str, _Storage]()
+
+    def persistent_load(self, reference: tuple) -> Any:
+        if reference[0] == "module":  # before 1.6, the class of a whole network
+            return Inert
+        _, dtype, key, _, size, *_ = reference
+        self.storages.setdefault(key, storage := _Storage(dtype, key, size))
         return storage
 
 
@@ -101,22 +102,53 @@ def _read_archive(path: Path, archive: zipfile.ZipFile) -> dict[str, Tensor]:
     if archive.getinfo(index := f"{folder}/data.pkl").file_size > MAX_INDEX_BYTES:
         raise LrkitError(f"{path}: it has over {MAX_INDEX_BYTES >> 20} MB that are not tensors")
     with archive.open(index) as file:
-        views = _weights_in(_Unpickler(file).load(), _View)
-    records = {
-        v.storage[2]: archive.getinfo(f"{folder}/data/{v.storage[2]}") for v in views.values()
-    }
-    if sum(record.file_size for record in records.values()) > MAX_TENSOR_BYTES:
+        views = _weights_in(_Unpickler(file).load())
+    keys = {view.storage.key for view in views.values()}
+    records = {key: archive.getinfo(f"{folder}/data/{key}") for key in keys}
+    _check_size(path, sum(record.file_size for record in records.values()))
+    return _tensors(views, {key: bytearray(archive.read(r)) for key, r in records.items()})
+
+
+def _read_pickles(path: Path, file: IO[bytes]) -> dict[str, Tensor]:
+    """Before 1.6: three pickles of header, the object, its storages' keys, and then each storage
+    after its length."""
+    magic, _, _ = (_Unpickler(file).load() for _ in range(3))
+    if magic != torch.serialization.MAGIC_NUMBER:
+        raise ValueError
+    index = _Unpickler(file)
+    views = _weights_in(index.load())
+    storages = [index.storages[key] for key in _Unpickler(file).load()]
+    sizes = {storage.key: storage.size * storage.dtype.itemsize for storage in storages}
+    keys = {view.storage.key for view in views.values()}
+    _check_size(path, sum(sizes[key] for key in keys))
+    if file.tell() + sum(8 + size for size in sizes.values()) > path.stat().st_size:
+        raise EOFError
+    stored = {}
+    for storage in storages:
+        if int.from_bytes(file.read(8), "little") != storage.size:
+            raise ValueError
+        if storage.key in keys:
+            stored[storage.key] = bytearray(file.read(sizes[storage.key]))
+        else:
+            file.seek(sizes[storage.key], os.SEEK_CUR)
+    return _tensors(views, stored)
+
+
+def _check_size(path: Path, size: int) -> None:
+    if size > MAX_TENSOR_BYTES:
         raise LrkitError(f"{path}: its weights take over {MAX_TENSOR_BYTES >> 30} GB")
-    stored = {key: bytearray(archive.read(record)) for key, record in records.items()}
-    return {
-        name: torch.frombuffer(stored[key], dtype=dtype).as_strided(shape, strides, offset)
-        for name, ((_, dtype, key, _, size), offset, shape, strides) in views.items()
-        if size
-    }
 
 
-def _weights_in(saved: object, kind: type) -> dict[str, Any]:
+def _weights_in(saved: object) -> dict[str, _View]:
     if not isinstance(saved, Mapping):
         return {}
     held = next((saved[key] for key in HOLDERS if isinstance(saved.get(key), Mapping)), saved)
-    return {str(name): value for name, value in held.items() if isinstance(value, kind)}
+    return {str(name): value for name, value in held.items() if isinstance(value, _View)}
+
+
+def _tensors(views: Mapping[str, _View], stored: Mapping[str, bytearray]) -> dict[str, Tensor]:
+    return {
+        name: torch.frombuffer(stored[key], dtype=dtype).as_strided(shape, strides, offset)
+        for name, ((dtype, key, size), offset, shape, strides) in views.items()
+        if size
+    }
