@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import BinaryIO
 
 import av
 from av.container import InputContainer
@@ -30,7 +31,7 @@ MATROSKA, SEGMENT = bytes.fromhex("1a45dfa3"), bytes.fromhex("18538067")
 ASF_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
 FLV_SIZE = b"\x00\x08filesize\x00"
 MXF_HEADER = bytes.fromhex("060e2b34020501010d0102010102")
-HEAD_BYTES = 4096
+HEAD_BYTES, MOST_ATOMS = 4096, 500
 UNKNOWN_RIFF_SIZE = 0x7FFF0000
 """Programs that write to a pipe put this or more, or 0."""
 TAIL_BYTES = 70_000
@@ -72,7 +73,7 @@ def open_media(source: Source) -> Iterator[InputContainer]:
         cause = "damaged, or not a media file"
         if isinstance(source, Live) or isinstance(error, PermissionError):
             cause = "cannot be read"
-        elif missing := shortfall(source):
+        elif missing := _shortfall(source):
             cause = missing
         raise MediaError(f"{source}: {cause} ({error.strerror})") from None
 
@@ -127,7 +128,7 @@ def require_whole(source: Source, stream: av.VideoStream | av.AudioStream) -> No
     if isinstance(source, Live):
         return
     indexed = max((entry.pos + entry.size for entry in stream.index_entries[-8:]), default=0)
-    if missing := shortfall(source, indexed):
+    if missing := _shortfall(source, indexed):
         raise MediaError(f"{source}: {missing}")
 
 
@@ -166,10 +167,13 @@ def decode(packet: av.Packet) -> list | None:
         return None
 
 
-def shortfall(path: Path, indexed: int = 0) -> str | None:
-    """The complaint, if any. `indexed` is how far the file's index says that its data goes."""
+def _shortfall(path: Path, indexed: int = 0) -> str | None:
+    """The complaint, if any. `indexed` is how far the file's index says that its data goes.
+
+    Of 80 cut files, FFmpeg's errors, flags, indexes and durations miss 13, so headers are read.
+    """
     with path.open("rb") as file:
-        promised = max(indexed, _declared_size(file.read(HEAD_BYTES).ljust(2 * HEAD_BYTES, b"\0")))
+        promised = max(indexed, _declared_size(file))
     if (size := path.stat().st_size) >= promised:
         return None
     return f"the file is cut off: it has {size:,} bytes, and its header promises {promised:,}"
@@ -188,18 +192,14 @@ def ends_in_mid_packet(path: Path, container: str) -> bool:
     return any(last.end() + int.from_bytes(last[1], "big") > len(tail) for last in packets[-1:])
 
 
-def _declared_size(head: bytes) -> int:
+def _declared_size(file: BinaryIO) -> int:
     """0 if it is not declared."""
+    head = file.read(HEAD_BYTES).ljust(2 * HEAD_BYTES, b"\0")
     if head.startswith(b"RIFF"):  # AVI and WAV
         size = int.from_bytes(head[4:8], "little")
         return size if size < UNKNOWN_RIFF_SIZE else 0
-    if head[4:8] == b"ftyp":  # MP4, whose index is lost with its end unless it comes first
-        end = 0
-        while end < HEAD_BYTES and (size := int.from_bytes(head[end : end + 4], "big")):
-            if head[end + 4 : end + 8] not in (b"ftyp", b"free", b"wide", b"mdat"):
-                break
-            end += size if size > 1 else max(16, int.from_bytes(head[end + 8 : end + 16], "big"))
-        return end
+    if head[4:8] == b"ftyp":
+        return _end_of_mp4_index(file)
     if head.startswith(MATROSKA) and (at := head.find(SEGMENT) + 4) > 4:
         width = 9 - head[at].bit_length()
         unknown = 2 ** (7 * width) - 1
@@ -215,3 +215,17 @@ def _declared_size(head: bytes) -> int:
         at = 17 + (head[16] - 128 if head[16] >= 128 else 0) + 24
         return int.from_bytes(head[at : at + 8], "big")
     return 0
+
+
+def _end_of_mp4_index(file: BinaryIO) -> int:
+    """Unless the index comes first, a cut loses it or, which FFmpeg accepts, shortens it."""
+    end, size = 0, file.seek(0, 2)
+    for _ in range(MOST_ATOMS):
+        file.seek(min(end, size))
+        length, kind, long_length = struct.unpack(">I4sQ", file.read(16).ljust(16, b"\0"))
+        if not length or kind not in (b"ftyp", b"free", b"wide", b"mdat", b"moov"):
+            break
+        end += length if length > 1 else max(16, long_length)
+        if kind == b"moov":
+            break
+    return end

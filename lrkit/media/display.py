@@ -1,20 +1,17 @@
 """From a decoded frame to the image that a player would show, or to a patch of that."""
 
 import cmath
-import re
+import struct
 from dataclasses import dataclass
 from functools import cache
-from threading import Lock
 
 import av
 import cv2
 import numpy as np
-from av.container import InputContainer
 from av.video.reformatter import ColorRange, ColorTrc, VideoReformatter
 
 Margins = tuple[int, int, int, int]
 """Left, right, top and bottom, in stored pixels."""
-_LOG_LEVEL = Lock()
 MOST_SAMPLES = 32
 """Along each side of a pixel of a patch. It bounds the memory that a wild scale can take."""
 RED_AND_BLUE = {1: (0.2126, 0.0722), 2: (0.299, 0.114), 5: (0.299, 0.114), 6: (0.299, 0.114)}
@@ -27,18 +24,10 @@ BT2020_TO_BT709 = np.array(
 )
 
 
-def container_margins(container: InputContainer, stream: av.VideoStream) -> Margins:
-    """What a QuickTime or Matroska file hides of the picture. PyAV tells it only in its log."""
-    with _LOG_LEVEL:
-        level = av.logging.get_level()
-        av.logging.set_level(av.logging.INFO)
-        try:
-            description = container.dumps_format()  # type: ignore[attr-defined, unused-ignore]
-        finally:
-            av.logging.set_level(level)
-    own = re.search(rf"^  Stream #\d+:{stream.index}\D.*\n(   .*\n)*", description, re.MULTILINE)
-    found = own and re.search(r"^ {6}Frame [Cc]ropping: (\d+)/(\d+)/(\d+)/(\d+)$", own[0], re.M)
-    left, right, top, bottom = map(int, found.groups()) if found else (0, 0, 0, 0)
+def container_margins(stream: av.VideoStream) -> Margins:
+    """What a QuickTime or Matroska file hides of each frame."""
+    stored = stream.codec_context.coded_side_data.get("frame_cropping", bytes(16))
+    top, bottom, left, right = struct.unpack_from("<4I", stored)
     return left, right, top, bottom
 
 

@@ -121,7 +121,7 @@ class Video:
                 raise MediaError(f"{self.path}: no video stream that can be decoded")
             self._check_size(stream.codec_context.width, stream.codec_context.height)
             stream.codec_context.thread_type, stream.codec_context.thread_count = "AUTO", threads
-            margins = container_margins(container, stream)
+            margins = container_margins(stream)
             frames = deinterlaced(self._decoded(container, stream))
             if (first := next(frames, None)) is None:
                 return

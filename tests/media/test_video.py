@@ -182,11 +182,11 @@ def test_a_picture_is_turned_by_any_angle(tmp_path):
 
 def test_what_the_container_crops_is_not_shown(tmp_path):
     image = np.zeros((1, 32, 64, 3), np.uint8)
-    image[:, 8:24, 16:48] = 255
+    image[:, 6:22, 20:52] = 255
     write_video(tmp_path / "v.mp4", image)
     path = ffmpeg("-i", tmp_path / "v.mp4", "-c", "copy", tmp_path / "v.mov")
-    # A clean aperture of 32x16, added to the sample entry and to the size of each atom round it.
-    atom = struct.pack(">I4s8I", 40, b"clap", 32, 1, 16, 1, 0, 1, 0, 1)
+    # A clean aperture of 32x16, off centre, added to the sample entry and to each atom's size.
+    atom = struct.pack(">I4s8i", 40, b"clap", 32, 1, 16, 1, 4, 1, -2, 1)
     data = bytearray(path.read_bytes())
     at = data.rindex(b"moov") - 4
     for name in b"moov", b"trak", b"mdia", b"minf", b"stbl", b"stsd", b"avc1":
@@ -196,6 +196,15 @@ def test_what_the_container_crops_is_not_shown(tmp_path):
     path.write_bytes(data[:at] + atom + data[at:])
     (frame,) = Video(path)
     assert frame.size == (32, 16) and frame.pixels().min() > 200
+
+
+def test_an_mp4_that_is_cut_inside_its_index_is_refused(tmp_path):
+    path = ffmpeg("-f", "lavfi", "-i", "testsrc=s=96x96:d=2", tmp_path / "v.mp4")
+    whole = path.read_bytes()
+    for size in range(whole.rindex(b"moov") + 4, len(whole), 40):
+        path.write_bytes(whole[:size])
+        with pytest.raises(MediaError, match="cut off"):
+            list(Video(path))
 
 
 def test_the_default_streams_are_read(tmp_path):
