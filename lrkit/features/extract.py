@@ -9,15 +9,16 @@ from lrkit.core.files import locked, read_json, write_json
 from lrkit.core.fingerprint import file_status
 from lrkit.core.jobs import Jobs, run_jobs, shards_of
 from lrkit.core.log import log, progress, stage_log
+from lrkit.core.outputs import is_own, replacing
 from lrkit.data.directory import Utterance, is_command
-from lrkit.data.tables import is_inside_ark, split_entry, write_table
+from lrkit.data.tables import is_inside_ark, read_rows, split_entry, write_table
 from lrkit.features.contact_sheet import write_contact_sheet
 from lrkit.features.extract_job import Extraction, Job, face_of
 from lrkit.features.kaldi import rows_per_frame
 from lrkit.features.modality import ModalitySetting
 from lrkit.features.published_landmarks import LandmarkTree
 from lrkit.features.records import Form, current_records, form_of, renew_sources
-from lrkit.features.shards import Record, remove_unused
+from lrkit.features.shards import Record, read_records, remove_unused
 from lrkit.features.store import (
     FORMAT_VERSION,
     feature_dir,
@@ -107,17 +108,18 @@ def extract(
         records = current_records(features, utterances)
         if changing := [u.id for u in utterances if u.id not in records]:
             raise LrkitError(f"{directory}: the files of {some(changing)} changed while being read")
+        _write_tables(features, records)
+        _write_frame_counts(directory, records)
         remove_unused(features, records.values())
         if not imported:
             remove_unused(tracks, current_records(tracks, utterances).values())
-        write_tables(directory, features, records)
-        report(features, records, min_kept, hears=modality != "video")
+        _report(features, records, min_kept, hears=modality != "video")
     return features
 
 
 def _stored_form(features: Path) -> Form:
     path = features / "settings.json"
-    return read_json(path).get("store", "lossless") if path.exists() else "lossless"
+    return read_json(path)["store"] if path.exists() else "lossless"
 
 
 def _usable(store: Path, utterances: Sequence[Utterance], sees: bool = True) -> dict[str, Record]:
@@ -226,19 +228,38 @@ def _kept_frames(records: Mapping[str, Record]) -> dict[str, int]:
     return {key: count for key, count in frames.items() if "rejected" not in records[key].notes}
 
 
-def write_tables(directory: Path, features: Path, records: Mapping[str, Record]) -> None:
+def _write_tables(features: Path, records: Mapping[str, Record]) -> None:
     frames = _kept_frames(records)
     places = {key: f"{records[key].shard.name}:{records[key].offset}" for key in frames}
     write_table(features / "feats.scp", places)
-    if not (directory / "feats.scp").exists():  # or the table is Kaldi's, and counts its rows
-        # Kaldi wants every utterance here, and allows no 0, so a rejected one has 1.
-        write_table(directory / "utt2num_frames", dict.fromkeys(records, 1) | frames)
     for note in ("rejected", *REMARKS):
         noted = {key: value for key, value in _noted(records, note).items() if value}
         write_table(features / note, noted)
 
 
-def report(features: Path, records: Mapping[str, Record], min_kept: float, hears: bool) -> None:
+def _write_frame_counts(directory: Path, records: Mapping[str, Record]) -> None:
+    """A table that is Kaldi's or the user's stays, since nothing here needs it."""
+    if (directory / "feats.scp").exists():  # then the table counts its rows
+        return
+    path = directory / "utt2num_frames"
+    if path.exists() and not (is_own(path, "extract") or _repeats_features(path)):
+        log.warning("keeping %s, which has other counts than lrkit's; delete it to get those", path)
+        return
+    with replacing(path, "extract", overwrite=True) as temporary:
+        # Kaldi wants every utterance here, and allows no 0, so a rejected one has 1.
+        write_table(temporary, dict.fromkeys(records, 1) | _kept_frames(records))
+
+
+def _repeats_features(path: Path) -> bool:
+    """Whether nothing is lost with it, as when 0.4.0 wrote it or `lrkit data` carried it along."""
+    rows = {(key, count) for _, key, count in read_rows(path) if count != "1"}
+    for store in path.parent.glob("feats/*/"):
+        for key, record in read_records(store):
+            rows.discard((key, str(record.notes.get("frames") or record.notes.get("sound_frames"))))
+    return not rows
+
+
+def _report(features: Path, records: Mapping[str, Record], min_kept: float, hears: bool) -> None:
     frames, rejected = _kept_frames(records), _noted(records, "rejected")
     minutes = sum(frames.values()) / FRAME_RATE / 60
     size = sum(shard.stat().st_size for shard in features.glob("*.shard")) / 1e6

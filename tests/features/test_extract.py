@@ -17,6 +17,7 @@ from support import (
 )
 
 from lrkit.core.errors import LrkitError
+from lrkit.core.outputs import RECORD
 from lrkit.data.directory import FACE_POSITION, Segment, Utterance, read_data_dir, write_data_dir
 from lrkit.data.tables import read_table
 from lrkit.features import extract_job
@@ -53,6 +54,22 @@ def test_stores_crops_audio_and_a_contact_sheet_whatever_the_jobs(data):
     shutil.rmtree(data / "feats")
     extract(data, jobs=1)
     assert FeatureSet(data, CROP).fingerprint == features.fingerprint
+
+
+def test_frame_counts_are_replaced_only_if_lrkit_wrote_them(data):
+    table, (first, second, *_) = data / "utt2num_frames", read_data_dir(data)
+    table.write_text(theirs := f"{first.id} 298\n")
+    assert "keeping" in extract(data) and table.read_text() == theirs
+    table.unlink()
+    extract(data)
+    before = read_table(table)
+    assert before[first.id] != before[second.id]
+    (data / RECORD).unlink()  # as 0.4.0 left it
+    shutil.copy(second.video, first.video)
+    extract(data)
+    assert read_table(table) == before | {first.id: before[second.id]}
+    table.write_text(edited := table.read_text().replace("\n", "0\n", 1))
+    assert "keeping" in extract(data) and table.read_text() == edited
 
 
 def test_only_what_changed_is_done_again_and_stale_features_are_refused(data):
