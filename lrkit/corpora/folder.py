@@ -6,7 +6,7 @@ import re
 import shlex
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -36,7 +36,7 @@ from lrkit.corpora.layout import as_key, contents, find_list, rejection_rows, re
 from lrkit.corpora.lrs import TABLE_HEADER, read_transcript
 from lrkit.corpora.writer import write_splits
 from lrkit.data.directory import Utterance
-from lrkit.data.splits import held_count
+from lrkit.data.splits import hold_out
 from lrkit.data.validate import RESERVED_WORDS
 from lrkit.text.normalize import TextSettings
 
@@ -357,21 +357,23 @@ def split_videos(videos: Iterable[str], held: Mapping[str, str]) -> dict[str, li
     splits: dict[str, list[str]] = {"train": [], "dev": [], "test": []}
     for video in sorted(videos):
         splits[held.get(video, "train")].append(video)
-    rest = _shuffled(splits["train"])
-    count = held_count(len(rest), HELD_SHARE, MOST_HELD)
+    rest, held_out = hold_out(splits["train"], HELD_SHARE, MOST_HELD, _by_name(splits["train"]))
+    count = len(held_out)
     # From opposite ends, so that new videos move none from dev to test.
-    if not splits["test"]:
-        splits["test"], rest = rest[:count], rest[count:]
+    if splits["test"]:
+        rest = held_out + rest
+    else:
+        splits["test"] = held_out
     if not splits["dev"]:
         splits["dev"], rest = rest[-count:], rest[:-count]
     return splits | {"train": rest}
 
 
-def _shuffled(videos: Sequence[str]) -> list[str]:
-    """By a hash of the file's name, so that sorting files into folders keeps their split.
+def _by_name(videos: Sequence[str]) -> Callable[[str], str]:
+    """A hash of the file's name, so that sorting files into folders keeps their split.
 
     A repeated name is hashed with its folders: every speaker's `stop.mp4` must not be held out.
     """
     names = {video: folded(posixpath.basename(stem(video))) for video in videos}
     uses = Counter(names.values())
-    return sorted(videos, key=lambda v: fingerprint(names[v] if uses[names[v]] == 1 else v))
+    return lambda v: fingerprint(names[v] if uses[names[v]] == 1 else v)

@@ -16,7 +16,7 @@ from lrkit.core.log import log, progress, stage_log
 from lrkit.corpora.layout import contents, require_outside
 from lrkit.corpora.writer import write_splits
 from lrkit.data.directory import TimedWord, Utterance
-from lrkit.data.splits import hold_out
+from lrkit.data.splits import by_id, hold_out
 from lrkit.data.tables import parse_time
 
 Protocol = Literal["overlapped", "unseen"]
@@ -83,8 +83,10 @@ def prepare(
         elif protocol == "unseen":
             tested = _unseen_test_set(source, utterances)
         else:
-            tested = {u.id for u in hold_out(utterances, OVERLAPPED_TEST_FRACTION, "test")[1]}
-        train, dev = hold_out([u for u in utterances if u.id not in tested], dev_fraction, seed)
+            tested = {u.id for u in _split_talkers(utterances, OVERLAPPED_TEST_FRACTION, "test")[1]}
+        train, dev = _split_talkers(
+            [u for u in utterances if u.id not in tested], dev_fraction, seed
+        )
         settings = {
             "corpus": "grid",
             "source": str(source.resolve()),
@@ -95,6 +97,20 @@ def prepare(
         }
         splits = {"train": train, "dev": dev, "test": [u for u in utterances if u.id in tested]}
         write_splits(out, splits, settings=settings, rejected=rejected, overwrite=overwrite)
+
+
+def _split_talkers(
+    utterances: list[Utterance], share: float, seed: object
+) -> tuple[list[Utterance], list[Utterance]]:
+    """(rest, held), with a share of each talker's utterances held, but never all."""
+    by_talker, rest, held = defaultdict(list), [], []
+    for utterance in sorted(utterances, key=by_id(seed)):
+        by_talker[utterance.speaker].append(utterance)
+    for own in by_talker.values():
+        kept, taken = hold_out(own, share, len(own) - 1, by_id(seed))
+        rest += kept
+        held += taken
+    return rest, held
 
 
 def _unseen_test_set(source: Path, utterances: list[Utterance]) -> set[str]:

@@ -18,7 +18,7 @@ from lrkit.corpora.layout import (
     require_outside,
 )
 from lrkit.corpora.licensed import ArchiveList, CorpusBuilder
-from lrkit.data.splits import held_names
+from lrkit.data.splits import hold_out
 
 FRAME = 224
 PUBLISHED = {"pretrain": 118_516, "trainval": 31_982, "test": 1_321}
@@ -56,7 +56,7 @@ def prepare(
         builder = CorpusBuilder(ARCHIVES.name, root)
         test, trainval = (_find_clips(builder, part) for part in ("test", "trainval"))
         passages = _find_clips(builder, "pretrain") if pretrain else []
-        talks = set() if dev_list else held_names((c.folder for c in trainval), dev_fraction)
+        talks = set() if dev_list else set(hold_out({c.folder for c in trainval}, dev_fraction)[1])
         listed = _read_dev_list(dev_list, root, trainval) if dev_list else set()
         with progress("reading LRS3", len(test) + len(trainval) + len(passages)) as advance:
             for clip in trainval:

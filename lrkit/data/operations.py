@@ -16,7 +16,7 @@ from lrkit.data.directory import (
     read_data_dir,
     write_data_dir,
 )
-from lrkit.data.splits import shuffled
+from lrkit.data.splits import by_id
 from lrkit.data.tables import read_rows, write_table
 from lrkit.data.validate import KEYED_FILES
 
@@ -79,7 +79,7 @@ def subset(
         chosen = [u for u in chosen if u.speaker in speakers]
     if len(chosen) < (count or 1):
         raise LrkitError(f"{source}: only {len(chosen)} utterances meet the conditions")
-    _write_derived(target, shuffled(chosen, seed)[:count], [source], overwrite)
+    _write_derived(target, sorted(chosen, key=by_id(seed))[:count], [source], overwrite)
 
 
 def combine(target: Path, sources: Sequence[Path], overwrite: bool = False) -> None:

@@ -3,7 +3,7 @@
 import os
 import sys
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import cache
 
@@ -11,35 +11,18 @@ from lrkit.core.fingerprint import fingerprint
 from lrkit.data.directory import Utterance
 
 
-def shuffled(utterances: Iterable[Utterance], seed: object) -> list[Utterance]:
-    """Ordered by a hash of the id, so adding or removing one does not move the others."""
-    return sorted(utterances, key=lambda utterance: fingerprint(seed, utterance.id))
+def by_id(seed: object) -> Callable[[Utterance], str]:
+    """A key to shuffle by, so that adding or removing an utterance does not move the others."""
+    return lambda utterance: fingerprint(seed, utterance.id)
 
 
-def held_count(total: int, share: float, most: int) -> int:
-    """At least one, unless `most` is 0."""
-    return min(max(round(share * total), 1), most)
-
-
-def held_names(names: Iterable[str], share: float, most: int = sys.maxsize) -> set[str]:
-    """A share of the different names, chosen by their hashes."""
-    ordered = sorted(set(names), key=fingerprint)
-    return set(ordered[: held_count(len(ordered), share, most)])
-
-
-def hold_out(
-    utterances: Sequence[Utterance], fraction: float, seed: object
-) -> tuple[list[Utterance], list[Utterance]]:
-    """Return (rest, held), with `fraction` of each speaker's utterances held."""
-    by_speaker = defaultdict(list)
-    for utterance in shuffled(utterances, seed):
-        by_speaker[utterance.speaker].append(utterance)
-    rest, held = [], []
-    for spoken in by_speaker.values():
-        count = held_count(len(spoken), fraction, len(spoken) - 1)
-        held += spoken[:count]
-        rest += spoken[count:]
-    return rest, held
+def hold_out[T](
+    items: Iterable[T], share: float, most: int = sys.maxsize, key: Callable[[T], str] = fingerprint
+) -> tuple[list[T], list[T]]:
+    """(rest, held), ordered by the hash `key`. At least one is held, unless `most` is 0."""
+    ordered = sorted(items, key=key)
+    count = min(max(round(share * len(ordered)), 1), most)
+    return ordered[count:], ordered[:count]
 
 
 def shared_footage(

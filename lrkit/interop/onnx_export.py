@@ -101,7 +101,7 @@ def _write_graph(model: TrainedRecognizer, path: Path) -> None:
                 tuple(map(torch.from_numpy, clip.values())),
                 input_names=list(clip),
                 output_names=[OUTPUT],
-                dynamic_shapes={"senses": tuple({0: "frames"} for _ in clip)},
+                dynamic_shapes={"modalities": tuple({0: "frames"} for _ in clip)},
                 opset_version=OPSET,
                 verbose=False,
             )

@@ -47,7 +47,10 @@ class Reading(NamedTuple):
 
 
 class UnlistedNgramScorer(AutomatonScorer):
-    """For a binary that does not list its words. A place is a context and the word so far."""
+    """For a binary from `build_binary -v`. It lists no words, so `NgramScorer` has no tree to walk.
+
+    A place is a context and the word so far.
+    """
 
     def __init__(self, ngram: Ngram, tokenizer: Tokenizer, common_words: Sequence[str]):
         self._ngram, self._reading = ngram, Reading.of(ngram, tokenizer, common_words)

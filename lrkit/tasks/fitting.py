@@ -67,7 +67,7 @@ def without_missing_targets(
         train = train.changed({"curriculum": {"share": 0}, "word_samples": 0})
     if loss.sound and not any(map(features.has_audio, features.kept)):
         log.info("%s has no audio, so the audio target is skipped", features.name)
-        loss = loss.replace(audio=0)
+        loss = loss.replace(sound=0)
     heads = {
         "ctc": model.ctc and loss.ctc > 0,
         "decoder": model.decoder if loss.attention else None,

@@ -14,7 +14,7 @@ from lrkit.core.bulk import in_bulk
 from lrkit.core.files import write_lines
 from lrkit.core.fingerprint import fingerprint
 from lrkit.core.log import log
-from lrkit.data.splits import held_names
+from lrkit.data.splits import hold_out
 from lrkit.experiment.config import Config
 from lrkit.experiment.device import to_device
 from lrkit.experiment.model_dir import Card
@@ -61,7 +61,7 @@ def with_words(transcripts: list[Transcript]) -> list[Transcript]:
 
 
 def hold_out_recordings(transcripts: list[Transcript]) -> tuple[list[Transcript], list[Transcript]]:
-    held = held_names((t.utterance.recording for t in transcripts), HELD_SHARE, MOST_HELD)
+    held = set(hold_out({t.utterance.recording for t in transcripts}, HELD_SHARE, MOST_HELD)[1])
     return (
         [t for t in transcripts if t.utterance.recording not in held],
         [t for t in transcripts if t.utterance.recording in held],
@@ -111,7 +111,7 @@ def pretrain(config: Config, train: Sequence[Path], dev: Path, run: Run) -> None
         if not config.pretrain.epochs:
             return _skip(run, "pretrain.epochs is 0")
         if "video" not in config.model.modalities:
-            return _skip(run, "the model does not see")
+            return _skip(run, "the model takes no video")
         config, training, held = open_training_data(train, dev, config, "video")
         if training.imported:
             return _skip(run, "imported features need no visual front end")
