@@ -66,20 +66,20 @@ def decode(
     settings = settings.replace(**changes)
     _refuse_idle_options(changes, settings, language, n_best)
 
-    read = partial(_read, model, features, language, settings, conditions, n_best)
+    job = partial(_decode_shards, model, features, language, settings, conditions, n_best)
     with Decoding.open(model.files, features, out, conditions.suffix, overwrite) as decoding:
         log.info("decoding %s with %s, %s", features.directory, language, settings)
         how = settings.plain() | conditions.plain() | {"tta": model.tta.plain(), "nbest": n_best}
         used = {name: getattr(language, name) for name in ("lm", "second_lm", "grammar", "lexicon")}
         outputs = [HYPOTHESES, WORD_TIMES, *[N_BEST] * bool(n_best)]
         how |= {"hot_words": language.hot_words}
-        found = decoding.update(read, jobs_on(device, jobs), how, outputs, language.key, used)
+        found = decoding.update(job, jobs_on(device, jobs), how, outputs, language.key, used)
         if unfit := found.get(UNFIT):
             log.warning("the grammar and lexicon allow nothing that fits %s", some(unfit))
     return decoding.path
 
 
-def _read(
+def _decode_shards(
     model: TrainedRecognizer,
     features: FeatureSet,
     language: Language,
@@ -92,8 +92,8 @@ def _read(
     searcher.check(settings)
     for number, shard in enumerate(shards, 1):
         texts, timed, listed, unfit = {}, list[str](), list[str](), list[str]()
-        activity, most = f"decoding {number}/{len(shards)}", None if n_best else 1
-        encodings = model.encode_all(features, activity, conditions, {u.id for u in shard})
+        label, most = f"decoding {number}/{len(shards)}", None if n_best else 1
+        encodings = model.encode_all(features, label, conditions, {u.id for u in shard})
         for name, encoding, results in searcher.search_all(encodings, settings, most):
             texts[name] = searcher.text(results)
             unfit += [] if results else [name]

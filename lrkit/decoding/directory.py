@@ -44,7 +44,7 @@ from lrkit.scoring.files import (
 Shard = Sequence[Utterance]
 Tables = dict[str, dict[str, str] | list[str]]
 """By file name, a Kaldi table or plain lines."""
-Reader = Callable[[Sequence[Shard]], Iterator[Tables]]
+ShardDecoder = Callable[[Sequence[Shard]], Iterator[Tables]]
 """Gives the tables of each shard. It loads what it needs once, in any process."""
 LEAST_SHARD = 128
 SHARDS = ".shards"
@@ -57,7 +57,9 @@ def jobs_on(device: str, jobs: Jobs) -> Jobs:
     return jobs if isinstance(jobs, Cluster) or choose_device(device).type == "cpu" else 1
 
 
-def read_in_shards(read: Reader, utterances: Shard, store: Path, jobs: Jobs, logs: Path) -> Tables:
+def _decode_in_shards(
+    decode: ShardDecoder, utterances: Shard, store: Path, jobs: Jobs, logs: Path
+) -> Tables:
     """By default in this process, whose threads use all cores."""
     shards = {store / f"{n}.json": s for n, s in enumerate(shards_of(utterances, LEAST_SHARD))}
     missing = [(path, shard) for path, shard in shards.items() if not _is_done(path, shard)]
@@ -65,7 +67,7 @@ def read_in_shards(read: Reader, utterances: Shard, store: Path, jobs: Jobs, log
         log.info("%d of %d shards are done already", len(shards) - len(missing), len(shards))
     count = min(jobs.count if isinstance(jobs, Cluster) else jobs or 1, len(missing))
     groups = [dict(missing[first::count]) for first in range(count)]
-    list(run_jobs(partial(_read_and_keep, read), groups, jobs, logs))
+    list(run_jobs(partial(_decode_and_keep, decode), groups, jobs, logs))
     tables: dict[str, Any] = {}
     for path in shards:
         for name, part in read_json(path).items():
@@ -83,8 +85,8 @@ def _is_done(path: Path, shard: Shard) -> bool:
         return False
 
 
-def _read_and_keep(read: Reader, shards: dict[Path, Shard]) -> None:
-    for path, tables in zip(shards, read(list(shards.values())), strict=True):
+def _decode_and_keep(decode: ShardDecoder, shards: dict[Path, Shard]) -> None:
+    for path, tables in zip(shards, decode(list(shards.values())), strict=True):
         write_json(path, tables)
 
 
@@ -130,14 +132,14 @@ class Decoding:
 
     def update(
         self,
-        read: Reader,
+        decode: ShardDecoder,
         jobs: Jobs,
         how: Mapping[str, object],
         outputs: Sequence[str],
         language_key: str = "",
         used: Mapping[str, Path | None] = {},
     ) -> Tables:
-        """Write the `outputs` of `read`, and give all its tables, unless they are current."""
+        """Write the `outputs` of `decode`, and give all its tables, unless they are current."""
         out, features, rule = self.path, self.features, self.model.config.text
         known = reference_tables(features.utterances, rule)
         paths = {"model": self.model.path, "data": features.directory, **used}
@@ -158,7 +160,7 @@ class Decoding:
             shutil.rmtree(out / SHARDS, ignore_errors=True)
             return {}
         require_replaceable([out / name for name in FILES], "decode", self.overwrite, _is_earlier)
-        found = read_in_shards(read, features.kept, out / SHARDS / inputs, jobs, out / "log")
+        found = _decode_in_shards(decode, features.kept, out / SHARDS / inputs, jobs, out / "log")
         tables: Tables = {**known, **{name: found.get(name, []) for name in outputs}}
         with replacing_files(out, "decode", self.overwrite, owned=FILES, vouch=_is_earlier) as new:
             write_json(new / SETTINGS, settings)

@@ -174,13 +174,13 @@ class TrainedRecognizer:
     def encode_all(
         self,
         features: FeatureSet,
-        activity: str,
+        label: str,
         conditions: Conditions = AS_RECORDED,
         only: Container[str] | None = None,
     ) -> Iterator[tuple[str, Encoding]]:
         """Each usable utterance, or `only` some, by id."""
         utterances = [u for u in features.kept if only is None or u.id in only]
-        with progress(activity, len(utterances)) as advance:
+        with progress(label, len(utterances)) as advance:
             for name, clip in conditions.clips(features, utterances):
                 yield name, self.encode(clip)
                 advance(1)

@@ -70,7 +70,7 @@ def tune(
         tuned_on = fingerprint(features.fingerprint, config.search.plain(), config.tta.plain())
         encodings = cache(lambda: dict(model.encode_all(features, "encoding")))
         languages, results = [stored.language(lm, grammar, second_lm) for lm in lms or [None]], {}
-        inherited = inherited_setup(model, inherit, config.search) if inherit else {}
+        inherited = _inherited_setup(model, inherit, config.search) if inherit else {}
         tried = languages
         if make_default and grammar is None and (kept := stored.default.grammar):
             languages = [replace(language, grammar=kept) for language in languages]
@@ -160,7 +160,7 @@ class _Tuner:
         return best
 
 
-def inherited_setup(
+def _inherited_setup(
     model: TrainedRecognizer, source: Path, search: SearchSettings
 ) -> dict[Language, SearchSettings]:
     """The default LMs and grammar of `source` that still fit, with the settings to tune from.

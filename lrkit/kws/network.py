@@ -87,12 +87,12 @@ class KeywordSpotter(nn.Module):
         self.summing = SummingClassifier(settings, self.stack.outputs)
         self.locating = LocatingClassifier(settings) if settings.join == "frames" else None
 
-    def forward(self, seen: Tensor, mask: Tensor, vectors: Tensor, by: Classifier) -> Tensor:
-        """A row is a pair: what `stack.watch` made of a video, and a keyword's vector.
+    def forward(self, encoded: Tensor, mask: Tensor, vectors: Tensor, by: Classifier) -> Tensor:
+        """A row is a pair: what `stack.encode_video` made of a video, and a keyword's vector.
 
         Gives (pairs, time) logits, whose maximum is the pair's. Summing gives one column.
         """
-        joined = self.stack.join(seen, mask, vectors)
+        joined = self.stack.join(encoded, mask, vectors)
         if by == "summing":
             return self.summing(joined, mask)
         assert self.locating
@@ -110,7 +110,7 @@ class Stack(nn.Module):
         self.video_norm, self.keyword_norm = nn.BatchNorm1d(width), nn.BatchNorm1d(vector)
         self.second = Layer(settings, width + vector * (not self._pooled))
 
-    def watch(self, features: Tensor, mask: Tensor) -> Tensor:
+    def encode_video(self, features: Tensor, mask: Tensor) -> Tensor:
         """All that needs no keyword: the front end's features to (videos, time, width)."""
         hidden = self.first(unpack(self.input_norm(features[mask]), mask), mask)
         hidden = unpack(self.video_norm(hidden[mask]), mask)
@@ -119,9 +119,9 @@ class Stack(nn.Module):
         shares = mask / mask.sum(1, keepdim=True)
         return (self.second(hidden, mask) * shares[..., None]).sum(1, keepdim=True)
 
-    def join(self, seen: Tensor, mask: Tensor, vectors: Tensor) -> Tensor:
-        repeated = self.keyword_norm(vectors)[:, None].expand(-1, seen.shape[1], -1)
-        joined = torch.cat([seen, repeated], -1)
+    def join(self, encoded: Tensor, mask: Tensor, vectors: Tensor) -> Tensor:
+        repeated = self.keyword_norm(vectors)[:, None].expand(-1, encoded.shape[1], -1)
+        joined = torch.cat([encoded, repeated], -1)
         return joined if self._pooled else self.second(joined, mask)
 
 

@@ -19,18 +19,18 @@ from lrkit.kws.trials import find_threshold
 from lrkit.media.video import FRAME_RATE
 from lrkit.text.lists import several_entries
 from lrkit.text.normalize import TextSettings
-from lrkit.transcribe.segmenter import Piece
-from lrkit.transcribe.source import ClipReader
+from lrkit.transcribe.segmenter import Segment, split_at_pauses
+from lrkit.transcribe.source import InputSettings, read_frames
 
 APART = 8
 """Frames within which two peaks of a keyword are one occurrence."""
 OVERLAP = 2 * FRAME_RATE
-"""Where speech had to be cut, the next piece starts so much earlier, for the word at the cut."""
+"""Where speech had to be cut, the next segment starts so much earlier, for the word at the cut."""
 FORMAT_VERSION = 1
 END = "end"
 """The key of a video's last record, which says which version of the file was read."""
 
-Watched = Iterable[tuple[str, Evidence]]
+_Encoded = Iterable[tuple[str, Evidence]]
 MAX_KEYWORDS, MAX_LETTERS = 100_000, 200
 
 
@@ -72,19 +72,20 @@ class KeywordSearch:
             if cause := self._method.obstacle(written):
                 raise UsageError(f"{model} cannot look for {typed!r}: {cause}")
         self._queries = self._method.queries(list(self._typed))
-        self._clips, self._view = ClipReader(self._method.files, landmark_model), (face, cropped)
+        self._input = InputSettings.of(self._method.files, landmark_model, face, cropped)
         self._index = (
-            Index(Path(index), self._method, "cropped" if cropped else face) if index else None
+            _Index(Path(index), self._method, "cropped" if cropped else face) if index else None
         )
         self.threshold = threshold or find_threshold(self._method)
 
     def find(self, video: str | PathLike[str]) -> list[Hit]:
         """In order of time. Raises `LrkitError`, naming the cause, if the video cannot be read."""
         path, typed, found = Path(video), list(self._typed.values()), list[tuple[int, int, float]]()
-        if (watched := self._index.find(path) if self._index else None) is None:
-            watched = self._method.watch(_speech(self._clips.pieces(path, *self._view)))
-            watched = self._index.keep(path, watched) if self._index else watched
-        for start, first, scores in self._method.score_all(watched, self._queries):
+        if (encoded := self._index.find(path) if self._index else None) is None:
+            segments = split_at_pauses(read_frames(path, self._input), self._input.crop)
+            encoded = self._method.encode(_speech(segments))
+            encoded = self._index.keep(path, encoded) if self._index else encoded
+        for start, first, scores in self._method.score_all(encoded, self._queries):
             rows, frames = np.nonzero(scores >= self.threshold)
             columns = first + rows, int(start) + frames, scores[rows, frames]
             found += zip(*(column.tolist() for column in columns), strict=True)
@@ -95,14 +96,14 @@ class KeywordSearch:
         return sorted(hits, key=lambda hit: hit.time)
 
 
-def _speech(pieces: Iterable[Piece]) -> Iterator[tuple[str, Clip]]:
-    """By first frame, the pieces in which something may be said."""
+def _speech(segments: Iterable[Segment]) -> Iterator[tuple[str, Clip]]:
+    """By first frame, the segments in which something may be said."""
     lead = None
-    for piece in pieces:
-        longer = lead.followed_by(piece) if lead else piece
+    for segment in (segment for segment in segments if segment.clip):
+        longer = lead.followed_by(segment) if lead else segment
         if not longer.still:
             yield str(longer.start), longer.clip
-        lead = piece.part(piece.frames - OVERLAP, piece.frames) if piece.cut_short else None
+        lead = segment.part(segment.frames - OVERLAP, segment.frames) if segment.cut_short else None
 
 
 def _peaks(accepted: Iterable[tuple[int, int, float]]) -> Iterator[tuple[int, int, float]]:
@@ -117,7 +118,7 @@ def _peaks(accepted: Iterable[tuple[int, int, float]]) -> Iterator[tuple[int, in
         yield best
 
 
-class Index:
+class _Index:
     """A folder for each video, model and method. A video that has changed is read again."""
 
     def __init__(self, directory: Path, method: Method, face: int | str | None):
@@ -125,11 +126,11 @@ class Index:
             raise LrkitError(f"{directory}: this is a file, and an index is a directory")
         files = method.files
         self._directory = directory
-        self._reader = fingerprint(
+        self._key = fingerprint(
             FORMAT_VERSION, files.fingerprint, files.config.plain(), method.name, face
         )
 
-    def find(self, video: Path) -> Watched | None:
+    def find(self, video: Path) -> _Encoded | None:
         folder, version = self._folder(video), self._version(video)
         stored = list(read_records(folder))
         ends = (r for key, r in stored if key == END and r.notes["version"] == version)
@@ -137,13 +138,13 @@ class Index:
             return None
         return ((key, _evidence(r)) for key, r in stored if r.shard == end.shard and key != END)
 
-    def keep(self, video: Path, watched: Watched) -> Iterator[tuple[str, Evidence]]:
+    def keep(self, video: Path, encoded: _Encoded) -> Iterator[tuple[str, Evidence]]:
         """Passes all on. It is kept only if the video is read to its end."""
         folder, version = self._folder(video), self._version(video)
         with locked(folder):
             remove_unused(folder, [])
             with new_shard(folder) as add:
-                for key, evidence in watched:
+                for key, evidence in encoded:
                     sizes = {"frames": evidence.frames, "arrays": len(evidence.arrays)}
                     add(key, sizes, evidence.arrays)
                     yield key, evidence
@@ -153,7 +154,7 @@ class Index:
         return content_name(video, self._folder(video) / "version")
 
     def _folder(self, video: Path) -> Path:
-        return self._directory / fingerprint(self._reader, video.resolve())
+        return self._directory / fingerprint(self._key, video.resolve())
 
 
 def _evidence(record: Record) -> Evidence:

@@ -274,8 +274,8 @@ class KeywordTask:
         mask = length_mask(batch.lengths, batch.video.shape[1])
         video = moved(batch.video, batch.moves)
         features = video if self._stored[0] else network.frontend(video, mask)
-        seen = network.stack.watch(features, mask)
-        logits = network(seen[videos], mask[videos], vectors[keywords], self._phase.classifier)
+        encoded = network.stack.encode_video(features, mask)
+        logits = network(encoded[videos], mask[videos], vectors[keywords], self._phase.classifier)
         return logits.float()
 
     def evaluate(self) -> DevFigures:
@@ -296,7 +296,9 @@ def train_spotter(config: Config, train: Sequence[Path], dev: Path, run: Run) ->
     if not config.kws:
         raise UsageError("this config has no `kws` section; use --config kws, or `lrkit train`")
     if config.model.modality != "video":
-        raise UsageError("a keyword spotter only sees; to search the audio, use a recogniser")
+        raise UsageError(
+            "a keyword spotter takes only video; to search the audio, use a recogniser"
+        )
     with run.stage("train"):
         config, training, held = open_training_data(train, dev, config, "video")
         transcripts, dev_transcripts = (read_transcripts(f, config.text) for f in (training, held))

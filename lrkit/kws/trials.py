@@ -46,7 +46,7 @@ def run_trials(method: Method, features: FeatureSet, keywords: Sequence[str]) ->
     rows = [row for row, keyword in enumerate(written) if keyword not in barred]
     queries = method.queries([written[row] for row in rows])
     columns = {utterance.id: column for column, utterance in enumerate(features.utterances)}
-    clips = method.watch((utterance.id, features.clip(utterance)) for utterance in features.kept)
+    clips = method.encode((utterance.id, features.clip(utterance)) for utterance in features.kept)
     with progress("spotting", len(features.kept)) as advance:
         for name, first, scores in method.score_all(clips, queries):
             cells = rows[first : first + len(scores)], columns[name]

@@ -12,7 +12,7 @@ from lrkit.decoding.recognizer import Encoding, TrainedRecognizer, features_for
 from lrkit.decoding.word_times import SpokenWord, fit_words
 from lrkit.text.tokens import UNKNOWN
 from lrkit.transcribe.outputs import require_free
-from lrkit.transcribe.source import ClipReader
+from lrkit.transcribe.source import InputSettings, read_clip
 from lrkit.transcribe.writers import recording_name
 
 
@@ -72,7 +72,8 @@ def align_video(
     if out:
         require_free(out, overwrite, [video], "align")
     model = TrainedRecognizer(model_dir, device)
-    encoding = model.encode(ClipReader(model.files, landmark_model).read(video, face, cropped))
+    clip = read_clip(video, InputSettings.of(model.files, landmark_model, face, cropped))
+    encoding = model.encode(clip)
     _warn_of_unknown_words(model, [text])
     try:
         words = align_text(model, encoding, text)
@@ -93,10 +94,12 @@ def align_text(model: TrainedRecognizer, encoding: Encoding, text: str) -> list[
     """One for each word of `text`, as it is spelled there."""
     written, tokenizer = text.split(), model.tokenizer
     # To a model, "well-known" is two words and a dash is none. One for Mandarin has no space.
-    readings = [tokenizer.encode(model.config.text.normalize(word)) for word in written]
+    spellings = [tokenizer.encode(model.config.text.normalize(word)) for word in written]
     space = [token for token in tokenizer.encode(" ") if token != UNKNOWN]
-    tokens = [token for reading in readings if reading for token in space + reading][len(space) :]
-    letters = [tokenizer.decode(reading).replace(" ", "") for reading in readings]
+    tokens = [token for spelling in spellings if spelling for token in space + spelling][
+        len(space) :
+    ]
+    letters = [tokenizer.decode(spelling).replace(" ", "") for spelling in spellings]
     if not any(letters):
         raise CannotAlign("its text has no words")
     if (spoken := fit_words(model, encoding, tokens, list(filter(None, letters)))) is None:

@@ -20,7 +20,7 @@ from lrkit.media.audio import stream_audio
 from lrkit.media.crop import CropSettings
 from lrkit.media.encode import writing_video
 from lrkit.media.video import FRAME_RATE, Video
-from lrkit.transcribe.recognize import Reading
+from lrkit.transcribe.recognize import Decoded
 from lrkit.transcribe.writers import cues
 
 SPEAKING, SILENT = (60, 230, 90), (190, 190, 190)
@@ -29,29 +29,29 @@ SUBPIXEL_BITS = 4
 
 
 def previewed(
-    readings: Iterable[Reading], path: Path, crop: CropSettings, out: Path, overwrite: bool
-) -> Iterator[Reading]:
-    """Pass the readings on, and draw each on the frames of a second pass through the file."""
+    results: Iterable[Decoded], path: Path, crop: CropSettings, out: Path, overwrite: bool
+) -> Iterator[Decoded]:
+    """Pass the results on, and draw each on the frames of a second pass through the file."""
     require_replaceable([out], "preview", overwrite)
     video = Video(path, max_seconds=math.inf)
-    audio, frames = stream_audio(video), video.frames()
+    samples, frames = stream_audio(video), video.frames()
     frames = chain([next(frames)], frames)  # the audio is timed from the first
     try:
-        heard = chain([next(audio)], audio)
+        audio = chain([next(samples)], samples)
     except MediaError as error:
         log.info("%s, so the preview is silent", error)
-        heard = None
+        audio = None
     width, height = (side - side % 2 for side in video.size)
     captioner = Captioner((width, height))
     with (
         replacing(out, "preview", overwrite) as temporary,
-        writing_video(temporary, (width, height), heard is not None) as writer,
+        writing_video(temporary, (width, height), audio is not None) as writer,
     ):
-        for reading in readings:
-            yield reading
-            piece, stretch = reading.piece, reading.stretch
+        for result in results:
+            yield result
+            segment, stretch = result.segment, result.stretch
             subtitles, colour = cues(stretch), SPEAKING if stretch.words else SILENT
-            numbered = enumerate(piece.windows, piece.start)
+            numbered = enumerate(segment.windows, segment.start)
             for (number, window), frame in zip(numbered, frames, strict=False):
                 image = np.array(frame.pixels(colour=True)[:height, :width])
                 if window:
@@ -62,8 +62,8 @@ def previewed(
                 if stretch.kind == "no_face":
                     captioner.draw(image, ["(no face)"])
                 writer.add_frame(image)
-                if heard:
-                    writer.add_audio(next(heard))
+                if audio:
+                    writer.add_audio(next(audio))
 
 
 def outline(
@@ -80,7 +80,7 @@ def outline(
 
 
 class Captioner:
-    """Writes white text on a dark band at the foot of pictures of one size."""
+    """Writes white text on a dark band at the foot of images of one size."""
 
     def __init__(self, size: tuple[int, int]):
         self._width, self._height = size

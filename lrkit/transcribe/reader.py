@@ -1,4 +1,4 @@
-"""From a video to its words."""
+"""From a video to its timed words. `LipReader._decode` has the steps."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -6,7 +6,7 @@ from os import PathLike
 from pathlib import Path
 from threading import Event
 
-from lrkit.core.errors import UsageError
+from lrkit.core.errors import MediaError, UsageError
 from lrkit.core.log import log
 from lrkit.decoding.recognizer import TrainedRecognizer
 from lrkit.decoding.searcher import Searcher
@@ -14,9 +14,10 @@ from lrkit.decoding.setups import Choice, StoredSetups
 from lrkit.experiment.model_dir import find_model
 from lrkit.media.container import Live, Source
 from lrkit.media.video import FRAME_RATE
-from lrkit.transcribe.recognize import PieceReader, Reading
+from lrkit.transcribe.recognize import Decoded, SegmentDecoder, merge_fragments
 from lrkit.transcribe.result import Stretch, Transcription
-from lrkit.transcribe.source import ClipReader
+from lrkit.transcribe.segmenter import split_at_pauses
+from lrkit.transcribe.source import InputFrame, InputSettings, read_frames
 
 PathName = str | PathLike[str]
 
@@ -42,13 +43,13 @@ class LipReader:
         landmark_model: PathName | None = None,
     ):
         self._model = model = TrainedRecognizer(find_model(directory), device)
-        self._clips = ClipReader(model.files, landmark_model)
+        self._input = InputSettings.of(model.files, landmark_model)
         language, settings = StoredSetups(model.files).choose(
             lm, grammar, second_lm, lexicon, hot_words
         )
         searcher = Searcher(model, language)
         searcher.check(settings)
-        self._pieces = PieceReader(model, searcher, settings)
+        self._decoder = SegmentDecoder(model, searcher, settings)
 
     def transcribe(
         self,
@@ -61,7 +62,7 @@ class LipReader:
     ) -> Transcription:
         """Read a file of any length with the modalities that the model has. Its name is not used.
 
-        `preview` is an MP4 file to write, with the crop and the words drawn on the picture. It
+        `preview` is an MP4 file to write, with the crop and the words drawn on the video. It
         replaces only an earlier preview, unless `overwrite` is set.
         """
         return Transcription.of(
@@ -79,14 +80,14 @@ class LipReader:
     ) -> Iterator[Stretch]:
         """The stretches of `transcribe`, as they are read."""
         path = Path(video)
-        readings = self._pieces.read_all(self._clips.all_pieces(path, face, cropped))
+        results = self._decode(path, face, cropped)
         if preview:
             from lrkit.transcribe.preview import previewed
 
             if Path(preview).resolve() == path.resolve():
                 raise UsageError(f"{video}: its preview would replace it")
-            readings = previewed(readings, path, self._model.config.crop, Path(preview), overwrite)
-        return _merged(path, readings)
+            results = previewed(results, path, self._model.config.crop, Path(preview), overwrite)
+        return _stretches(path, results)
 
     def live(
         self,
@@ -101,17 +102,40 @@ class LipReader:
         It ends when the source does or `stop` is set, after reading what was being said.
         """
         live = Live(str(source))
-        readings = self._pieces.read_all(
-            self._clips.all_pieces(live, face, cropped, stop), live=True
-        )
-        return _merged(live, readings)
+        return _stretches(live, self._decode(live, face, cropped, stop))
+
+    def _decode(
+        self, source: Source, face: int | None, cropped: bool, stop: Event | None = None
+    ) -> Iterator[Decoded]:
+        """Each step takes from the one before as it needs, so memory does not grow with length."""
+        live, faults = isinstance(source, Live), list[MediaError]()
+        frames = read_frames(source, self._input._replace(face=face, cropped=cropped), stop)
+        segments = split_at_pauses(_until_fault(frames, faults), self._input.crop, live=live)
+        decoded = self._decoder.decode_all(segments, live=live)
+        merged = merge_fragments(decoded, self._decoder.decode)
+        while True:
+            with self._model.sparing_a_core():  # only while this runs, and not the caller
+                result = next(merged, None)
+            if result is None:
+                break
+            yield result
+        if faults:
+            raise faults[0]
 
 
-def _merged(source: Source, readings: Iterable[Reading]) -> Iterator[Stretch]:
+def _until_fault(frames: Iterable[InputFrame], faults: list[MediaError]) -> Iterator[InputFrame]:
+    """A broken file just ends, so that the later steps finish what they hold."""
+    try:
+        yield from frames
+    except MediaError as fault:
+        faults.append(fault)
+
+
+def _stretches(source: Source, results: Iterable[Decoded]) -> Iterator[Stretch]:
     """A long time without words is read in parts, and is one stretch."""
     waiting, spoken, unread = None, False, 0
-    for piece, stretch, *_ in readings:
-        unread += 0 if stretch.words or piece.still else piece.active_frames
+    for segment, stretch, *_ in results:
+        unread += 0 if stretch.words or segment.still else segment.active_frames
         if waiting and waiting.kind == stretch.kind:
             stretch = replace(stretch, start=waiting.start)
         elif waiting:

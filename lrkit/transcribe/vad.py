@@ -1,4 +1,4 @@
-"""How much a mouth moves, or a voice sounds, on each frame. Above 1 it may be speech."""
+"""Voice activity detection (VAD), from the lips or the audio. A score above 1 may be speech."""
 
 from collections import deque
 
@@ -11,9 +11,9 @@ from lrkit.media.display import warp
 from lrkit.media.video import FRAME_RATE
 
 LAG = 2
-"""A meter's answer is for the frame this many before the one that it is given."""
+"""A VAD's score is for the frame this many before the one that it is given."""
 PATCH_WIDTH, PATCH_HEIGHT, PATCH_SPAN = 24, 20, 1.2
-"""The lips are watched in so many pixels, across so many eye distances, whatever the crop."""
+"""The lips are sampled in so many pixels, across so many eye distances, whatever the crop."""
 LIP_MOVEMENT = 0.22
 """Pixels of that patch in three frames."""
 RIDGE, FAINT_EDGE = 1e-3 * np.eye(6), 0.5
@@ -24,7 +24,7 @@ ABOVE_BACKGROUND, BELOW_PEAK = 3.0, 25.0
 REMEMBERED = 8 * FRAME_RATE
 
 
-class LipMeter:
+class LipVad:
     """Change in the crop that no movement of the head or camera, light or noise explains."""
 
     def __init__(self, crop: CropSettings):
@@ -54,21 +54,21 @@ class LipMeter:
         return float(max(earlier @ later, 0) / edges) ** 0.5 / LIP_MOVEMENT
 
 
-class VoiceMeter:
+class AudioVad:
     """Loudness in the band of speech, beside that of the last seconds."""
 
     def __init__(self) -> None:
         self._band = slice(*(hertz * SAMPLES_PER_FRAME // SAMPLE_RATE for hertz in VOICE_BAND))
         self._window = np.hanning(SAMPLES_PER_FRAME)
-        self._heard = deque[float](maxlen=REMEMBERED)
+        self._recent = deque[float](maxlen=REMEMBERED)
         self._waiting = deque([0.0] * LAG)
 
     def __call__(self, samples: np.ndarray) -> float:
         loudness = float(np.linalg.norm(np.fft.rfft(samples * self._window)[self._band]))
         self._waiting.append(loudness)
         if loudness > SAMPLES_PER_FRAME:  # digital silence says nothing of the background
-            self._heard.append(loudness)
-        ranked = sorted(self._heard) or [np.inf]
+            self._recent.append(loudness)
+        ranked = sorted(self._recent) or [np.inf]
         background, peak = ranked[len(ranked) // 10], ranked[-1]
         least = max(background * 10 ** (ABOVE_BACKGROUND / 20), peak / 10 ** (BELOW_PEAK / 20))
         return self._waiting.popleft() / least

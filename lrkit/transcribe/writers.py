@@ -24,6 +24,58 @@ Writer = Callable[[str, Iterable[Stretch]], Iterator[str]]
 """It is given the video's name too."""
 
 
+def _txt(video: str, stretches: Iterable[Stretch]) -> Iterator[str]:
+    for number, stretch in enumerate(_utterances(stretches)):
+        yield " " * bool(number) + stretch.text
+    yield "\n"
+
+
+def _txt_lines(video: str, stretches: Iterable[Stretch]) -> Iterator[str]:
+    return (f"{stretch.text}\n" for stretch in _utterances(stretches))
+
+
+def _json_object(video: str, stretches: Iterable[Stretch]) -> Iterator[str]:
+    texts, no_face, seconds = list[str](), [], 0.0
+    yield f'{{"video": {json.dumps(video)}, "utterances": ['
+    for stretch in stretches:
+        seconds = stretch.end
+        if stretch.kind == "no_face":
+            no_face.append({"start": stretch.start, "end": stretch.end})
+        elif stretch.kind == "speech":
+            yield "," * bool(texts) + "\n " + _json(_entry(stretch))
+            texts.append(stretch.text)
+    rest = {"no_face": no_face, "seconds": seconds, "text": " ".join(texts)}
+    yield f"\n], {_json(rest).removeprefix('{')}\n"
+
+
+def _json_lines(video: str, stretches: Iterable[Stretch]) -> Iterator[str]:
+    return (f"{_json(_entry(stretch))}\n" for stretch in _utterances(stretches))
+
+
+def _srt(video: str, stretches: Iterable[Stretch]) -> Iterator[str]:
+    for number, cue in enumerate((cue for stretch in stretches for cue in cues(stretch)), 1):
+        yield f"{number}\n{_cue(cue, ',', plain_for_srt)}"
+
+
+def _vtt(video: str, stretches: Iterable[Stretch]) -> Iterator[str]:
+    yield "WEBVTT\n\n"
+    for stretch in stretches:
+        for cue in cues(stretch):
+            yield _cue(cue, ".", lambda line: html.escape(line, quote=False))
+
+
+def _ctm(video: str, stretches: Iterable[Stretch]) -> Iterator[str]:
+    name = recording_name(video)
+    for stretch in _utterances(stretches):
+        yield "".join(f"{word.ctm_line(name)}\n" for word in stretch.words)
+
+
+WRITERS: dict[Format, Writer] = {
+    "txt": _txt, "json": _json_object, "srt": _srt, "vtt": _vtt, "ctm": _ctm,
+}  # fmt: skip
+LIVE_WRITERS: dict[Format, Writer] = WRITERS | {"txt": _txt_lines, "json": _json_lines}
+
+
 class Cue(NamedTuple):
     start: float
     end: float
@@ -85,58 +137,6 @@ def _text(words: Sequence[SpokenWord]) -> str:
 
 def _columns(text: str) -> int:
     return sum(0 if combining(c) else 2 if east_asian_width(c) in "WF" else 1 for c in text)
-
-
-def txt(video: str, stretches: Iterable[Stretch]) -> Iterator[str]:
-    for number, stretch in enumerate(_utterances(stretches)):
-        yield " " * bool(number) + stretch.text
-    yield "\n"
-
-
-def txt_lines(video: str, stretches: Iterable[Stretch]) -> Iterator[str]:
-    return (f"{stretch.text}\n" for stretch in _utterances(stretches))
-
-
-def json_object(video: str, stretches: Iterable[Stretch]) -> Iterator[str]:
-    texts, no_face, seconds = list[str](), [], 0.0
-    yield f'{{"video": {json.dumps(video)}, "utterances": ['
-    for stretch in stretches:
-        seconds = stretch.end
-        if stretch.kind == "no_face":
-            no_face.append({"start": stretch.start, "end": stretch.end})
-        elif stretch.kind == "speech":
-            yield "," * bool(texts) + "\n " + _json(_entry(stretch))
-            texts.append(stretch.text)
-    rest = {"no_face": no_face, "seconds": seconds, "text": " ".join(texts)}
-    yield f"\n], {_json(rest).removeprefix('{')}\n"
-
-
-def json_lines(video: str, stretches: Iterable[Stretch]) -> Iterator[str]:
-    return (f"{_json(_entry(stretch))}\n" for stretch in _utterances(stretches))
-
-
-def srt(video: str, stretches: Iterable[Stretch]) -> Iterator[str]:
-    for number, cue in enumerate((cue for stretch in stretches for cue in cues(stretch)), 1):
-        yield f"{number}\n{_cue(cue, ',', plain_for_srt)}"
-
-
-def vtt(video: str, stretches: Iterable[Stretch]) -> Iterator[str]:
-    yield "WEBVTT\n\n"
-    for stretch in stretches:
-        for cue in cues(stretch):
-            yield _cue(cue, ".", lambda line: html.escape(line, quote=False))
-
-
-def ctm(video: str, stretches: Iterable[Stretch]) -> Iterator[str]:
-    name = recording_name(video)
-    for stretch in _utterances(stretches):
-        yield "".join(f"{word.ctm_line(name)}\n" for word in stretch.words)
-
-
-WRITERS: dict[Format, Writer] = {
-    "txt": txt, "json": json_object, "srt": srt, "vtt": vtt, "ctm": ctm,
-}  # fmt: skip
-LIVE_WRITERS: dict[Format, Writer] = WRITERS | {"txt": txt_lines, "json": json_lines}
 
 
 def recording_name(video: str | Path) -> str:

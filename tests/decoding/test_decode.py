@@ -73,7 +73,13 @@ def test_a_rejected_clip_scores_as_deletions(work):
 
 
 def test_decoding_never_overwrites_a_data_directory(work):
-    lrkit("decode", *MODEL, "--out", "data/test", status=2)
+    def files():
+        return {path: path.read_bytes() for path in work.glob("data/*/*") if path.is_file()}
+
+    before = files()
+    for options in ["data/test"], ["data/test", "--overwrite"], ["data/dev", "--overwrite"]:
+        assert "is a data directory" in lrkit("decode", *MODEL, "--out", *options, status=2).err
+    assert files() == before
 
 
 def test_tuning_mends_a_bad_weight_and_is_remembered(work):

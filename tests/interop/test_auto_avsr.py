@@ -20,7 +20,7 @@ from lrkit.experiment.model_dir import ModelDir
 from lrkit.interop.auto_avsr import read_tokenizer, text_rule
 from lrkit.interop.torch_file import read_state_dict
 from lrkit.text.tokens import UNKNOWN
-from lrkit.transcribe.source import ClipReader
+from lrkit.transcribe.source import InputSettings, read_clip
 
 
 @pytest.fixture(scope="module")
@@ -255,6 +255,6 @@ def test_it_reads_a_video_through_its_own_crop(imported, real_clips, finder, tmp
     talkative = files.config.search.replace(beam=2, length_bonus=4)
     files.write_config(files.config.replace(search=talkative))
     video, model = sorted((real_clips / "grid/s1").iterdir())[0], TrainedRecognizer(files.path)
-    encoding = model.encode(ClipReader(files).read(video))
+    encoding = model.encode(read_clip(video, InputSettings.of(files)))
     expected = Searcher(model, Language()).best_text(encoding, talkative)
     assert lrkit("transcribe", video, "--model", files.path).out.strip() == expected != ""

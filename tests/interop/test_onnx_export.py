@@ -17,7 +17,7 @@ from lrkit.interop import onnx_export
 from lrkit.models.stream import side_by_side
 from lrkit.search.ctc import greedy_search
 from lrkit.text.tokens import Tokenizer
-from lrkit.transcribe.source import ClipReader
+from lrkit.transcribe.source import InputSettings, read_clip
 
 NO_ONNX = "needs onnxruntime, which has no build for Python 3.15"
 BOTH = ("model.modality=av",)
@@ -142,7 +142,7 @@ def test_the_manuals_example_reads_a_video_as_greedy_decoding_does(
     program = "".join(["import sys; sys.modules['torch'] = None\n", *blocks])
     printed = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True)
     model = TrainedRecognizer(tmp_path / "exp")
-    (best,) = greedy_search(model.encode(ClipReader(model.files).read(clip)).ctc[0])
+    (best,) = greedy_search(model.encode(read_clip(clip, InputSettings.of(model.files))).ctc[0])
     assert printed.strip() == model.tokenizer.decode(best.tokens) != ""
 
 

@@ -101,7 +101,7 @@ def test_an_index_is_searched_without_the_video_until_that_changes(work, monkeyp
     fresh = find()
     assert fresh and find(index="index") == fresh
     with monkeypatch.context() as patch:
-        patch.setattr("lrkit.transcribe.source.ClipReader.pieces", None)
+        patch.setattr("lrkit.kws.search.read_frames", None)
         Path("v.mp4").touch()
         assert find(index="index") == fresh
         pad_to_one_size_and_time("v.mp4")
@@ -185,7 +185,7 @@ def test_eval_compares_a_spotter_with_a_recogniser_by_view(work, spotter, monkey
         assert len(views) == 2 and sum(view["true_pairs"] for view in views) == result["true_pairs"]
     assert results[2]["trained_keywords"] == results[2]["keywords"] == 6
     assert Path("exp/kws/kws_test/trade_off.png").read_bytes().startswith(b"\x89PNG")
-    monkeypatch.setattr(ByCtc, "watch", None)
+    monkeypatch.setattr(ByCtc, "encode", None)
     assert "`lite (ctc)`" in lrkit(*command).out
     lines = Path("data/test/text").read_text().splitlines()
     phrase = " ".join(lines[0].split()[1:3])

@@ -155,7 +155,7 @@ def test_a_pair_scores_the_same_alone_and_in_a_batch(name, by):
 
     def logits(video, lengths, words):
         mask = length_mask(lengths, video.shape[1])
-        seen = network.stack.watch(network.frontend(video, mask), mask)
+        seen = network.stack.encode_video(network.frontend(video, mask), mask)
         vectors = network.keywords(reversed_letters([letters.encode(word) for word in words]))
         return network(seen, mask, vectors, by)
 

@@ -5,19 +5,17 @@ import subprocess
 import sys
 import threading
 import tracemalloc
-from types import SimpleNamespace
 
 import cv2
 import numpy as np
 import pytest
 
 from lrkit.corpora.talking_face import PHONES, REST, Talker, articulate
-from lrkit.experiment.config import load_config
 from lrkit.media.crop import CropSettings
 from lrkit.media.encode import write_video
 from lrkit.media.video import Video
-from lrkit.transcribe.segmenter import LONGEST, Moment, split
-from lrkit.transcribe.source import ClipReader, ahead
+from lrkit.transcribe.segmenter import LONGEST, split_at_pauses
+from lrkit.transcribe.source import InputFrame, InputSettings, prefetch, read_frames
 
 CROP = CropSettings(width=96, height=80, colour=True, span=2)
 
@@ -36,71 +34,79 @@ def perform(seconds, modality="video"):
     return talker.draw(movement, rng), spoken
 
 
-def pieces_of(frames, modality="video", cuts=(), **options):
-    moments = (Moment({modality: frame}, cut=n in cuts) for n, frame in enumerate(frames))
-    return list(split(moments, CROP, **options))
+def segments_of(frames, modality="video", cuts=(), **options):
+    inputs = (InputFrame({modality: frame}, cut=n in cuts) for n, frame in enumerate(frames))
+    return list(split_at_pauses(inputs, CROP, **options))
 
 
 @pytest.mark.parametrize("modality", ["video", "audio"])
-def test_each_utterance_is_one_piece_and_no_frame_is_lost(modality):
+def test_each_utterance_is_one_segment_and_no_frame_is_lost(modality):
     frames, spoken = perform([0.3, 2, 0.8, 1, 7, 3, 2, 0.8], modality)
-    pieces = pieces_of(frames, modality)
-    assert np.array_equal(np.concatenate([piece.clip[modality] for piece in pieces]), frames)
-    assert [piece.start for piece in pieces] == [0, *(piece.end for piece in pieces[:-1])]
-    held = [spoken[piece.start : piece.end].sum() / 25 for piece in pieces if not piece.still]
+    segments = segments_of(frames, modality)
+    assert np.array_equal(np.concatenate([segment.clip[modality] for segment in segments]), frames)
+    assert [segment.start for segment in segments] == [
+        0,
+        *(segment.end for segment in segments[:-1]),
+    ]
+    held = [
+        spoken[segment.start : segment.end].sum() / 25 for segment in segments if not segment.still
+    ]
     assert held == pytest.approx([2, 1, 3, 0.8], abs=0.05)
-    assert max(piece.frames for piece in pieces if not piece.still) < 4.2 * 25
+    assert max(segment.frames for segment in segments if not segment.still) < 4.2 * 25
 
 
 def test_repeated_frames_of_a_slow_camera_are_no_pause():
     frames, _ = perform([1, 3, 1.5, 3, 1])
-    assert sum(not piece.still for piece in pieces_of(frames[::3].repeat(3, 0))) == 2
+    assert sum(not segment.still for segment in segments_of(frames[::3].repeat(3, 0))) == 2
 
 
-@pytest.mark.parametrize(("activity", "utterances"), [(0.3, 2), (0.8, 1)])
-def test_slack_speech_is_no_pause(activity, utterances, monkeypatch):
-    monkeypatch.setattr("lrkit.transcribe.segmenter.LipMeter", lambda crop: float)
-    levels = np.repeat([0, 2, activity, 2, 0], [30, 40, 16, 40, 30])
-    assert sum(not piece.still for piece in pieces_of(levels)) == utterances
+@pytest.mark.parametrize(("vad", "utterances"), [(0.3, 2), (0.8, 1)])
+def test_slack_speech_is_no_pause(vad, utterances, monkeypatch):
+    monkeypatch.setattr("lrkit.transcribe.segmenter.LipVad", lambda crop: float)
+    levels = np.repeat([0, 2, vad, 2, 0], [30, 40, 16, 40, 30])
+    assert sum(not segment.still for segment in segments_of(levels)) == utterances
 
 
 def test_a_short_recording_is_whole_whatever_its_pauses():
     frames, _ = perform([0.5, 1, 2, 1])
-    (piece,) = pieces_of(frames, cuts=[60])
-    assert piece.whole and np.array_equal(piece.clip["video"], frames)
+    (segment,) = segments_of(frames, cuts=[60])
+    assert segment.whole and np.array_equal(segment.clip["video"], frames)
 
 
 def test_a_short_recording_is_split_between_speakers():
     frames, _ = perform([0, 4])
-    moments = (Moment({"video": frame}, track=n >= 50) for n, frame in enumerate(frames))
-    assert [piece.start for piece in split(moments, CROP)] == [0, 50]
+    inputs = (InputFrame({"video": frame}, track=n >= 50) for n, frame in enumerate(frames))
+    assert [segment.start for segment in split_at_pauses(inputs, CROP)] == [0, 50]
 
 
 def test_speech_with_no_pause_is_cut_where_it_is_calmest():
     frames, spoken = perform([0, 9, 0.3, 9])
-    first, second = pieces_of(frames)
+    first, second = segments_of(frames)
     assert first.cut_short and not second.cut_short and first.frames <= LONGEST
     assert not spoken[first.end]
 
 
 def test_a_cut_ends_an_utterance_only_while_the_lips_rest():
     frames, _ = perform([0, 3, 0.5, 3])
-    assert [piece.start for piece in pieces_of(frames, cuts=[30, 85])] == [0, 85]
+    assert [segment.start for segment in segments_of(frames, cuts=[30, 85])] == [0, 85]
 
 
-def test_no_piece_spans_a_lost_face_or_another_speaker():
+def test_no_segment_spans_a_lost_face_or_another_speaker():
     frames, _ = perform([0, 8])
-    moments = [
-        Moment({} if 50 <= n < 90 else {"video": frame}, track=n >= 150)
+    inputs = [
+        InputFrame({} if 50 <= n < 90 else {"video": frame}, track=n >= 150)
         for n, frame in enumerate(frames)
     ]
-    found = [(piece.start, bool(piece.clip), piece.still) for piece in split(moments, CROP)]
+    found = [
+        (segment.start, bool(segment.clip), segment.still)
+        for segment in split_at_pauses(inputs, CROP)
+    ]
     assert found == [(0, True, False), (50, False, True), (90, True, False), (150, True, False)]
 
 
 @pytest.mark.parametrize("audio", [np.zeros, lambda n: np.random.default_rng(0).normal(0, 900, n)])
 def test_silence_and_steady_noise_are_still(audio):
-    assert all(piece.still for piece in pieces_of(audio((300, 640)), "audio"))
+    assert all(segment.still for segment in segments_of(audio((300, 640)), "audio"))
 
 
 def test_a_real_silent_face_is_still_in_noise_and_under_a_moving_camera(
@@ -116,10 +122,10 @@ def test_a_real_silent_face_is_still_in_noise_and_under_a_moving_camera(
         noise = 6 * rng.standard_normal((288, 360, 1), np.float32)
         shaken.append((moved * (1 + swing / 10) + noise).clip(0, 255).astype(np.uint8))
     write_video(tmp_path / "silent.mp4", np.array(shaken))
-    files = SimpleNamespace(config=load_config("lite").replace(crop=CropSettings(mode="track")))
-    assert [piece.still for piece in ClipReader(files).pieces(tmp_path / "silent.mp4")] == [True]
-    speaking = ClipReader(files).pieces(real_clips / "faces/lwbsza.mpg")
-    assert [piece.still for piece in speaking] == [False]
+    settings = InputSettings(CropSettings(mode="track"), "video")
+    for video, still in (tmp_path / "silent.mp4", True), (real_clips / "faces/lwbsza.mpg", False):
+        (segment,) = split_at_pauses(read_frames(video, settings), settings.crop)
+        assert segment.still == still
 
 
 def test_memory_does_not_grow_with_length():
@@ -127,7 +133,9 @@ def test_memory_does_not_grow_with_length():
 
     def peak(repeats):
         tracemalloc.start()
-        for _ in split((Moment({"audio": f.copy()}) for _ in range(repeats) for f in frames), CROP):
+        for _ in split_at_pauses(
+            (InputFrame({"audio": f.copy()}) for _ in range(repeats) for f in frames), CROP
+        ):
             pass
         most = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
@@ -143,9 +151,9 @@ def test_reading_ahead_keeps_order_and_errors_and_leaves_no_thread():
 
     threads, got = threading.active_count(), []
     with pytest.raises(ValueError, match="late"):
-        got.extend(ahead(failing(), 4))
+        got.extend(prefetch(failing(), 4))
     assert got == list(range(50))
-    endless = ahead(counter := itertools.count(), 4)
+    endless = prefetch(counter := itertools.count(), 4)
     assert next(endless) == 0
     endless.close()
     assert threading.active_count() == threads and next(counter) < 10
@@ -159,7 +167,7 @@ def test_stopping_a_live_source_keeps_what_has_come_in():
         full.set()
         yield from itertools.count(6)
 
-    items = ahead(endless(), 5, stop, live_delay=3)
+    items = prefetch(endless(), 5, stop, live_delay=3)
     assert next(items) == 0 and full.wait(60)
     stop.set()
     assert list(items) == list(range(1, 1 + 5 + 3))
@@ -168,14 +176,17 @@ def test_stopping_a_live_source_keeps_what_has_come_in():
 def test_a_program_does_not_end_while_its_thread_is_making_an_item():
     script = """
 import time
-from lrkit.transcribe.source import ahead
+from lrkit.transcribe.source import prefetch
 def slow():
     yield 0
     time.sleep(0.3)
     print("made")
     yield 1
-next(unfinished := ahead(slow(), 4))
+next(unfinished := prefetch(slow(), 4))
 time.sleep(0.05)
 """
     script = f"import atexit; atexit.register(print, 'ended'){script}"
-    assert subprocess.check_output([sys.executable, "-c", script]).split() == [b"made", b"ended"]
+    assert subprocess.check_output([sys.executable, "-c", script]).split() == [
+        b"made",
+        b"ended",
+    ]

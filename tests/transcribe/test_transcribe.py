@@ -114,12 +114,12 @@ def test_a_sentence_that_a_pause_breaks_is_read_as_one(work, talk):
     assert [said.text for said in model.transcribe("halting.mp4").utterances] == talk.texts
 
 
-def test_movement_that_the_model_cannot_read_is_not_called_silence(talk, model, monkeypatch):
-    monkeypatch.setattr("lrkit.transcribe.recognize._imagined", lambda *_: True)
-    monkeypatch.setattr("lrkit.transcribe.reader.log.warning", lambda *a: said.append(a[0] % a[1:]))
-    said = []
-    assert not model.transcribe(talk.path).text
-    assert len(said) == 1 and "may be speech" in said[0]
+def test_movement_that_the_model_cannot_read_is_not_called_silence(work, talk):
+    Path("grammar").write_text(" ".join(talk.texts * 20))  # too long for any segment
+    outcome = lrkit("transcribe", talk.path, *MODEL, "--grammar", "grammar")
+    assert outcome.out == "\n" and "nothing is said" not in outcome.err
+    seconds = float(re.search(r"no words in ([\d.]+) s that may be speech", outcome.err)[1])
+    assert seconds == pytest.approx(sum(end - start for _, start, end in talk.words), rel=0.3)
 
 
 def test_a_face_can_be_chosen(work, real_clips, finder):

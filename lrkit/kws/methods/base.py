@@ -36,7 +36,7 @@ class Method(ABC):
     """Whether it says when."""
 
     @abstractmethod
-    def watch(self, clips: Iterable[tuple[str, Clip]]) -> Iterator[tuple[str, Evidence]]: ...
+    def encode(self, clips: Iterable[tuple[str, Clip]]) -> Iterator[tuple[str, Evidence]]: ...
 
     @abstractmethod
     def prepare(self, keywords: Sequence[str]) -> Any:

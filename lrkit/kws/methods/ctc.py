@@ -117,7 +117,7 @@ class ByCtc(Method):
         """An index can be searched without it."""
         return TrainedRecognizer(self.files.path, self._device)
 
-    def watch(self, clips: Iterable[tuple[str, Clip]]) -> Iterator[tuple[str, Evidence]]:
+    def encode(self, clips: Iterable[tuple[str, Clip]]) -> Iterator[tuple[str, Evidence]]:
         for name, clip in clips:
             posteriors = np.stack(self._model.encode(clip).ctc)
             kept = min(KEPT_TOKENS, posteriors.shape[-1])

@@ -36,7 +36,7 @@ class ByNbest(Method):
         method = "ctc" if search.method == "greedy" else search.method
         self._settings = search.replace(method=method, beam=HYPOTHESES)
 
-    def watch(self, clips: Iterable[tuple[str, Clip]]) -> Iterator[tuple[str, Evidence]]:
+    def encode(self, clips: Iterable[tuple[str, Clip]]) -> Iterator[tuple[str, Evidence]]:
         encodings = ((name, self._model.encode(clip)) for name, clip in clips)
         found = self._searcher.search_all(encodings, self._settings, HYPOTHESES)
         return ((name, self._evidence(encoding, results)) for name, encoding, results in found)

@@ -56,12 +56,12 @@ class BySpotter(Method):
         return f"it is not zero-shot, and knows only the words in {self.files.path / KEYWORDS}"
 
     @torch.inference_mode()
-    def watch(self, clips: Iterable[tuple[str, Clip]]) -> Iterator[tuple[str, Evidence]]:
+    def encode(self, clips: Iterable[tuple[str, Clip]]) -> Iterator[tuple[str, Evidence]]:
         for name, clip in clips:
             video = pad_clips([torch.from_numpy(clip["video"])])[0].to(self._device)
             mask = video.new_ones(video.shape[:2], dtype=torch.bool)
-            seen = self._network.stack.watch(self._network.frontend(video, mask), mask)
-            yield name, Evidence(mask.shape[1], [seen[0].half().cpu().numpy()])
+            encoded = self._network.stack.encode_video(self._network.frontend(video, mask), mask)
+            yield name, Evidence(mask.shape[1], [encoded[0].half().cpu().numpy()])
 
     @torch.inference_mode()
     def prepare(self, keywords: Sequence[str]) -> Query:
@@ -77,13 +77,16 @@ class BySpotter(Method):
 
     @torch.inference_mode()
     def score(self, clips: Sequence[Evidence], query: Query) -> Iterator[np.ndarray]:
-        seen, lengths = pad_clips([torch.from_numpy(clip.arrays[0]) for clip in clips])
-        seen, mask = seen.to(self._device), length_mask(lengths, seen.shape[1]).to(self._device)
+        encoded, lengths = pad_clips([torch.from_numpy(clip.arrays[0]) for clip in clips])
+        encoded, mask = (
+            encoded.to(self._device),
+            length_mask(lengths, encoded.shape[1]).to(self._device),
+        )
         words, parts = len(query.rows), []
         pairs = torch.arange(len(clips) * words, device=self._device)
-        for part in pairs.split(max(STEP_VALUES // seen[0].numel(), 32)):
+        for part in pairs.split(max(STEP_VALUES // encoded[0].numel(), 32)):
             videos, vectors = part // words, query.vectors[part % words]
-            parts.append(self._network(seen[videos], mask[videos], vectors, self._classifier))
+            parts.append(self._network(encoded[videos], mask[videos], vectors, self._classifier))
         scores = torch.cat(parts).cpu().double().sigmoid().unflatten(0, (-1, words)).numpy()
         for rows, length in zip(scores, lengths.tolist(), strict=True):
             rows = rows[:, :length]
