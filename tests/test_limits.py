@@ -22,7 +22,7 @@ from lrkit.lm.corpus import read_corpus
 from lrkit.lm.ngram import Ngram
 from lrkit.media import video
 from lrkit.media.crop import FacePosition
-from lrkit.mining.subtitle_files import read_cues
+from lrkit.mining.subtitles import read_cues
 from lrkit.scoring.formats import read_trn
 from lrkit.search.settings import MAX_BEAM, SearchSettings
 from lrkit.text.grammar import read_grammar

@@ -25,7 +25,7 @@ from lrkit.lm.constraints import read_lexicon
 from lrkit.lm.corpus import read_sentences
 from lrkit.lm.ngram import Ngram
 from lrkit.media.crop import FacePosition
-from lrkit.mining.subtitle_files import read_cues
+from lrkit.mining.subtitles import read_cues
 from lrkit.scoring.formats import read_ctm, read_stm, read_trn
 from lrkit.text.grammar import read_grammar
 from lrkit.text.normalize import TextSettings

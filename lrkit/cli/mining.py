@@ -8,6 +8,9 @@ from typer import Argument, Option
 
 from lrkit.cli.options import Device, Json, LandmarkModel, Shards, model_directory, read_jobs
 from lrkit.core.errors import LrkitError
+from lrkit.core.log import log
+
+MOST_VIDEOS = 100
 
 SyncModel = Annotated[
     Path | None,
@@ -40,7 +43,7 @@ def mine(
         str | None,
         Option(help="Whisper, for videos without subtitles.", show_default="openai/whisper-small"),
     ] = None,
-    max_lag: Annotated[float, Option(help="Seconds between a subtitle and its speech.")] = 20,
+    max_lag: Annotated[float, Option(help="Seconds to search round a sentence's time.")] = 20,
     max_characters: Annotated[int, Option(help="Of a sentence.")] = 100,
     max_seconds: Annotated[float, Option(help="Of a sentence.")] = 10,
     sync_model: SyncModel = None,
@@ -58,16 +61,15 @@ def mine(
     device: Device = "auto",
 ) -> None:
     """Build a corpus from raw footage: sentences, word times and the face that speaks."""
-    from lrkit.mining import mine
+    from lrkit.mining import pipeline
     from lrkit.mining.self_training import Syncing
     from lrkit.mining.settings import MiningSettings
-    from lrkit.mining.summary import summary_lines
 
     settings = MiningSettings().replace(
         language=language.lower(), aligner=aligner, transcriber=transcriber, max_lag=max_lag,
         max_characters=max_characters, max_seconds=max_seconds,
     )  # fmt: skip
-    summary = mine.mine(
+    summary = pipeline.mine(
         videos,
         out,
         settings,
@@ -79,8 +81,9 @@ def mine(
         landmark_model=landmark_model,
         overwrite=overwrite,
     )
-    print(*summary_lines(summary), sep="\n")
-    if not summary["kept"]["count"] + summary["audio_only"]["count"]:
+    print(*summary.lines(MOST_VIDEOS), sep="\n")
+    log.info("review the sentences in %s", out / "review.html")
+    if not summary.totals["kept"]["count"] + summary.totals["audio_only"]["count"]:
         raise LrkitError(f"{out}: no sentence was kept; {out / 'rejected'} has the reasons")
 
 

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from lrkit.mining.judging import TOLL, Claim, judge, word_frames
-from lrkit.mining.script import Line
+from lrkit.mining.results import Line
 
 SHARE, LOWEST, HIGHEST = 0.55, 0.93, 2.2
 """The evidence for each frame that is asked of a face: a share of its usual, within these bounds.

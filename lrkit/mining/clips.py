@@ -12,9 +12,8 @@ from lrkit.features.tracks import write_track
 from lrkit.media.audio import SAMPLES_PER_FRAME
 from lrkit.media.video import FRAME_RATE
 from lrkit.mining.footage import Footage, write_wav
-from lrkit.mining.harvest import Clip
 from lrkit.mining.judging import SLACK, Verdict, word_frames
-from lrkit.mining.script import Dropped, Line
+from lrkit.mining.results import Clip, Dropped, Line
 
 SHORT_FRAMES = 15
 

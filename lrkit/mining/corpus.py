@@ -1,10 +1,12 @@
 """Writing what was mined as data directories: all of it, and splits by source."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from itertools import product
 from pathlib import Path
 
 from lrkit.core.errors import LrkitError, some
-from lrkit.core.files import remove, write_lines
+from lrkit.core.files import read_lines, remove, write_lines
 from lrkit.core.fingerprint import file_digest
 from lrkit.core.log import log
 from lrkit.corpora.folder import read_held_list, split_videos
@@ -12,10 +14,9 @@ from lrkit.corpora.folder_table import VideoNames
 from lrkit.corpora.layout import rejection_rows
 from lrkit.corpora.writer import write_splits
 from lrkit.data.directory import TABLES, write_data_dir
-from lrkit.data.tables import write_table
+from lrkit.data.tables import split_entry, write_table
 from lrkit.media.video import FRAME_RATE
-from lrkit.mining.harvest import Mined
-from lrkit.mining.script import REASONS
+from lrkit.mining.results import REASONS, Mined
 from lrkit.mining.sources import Source
 
 SPLITS = "train", "dev", "test"
@@ -31,7 +32,7 @@ def held_videos(sources: Sequence[Source], lists: Mapping[str, Path | None]) -> 
 
 
 def require_held(mined: Sequence[Mined], held: Mapping[str, str]) -> None:
-    giving = {held.get(str(video.source.video)) for video in mined if video.harvest.clips}
+    giving = {held.get(str(video.source.video)) for video in mined if video.result.clips}
     for split in {*held.values()} - giving:
         videos = some([video for video in held if held[video] == split])
         raise LrkitError(f"the {split} list names {videos}, where no sentence has a speaking face")
@@ -53,7 +54,7 @@ def write_corpus(
 ) -> None:
     rejected = rejection_rows({str(video): why for video, why in refused.items()})
     for video in mined:
-        for start, end, text, reason in video.harvest.dropped:
+        for start, end, text, reason in video.result.dropped:
             key = video.key(start, end)
             while key in rejected:
                 key += "+"
@@ -61,11 +62,11 @@ def write_corpus(
     write_data_dir(out, [u for video in mined for u in video.utterances()])
     _write_extras(out, mined)
     write_table(out / "rejected", rejected)
-    write_table(out / "cuts", {m.source.name: _times(m.harvest.cuts) for m in mined})
+    write_table(out / "cuts", {m.source.name: _times(m.result.cuts) for m in mined})
     offsets = {
         utterance.id: f"{_times([clip.offset])} {clip.score}"
         for video in mined
-        for utterance, clip in zip(video.utterances(), video.harvest.clips, strict=True)
+        for utterance, clip in zip(video.utterances(), video.result.clips, strict=True)
     }
     write_table(out / "utt2sync", offsets)
     _write_splits(out, mined, held, rejected)
@@ -79,7 +80,7 @@ def _write_extras(directory: Path, mined: Sequence[Mined]) -> None:
     faceless = [utterance for video in mined for utterance in video.audio_only()]
     if faceless or (directory / "audio_only").exists():
         write_data_dir(directory / "audio_only", faceless)
-    write_lines(directory / "lm_text", (s for video in mined for s in video.harvest.sentences))
+    write_lines(directory / "lm_text", (s for video in mined for s in video.result.sentences))
 
 
 def _write_splits(
@@ -87,7 +88,7 @@ def _write_splits(
 ) -> None:
     """A video with no face in it adds its sound and its text to train, unless it is held out."""
     videos = {str(video.source.video): video for video in mined}
-    seen = [name for name, video in videos.items() if video.harvest.clips]
+    seen = [name for name, video in videos.items() if video.result.clips]
     splits = split_videos(seen, held)
     if not all(splits.values()):
         log.info("%s has no train, dev and test, as each needs a video with a speaking face", out)
@@ -108,3 +109,31 @@ def _write_splits(
         rejected=rejected,
         overwrite=True,  # `mine` has asked about edits already
     )
+
+
+def remove_unused(out: Path, mined: Sequence[Mined], listed: Collection[str]) -> None:
+    """What `mine` stored for videos that are no longer `listed`, or as they were before."""
+    stored = {
+        stamp.parent.name: stamp.parent for stamp in out.glob("work/*/.*.wav.stamp")
+    }  # a folder without that is not ours
+    gone = sorted(stored.keys() - set(listed))
+    unused = {out / "sound" / f"{name}{end}" for name in gone for end in (".wav", ".in_step.wav")}
+    unused |= {out / "tracks" / f"{name}.tracks" for name in gone}
+    unused |= {v.audio.with_suffix(".in_step.wav") for v in mined if v.audio_in_step == v.audio}
+    if unused := set(filter(Path.exists, unused)):
+        unused -= _files_in_use(out)
+    for path in *unused, *(stored[name] for name in gone):
+        remove(path)
+    if gone:
+        log.info("removed the work files of %s", some(gone))
+
+
+def _files_in_use(out: Path) -> set[Path]:
+    """By the data directories in `out` and beside it, such as its subsets and copies."""
+    used = set[str]()
+    folders = [*((out.parent, "*/" * depth) for depth in range(4)), (out / ".backup", "**/")]
+    for (folder, pattern), name in product(folders, ("wav.scp", "tracks.scp")):
+        for table in folder.glob(pattern + name):
+            with suppress(LrkitError, OSError):  # somebody else's, or not a table
+                used |= {split_entry(line.split(None, 1)[-1])[0] for _, line in read_lines(table)}
+    return set(map(Path, used))

@@ -8,7 +8,7 @@ import numpy as np
 
 from lrkit.media.video import FRAME_RATE
 from lrkit.mining.footage import Footage
-from lrkit.mining.script import Line
+from lrkit.mining.results import Line
 from lrkit.sync.evidence import MAX_OFFSET, OFFSETS, evidence
 from lrkit.sync.network import SyncNetwork
 

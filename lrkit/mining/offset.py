@@ -17,7 +17,7 @@ from lrkit.media.video import FRAME_RATE
 from lrkit.mining.calibration import calibrated
 from lrkit.mining.footage import Footage
 from lrkit.mining.judging import SURE, Verdict, best_scores, judge, weigh
-from lrkit.mining.script import Line
+from lrkit.mining.results import Line
 from lrkit.mining.self_training import Syncing
 from lrkit.sync.evidence import OFFSETS
 

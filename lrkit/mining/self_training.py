@@ -16,7 +16,7 @@ from lrkit.experiment.model_dir import Card, ModelDir
 from lrkit.media.crop import CropSettings
 from lrkit.mining.footage import Footage
 from lrkit.mining.judging import Judges, judge, weigh, word_frames
-from lrkit.mining.script import Line
+from lrkit.mining.results import Line
 from lrkit.sync.network import SyncEnsemble
 from lrkit.sync.training import MARGIN, MIN_FRAMES, SyncClip, learn, sync_settings
 from lrkit.training.run import Run

@@ -7,16 +7,17 @@ from pydantic import Field, model_validator
 from lrkit.core.settings import Settings
 
 ENGLISH_ALIGNER = "facebook/wav2vec2-base-960h"
+TRANSCRIBER, LANGUAGE_DETECTOR = "openai/whisper-small", "openai/whisper-tiny"
 
 
 class MiningSettings(Settings):
     language: str = Field("en", pattern="^[a-z]{2,3}$")
     aligner: str = ENGLISH_ALIGNER
     """A CTC recogniser of that language: a Hugging Face repository, or a folder."""
-    transcriber: str = "openai/whisper-small"
+    transcriber: str = TRANSCRIBER
     """For videos without subtitles."""
     max_lag: float = Field(20, ge=1, le=120)
-    """How many seconds a subtitle may be from its speech."""
+    """How many seconds round its expected time a sentence is looked for."""
     max_characters: int = Field(100, ge=10, le=300)
     max_seconds: float = Field(10, ge=2, le=60)
 

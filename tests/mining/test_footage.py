@@ -17,7 +17,7 @@ from lrkit.data.tables import read_table
 from lrkit.experiment.config import load_config
 from lrkit.features.store import FeatureSet
 from lrkit.media.audio import read_audio
-from lrkit.mining.pretrained import load_tokenizer
+from lrkit.mining.recognizers import load_tokenizer
 from lrkit.mining.settings import ENGLISH_ALIGNER
 
 
@@ -107,7 +107,7 @@ def test_extraction_gets_the_audio_in_step_and_refuses_a_track_for_other_times(
 
 
 def test_a_rerun_repeats_nothing_and_loses_nothing(mined, monkeypatch, tmp_path):
-    for costly in "listener.load_network", "footage.track_everybody", "self_training.learn":
+    for costly in "recognizers.load_network", "footage.track_everybody", "self_training.learn":
         monkeypatch.setattr(f"lrkit.mining.{costly}", None)
     files = [path for path in (mined / "data").rglob("*") if path.suffix in (".wav", ".tracks")]
     before = [path.stat().st_mtime_ns for path in files]

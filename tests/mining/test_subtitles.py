@@ -3,10 +3,8 @@ import random
 import pytest
 
 from lrkit.core.errors import LrkitError
-from lrkit.mining.sentences import cut_sentences
 from lrkit.mining.sources import find_sources
-from lrkit.mining.spoken_forms import spoken_forms
-from lrkit.mining.subtitle_files import read_cues
+from lrkit.mining.subtitles import cut_sentences, read_cues, spoken_forms
 from lrkit.transcribe.writers import Cue
 
 CUES = [Cue(1.5, 3, ["Tom & I were", "in room"]), Cue(3, 4.25, ["12"]), Cue(3661, 3662, ["Yes."])]
@@ -90,6 +88,19 @@ def test_rolling_captions_say_each_line_once(tmp_path):
 
 
 @pytest.mark.parametrize(
+    "shown",
+    [
+        ["a b", "a b\nc d", "a b\nc d\ne f", "c d\ne f\ng"],
+        ["a", "a b", "a b c", "a b c\nd", "a b c\nd e", "d e\nf g"],
+        ["a b c", "APPLAUSE", "d e LAUGHTER f", "- Music.", "g"],
+    ],
+)
+def test_captions_give_each_spoken_word_once(tmp_path, shown):
+    text = "".join(f"00:0{n},0 --> 00:0{n + 1},0\n{lines}\n\n" for n, lines in enumerate(shown))
+    assert " ".join(line for cue in read(tmp_path, text) for line in cue.lines) == "a b c d e f g"
+
+
+@pytest.mark.parametrize(
     ("text", "cause"),
     [
         ("", "no subtitles in it"),
@@ -124,7 +135,7 @@ def test_any_damage_to_subtitles_gives_sentences_or_a_clear_error(tmp_path):
     [
         (["It rained all", "day. J. Smith", "left!"], "It rained all day.|J. Smith left!"),
         (["— Who? — Me, I think, sir."], "Who?|Me, I think, sir."),
-        (["no marks here", "nor here"], "no marks here|nor here"),
+        (["You know, we won, and they lost, sadly."], "You know, we won,|and they lost, sadly."),
         (["Stop.", "A line with no end", "Another one."], "Stop.|A line with no end|Another one."),
         (["今天很好，我们走。"], "今 天 很 好 ，|我 们 走 。"),
     ],

@@ -1,0 +1,271 @@
+"""From raw footage to a corpus: two passes over each video, and then the tables."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from hashlib import sha256
+from pathlib import Path
+
+import cv2
+
+from lrkit.core.errors import LrkitError, MediaError, some
+from lrkit.core.files import copy_file, locked, read_json, write_bytes, write_json
+from lrkit.core.fingerprint import Stamp, file_digest, file_status, fingerprint, long_fingerprint
+from lrkit.core.jobs import Jobs, run_jobs
+from lrkit.core.log import log, progress, stage_log
+from lrkit.corpora.layout import names_in
+from lrkit.media.landmark_file import find_landmark_file, landmark_digest
+from lrkit.mining.alignment import make_transcript
+from lrkit.mining.calibration import calibrated
+from lrkit.mining.clips import cut_clips, pack_tracks, write_audio_in_step
+from lrkit.mining.corpus import (
+    held_videos,
+    remove_unused,
+    require_held,
+    table_digests,
+    write_corpus,
+)
+from lrkit.mining.footage import TRACKER, Footage
+from lrkit.mining.judging import judge, weigh
+from lrkit.mining.recognizers import Posteriors, model_version, require_extra
+from lrkit.mining.report import REVIEW, Summary, summarize, write_report
+from lrkit.mining.results import Mined, Transcript, VideoResult
+from lrkit.mining.self_training import Syncing
+from lrkit.mining.settings import MiningSettings
+from lrkit.mining.sources import Source, find_sources
+from lrkit.mining.subtitles import read_cues
+from lrkit.transcribe.writers import Cue
+
+TRANSCRIPT, RESULT = "script.json", "result.json"
+RECORD, CLAIM = "mine.json", ".mined"
+FEW_LINES = 1000
+ALIGNMENT = 2
+"""Its version. Text that another aligned is aligned again."""
+
+
+@dataclass(frozen=True)
+class Mining:
+    """What the videos of one corpus have in common."""
+
+    out: Path
+    settings: MiningSettings
+    syncing: Syncing
+    landmark_model: Path
+
+    def footage(self, source: Source) -> Footage:
+        work, audio = self.out / "work" / source.name, self.out / "sound" / f"{source.name}.wav"
+        return Footage(source.video, work, audio, self.syncing.crop)
+
+    def transcript(self, source: Source) -> Transcript:
+        return Transcript.read(self.footage(source).work / TRANSCRIPT)
+
+    def is_analyzed(self, source: Source) -> bool:
+        return self._analyzed(source).is_current()
+
+    def _analyzed(self, source: Source) -> Stamp:
+        """A quick one, by the files' status, which spares a job the thorough ones."""
+        footage, settings = self.footage(source), self.settings
+        files = [source.subtitles, footage.audio_file]
+        files += [footage.work / name for name in (TRANSCRIPT, "faces", "crops")]
+        inputs = fingerprint(
+            [footage.version, TRACKER, landmark_digest(self.landmark_model)],
+            [(file, file and file_status(file)) for file in files],
+            [ALIGNMENT, settings.plain(), footage.crop.plain()],
+            [model_version(name) for name in (settings.aligner, settings.transcriber)],
+        )
+        return Stamp(footage.work / ".studied", inputs, [])
+
+    def analyze(self, source: Source) -> tuple[Source, str | None]:
+        """Find its words and its faces. Also gives what is wrong with it, if anything."""
+        cv2.setNumThreads(1)
+        footage, settings = self.footage(source), self.settings
+        try:
+            cues = _cues(source.subtitles) if source.subtitles else None
+            footage.store_audio()
+            text = model_version(settings.transcriber) if cues is None else cues
+            footage.keep(
+                footage.work / TRANSCRIPT,
+                [ALIGNMENT, text, settings.plain(), model_version(settings.aligner)],
+                lambda path: _store(path, self._align(footage, cues)),
+            )
+            footage.store_faces(self.landmark_model)
+            self._analyzed(source).record()
+        except MediaError as error:
+            return source, str(error)
+        return source, None
+
+    def _align(self, footage: Footage, cues: list[Cue] | None) -> Transcript:
+        samples, device = footage.audio.ravel(), self.syncing.device
+        store = footage.work / "heard" / footage.version
+        heard = Posteriors(self.settings.aligner, device, samples, store)
+        return make_transcript(cues, heard, self.settings, store)
+
+    def collect(self, source: Source) -> Mined:
+        """Decide on each of its lines, and write the files that its clips need."""
+        footage, syncing = self.footage(source), self.syncing
+        analyzed = [file_digest(footage.work / name) for name in (TRANSCRIPT, "faces")]
+        judged_by = syncing.version, syncing.learned_here, syncing.crop.plain()
+        inputs = [analyzed, *judged_by, self.settings.max_seconds]
+        footage.keep(footage.work / RESULT, inputs, lambda p: _store(p, self._decide(source)))
+        result = VideoResult.read(footage.work / RESULT)
+        clips, audio = result.clips, footage.audio_file
+        # Features are made again when their files change, so these are not written in vain.
+        packed, places = pack_tracks(footage, clips)
+        tracks = self.out / "tracks" / f"{source.name}.tracks"
+        footage.keep(tracks, sha256(packed).hexdigest(), lambda path: path.write_bytes(packed))
+        if any(clip.offset for clip in clips):
+            audio = audio.with_suffix(".in_step.wav")
+            shifts = [(clip.end, clip.offset) for clip in clips]
+            footage.keep(audio, shifts, lambda path: write_audio_in_step(path, footage, shifts))
+        entries = [f"{tracks}:{place}" for place in places]
+        return Mined(source, result, entries, audio, footage.audio_file)
+
+    def _decide(self, source: Source) -> VideoResult:
+        footage, transcript = self.footage(source), self.transcript(source)
+        claims = weigh(footage, transcript.lines, self.syncing.judges(footage))
+        verdicts = judge(transcript.lines, calibrated(transcript.lines, claims))
+        clips, faceless, dropped = cut_clips(footage, verdicts, self.settings.max_seconds)
+        *cuts, frames = footage.faces.shot_ends
+        return VideoResult(
+            frames=frames,
+            cuts=cuts,
+            clips=clips,
+            faceless=faceless,
+            dropped=sorted(transcript.dropped + dropped),
+            sentences=transcript.sentences,
+            language=transcript.language,
+        )
+
+
+def _cues(path: Path) -> list[Cue]:
+    try:
+        return read_cues(path)
+    except LrkitError as error:
+        raise MediaError(str(error)) from None
+
+
+def _store(path: Path, value: Transcript | VideoResult) -> None:
+    path.write_text(value.model_dump_json(), encoding="utf-8")
+
+
+def mine(
+    videos: Sequence[Path],
+    out: Path,
+    settings: MiningSettings,
+    syncing: Syncing,
+    *,
+    subtitles: Sequence[Path] = (),
+    lists: Mapping[str, Path | None],
+    min_kept: float = 0.5,
+    jobs: Jobs = None,
+    landmark_model: Path | None = None,
+    overwrite: bool = False,
+) -> Summary:
+    """`lists` may name the videos for dev and for test."""
+    require_extra()
+    earlier = read_json(out / RECORD)["videos"] if (out / RECORD).exists() else {}
+    named = {video: name for name, video in earlier.items()}
+    sources, refused = find_sources(videos, subtitles, settings.language, out, named)
+    held, landmark_model = held_videos(sources, lists), find_landmark_file(landmark_model)
+    if not overwrite:
+        _require_nothing_lost(out, named, [*refused, *(source.video for source in sources)])
+    plan = Mining(out.resolve(), settings, syncing, landmark_model)
+    with locked(out), stage_log(out / "log" / "mine.log"):
+        (out / CLAIM).touch()
+        names = [source.name for source in sources]
+        total = len(sources) + len(refused)
+        sources = _analyze(plan, sources, refused, jobs)
+        if len(sources) < max(min_kept * total, 1):
+            advice = ". To go on with those, lower --min-kept" * bool(sources)
+            raise LrkitError(f"{len(sources)} of {total} videos can be used{advice}")
+        spoken = {plan.footage(source): plan.transcript(source).lines for source in sources}
+        plan = replace(plan, syncing=syncing.trained_on(spoken, plan.out / "sync"))
+        # Judging these takes less time than starting a process.
+        jobs = jobs if sum(map(len, spoken.values())) > FEW_LINES else 1
+        mined = sorted(run_jobs(plan.collect, sources, jobs, out / "log"))
+        require_held(mined, held)
+        summary = _write(plan, mined, refused, held, overwrite)
+        remove_unused(plan.out, mined, names)
+        return summary
+
+
+def _require_nothing_lost(out: Path, earlier: Collection[str], videos: Sequence[Path]) -> None:
+    """A video may have been moved."""
+    others = [name for name in names_in(out) if name != "log"] if out.is_dir() else []
+    if others and not (out / CLAIM).exists():
+        raise LrkitError(
+            f"{out} has other files ({some(others)}); choose another --out, or replace its "
+            "tables with --overwrite"
+        )
+    if missing := Counter(Path(video).name for video in earlier) - Counter(v.name for v in videos):
+        raise LrkitError(
+            f"{out} also holds {some(missing)}. Name all of its videos to add to it, or leave "
+            "those out with --overwrite"
+        )
+
+
+def _analyze(
+    plan: Mining, sources: Sequence[Source], refused: dict[Path, str], jobs: Jobs
+) -> list[Source]:
+    """Those that can be used. The others are added to `refused`."""
+    for fault in refused.values():
+        log.warning("%s", fault)
+    if unsubtitled := [source.video.name for source in sources if not source.subtitles]:
+        log.info("no subtitles for %s, so %s writes the text, which is marked model-labelled",
+                 some(unsubtitled), plan.settings.transcriber)  # fmt: skip
+    new = [source for source in sources if not plan.is_analyzed(source)]
+    largest_first = sorted(new, key=lambda source: -source.video.stat().st_size)
+    with progress("mining", len(new)) as advance:
+        analyzed = run_jobs(plan.analyze, largest_first, jobs, plan.out / "log")
+        for done, (source, failure) in enumerate(analyzed, 1):
+            advance(1)
+            if failure:
+                refused[source.video] = failure
+                log.warning("%s", failure)
+                continue
+            transcript, place = plan.transcript(source), f"[{done}/{len(new)}] {source.video.name}"
+            log.info("%s: %d sentences found in the sound", place, len(transcript.lines))
+            if transcript.language:
+                log.warning("%s: speech in %s is left out, as the corpus's --language is '%s'",
+                            source.video, transcript.language, plan.settings.language)  # fmt: skip
+            elif len(transcript.dropped) > 3 * len(transcript.lines) and source.subtitles:
+                log.warning("%s: little of it is heard; check that it is this video's, and in the "
+                            "spoken language", source.subtitles)  # fmt: skip
+    return [source for source in sources if source.video not in refused]
+
+
+def _write(
+    plan: Mining,
+    mined: Sequence[Mined],
+    refused: Mapping[Path, str],
+    held: Mapping[str, str],
+    overwrite: bool,
+) -> Summary:
+    out, summary = plan.out, summarize(mined, refused)
+    faults = {str(video): refused[video] for video in sorted(refused)}
+    # Only the record is watched, so that a rerun does not undo corrections made to the tables.
+    stamp = Stamp(out / CLAIM, long_fingerprint(mined, faults, held), [out / RECORD])
+    finished = stamp.path.stat().st_size and (out / RECORD).exists()
+    written, found = read_json(out / RECORD)["tables"] if finished else {}, table_digests(out)
+    if stamp.is_current() and written.keys() <= found.keys():
+        log.info("%s is up to date", out)
+        if not (out / REVIEW).exists():
+            write_report(out, mined, summary, plan.transcript)
+        return summary
+    if edited := [name for name in written if found.get(name, written[name]) != written[name]]:
+        if not overwrite:
+            raise LrkitError(
+                f"{out}: {some(edited)} was edited, and must now be written anew. Make corrections "
+                "in the subtitles, and go on with --overwrite, which keeps the table in .backup"
+            )
+        for name in edited:
+            copy_file(out / name, out / ".backup" / found[name][:8] / name)
+    write_bytes(stamp.path, b"")
+    write_corpus(out, mined, refused, held)
+    write_report(out, mined, summary, plan.transcript)
+    videos = {video.source.name: str(video.source.video) for video in mined}
+    record = {"settings": plan.settings.plain(), "videos": videos, "refused": faults}
+    record |= {"summary": summary.totals, "yield": [row._asdict() for row in summary.videos]}
+    write_json(out / RECORD, record | {"tables": table_digests(out)})
+    stamp.record()
+    return summary
