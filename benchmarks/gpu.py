@@ -27,7 +27,7 @@ from lrkit.features.augment import moved
 from lrkit.features.extract import extract
 from lrkit.tasks.recognition import train
 from lrkit.training.run import Run
-from lrkit.training.step import Stepper, Turn
+from lrkit.training.step import MicroBatch, TrainStep
 from lrkit.training.task import load_batches
 
 END_TO_END = "train={phases: null, curriculum: {share: 0}}"
@@ -44,11 +44,11 @@ def clock():
 
 
 def own_steps(task, settings, plans, device):
-    stepper = Stepper(task, settings, device)
-    stepper.optimizer.set_learning_rate(1e-4)
-    stepper.begin_epoch(())
+    train_step = TrainStep(task, settings, device)
+    train_step.optimizer.set_learning_rate(1e-4)
+    train_step.begin_epoch(())
     for batch in load_batches(task, plans, range(len(plans)), [0], device):
-        stepper.step([Turn(0, 1)], [batch])
+        train_step.step([MicroBatch(0, 1)], [batch])
         yield int(batch.clip_lengths.sum())
 
 

@@ -132,6 +132,6 @@ def copied(shipped, tmp_path, monkeypatch):
     def unavailable(given):
         raise LrkitError("no landmark file")
 
-    monkeypatch.setattr("lrkit.corpora.licensed.find_landmark_file", unavailable)
+    monkeypatch.setattr("lrkit.corpora.builder.find_landmark_file", unavailable)
     monkeypatch.chdir(tmp_path)
     return lambda name: shutil.copytree(shipped(name), tmp_path / f"the {name}")

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from lrkit.corpora import talking_face
-from lrkit.corpora.licensed import USUAL_EYE_DISTANCE, USUAL_MOUTH
+from lrkit.corpora.builder import USUAL_EYE_DISTANCE, USUAL_MOUTH
 from lrkit.data.directory import read_data_dir
 from lrkit.media.audio import read_audio
 from lrkit.media.display import warp

@@ -7,6 +7,7 @@ from pathlib import Path
 from lrkit.core.errors import LrkitError
 from lrkit.core.files import locked, read_text
 from lrkit.core.log import progress, stage_log
+from lrkit.corpora.builder import CorpusBuilder
 from lrkit.corpora.layout import (
     MAX_ANNOTATION_BYTES,
     contents,
@@ -15,7 +16,7 @@ from lrkit.corpora.layout import (
     read_list,
     require_outside,
 )
-from lrkit.corpora.licensed import ArchiveList, CorpusBuilder, list_folders
+from lrkit.corpora.licensed import ArchiveList, list_folders
 from lrkit.data.directory import Utterance
 
 PUBLISHED = {"train": 71_448, "dev": 10_206, "test": 20_418}
@@ -74,7 +75,7 @@ def _add(builder: CorpusBuilder, split: str, reader: str, date: str, stem: str) 
         return _speaker_folder(builder.root / kind, reader) / date / f"{stem}.{extension}"
 
     def read() -> list[Utterance]:
-        # An early release kept the audio beside the picture.
+        # An early release kept the audio beside the video.
         audio = next(filter(Path.is_file, (file("audio", "wav"), file("video", "wav"))), None)
         builder.remarks["clips without a WAV file, whose video must hold the audio"] += not audio
         sentence = _read_sentence(file("text", "txt"))

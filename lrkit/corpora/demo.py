@@ -134,7 +134,7 @@ def _choose_words(
             f"{WORD_LENGTHS[-1]} of CMUdict's phonemes, and {settings.vocabulary} are needed"
         )
     chosen = [usable[n] for n in rng.choice(len(usable), settings.vocabulary, replace=False)]
-    spoken = {word: [audio for p in lexicon[word] for audio in say(p)] for word in chosen}
+    spoken = {word: [phone for p in lexicon[word] for phone in say(p)] for word in chosen}
     return {word: lexicon[word] for word in chosen}, spoken
 
 

@@ -77,7 +77,7 @@ def prepare(
             "the unseen protocol has its own test set; drop --test-list (in a recipe: '')"
         )
     with locked(out), stage_log(out / "log" / "prep.log"):
-        utterances, rejected = read_corpus(source.resolve(), talkers)
+        utterances, rejected = _read_corpus(source.resolve(), talkers)
         if test_list:
             tested = _read_test_list(test_list, utterances)
         elif protocol == "unseen":
@@ -114,7 +114,7 @@ def _split_talkers(
 
 
 def _unseen_test_set(source: Path, utterances: list[Utterance]) -> set[str]:
-    present, wanted = {u.speaker for u in utterances}, set(map(speaker_of, UNSEEN_TALKERS))
+    present, wanted = {u.speaker for u in utterances}, set(map(_speaker_of, UNSEEN_TALKERS))
     if not present & wanted or not present - wanted:
         raise LrkitError(
             f"{source}: the unseen protocol tests on talkers 1, 2, 20 and 22 and trains on the "
@@ -139,7 +139,7 @@ def _read_test_list(path: Path, utterances: list[Utterance]) -> set[str]:
         stems = [part for part in parts if STEM.fullmatch(part)]
         if len(stems) != 1:
             raise LrkitError(f"{path}:{number}: expected one clip such as s1/bbaf2n, not '{line}'")
-        named = [speaker_of(int(m[1])) for part in parts if (m := TALKER_FOLDER.fullmatch(part))]
+        named = [_speaker_of(int(m[1])) for part in parts if (m := TALKER_FOLDER.fullmatch(part))]
         if named and named[-1] not in present:
             of_others += 1
         elif found := [n for n in by_stem[stems[0]] if not named or n.startswith(named[-1])]:
@@ -157,11 +157,11 @@ def _read_test_list(path: Path, utterances: list[Utterance]) -> set[str]:
     return tested
 
 
-def speaker_of(talker: int) -> str:
+def _speaker_of(talker: int) -> str:
     return f"s{talker:02}"  # s1 and s10 would break Kaldi's sort order
 
 
-def read_corpus(
+def _read_corpus(
     source: Path, talkers: Collection[int] | None
 ) -> tuple[list[Utterance], dict[str, str]]:
     videos, alignments, rejected = _find_files(source)
@@ -175,7 +175,7 @@ def read_corpus(
     chosen = sorted(key for key in videos if not talkers or key[0] in talkers)
     with progress("reading GRID", len(chosen)) as advance:
         for talker, stem in chosen:
-            name, video = f"{speaker_of(talker)}-{stem}", str(videos[talker, stem])
+            name, video = f"{_speaker_of(talker)}-{stem}", str(videos[talker, stem])
             sentence = [slot[character] for slot, character in zip(SLOTS, stem, strict=True)]
             # Zenodo numbers many alignment folders wrongly, but no stem occurs twice in GRID.
             filed = alignments.get(stem, {})
@@ -186,7 +186,7 @@ def read_corpus(
             elif folder not in (talker, None):
                 misfiled[talker, folder] += 1
             text = " ".join(sentence)
-            utterances.append(Utterance(name, speaker_of(talker), text, video, video, words=words))
+            utterances.append(Utterance(name, _speaker_of(talker), text, video, video, words=words))
             advance(1)
     for (talker, folder), count in misfiled.items():
         log.info("talker %d: %d alignments were in the folder s%d", talker, count, folder)

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from lrkit.core.errors import LrkitError
 from lrkit.core.files import read_text
+from lrkit.corpora.builder import CorpusBuilder
 from lrkit.corpora.layout import MAX_ANNOTATION_BYTES
-from lrkit.corpora.licensed import CorpusBuilder
 from lrkit.data.directory import Segment, TimedWord, Utterance
 from lrkit.data.tables import parse_time
 from lrkit.media.video import FRAME_RATE, Video

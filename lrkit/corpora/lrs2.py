@@ -7,8 +7,9 @@ from lrkit.core.errors import LrkitError
 from lrkit.core.files import locked
 from lrkit.core.log import log, progress, stage_log
 from lrkit.corpora import lrs
+from lrkit.corpora.builder import CorpusBuilder
 from lrkit.corpora.layout import contents, find_list, find_root, read_list, require_outside
-from lrkit.corpora.licensed import ArchiveList, CorpusBuilder, list_folders
+from lrkit.corpora.licensed import ArchiveList, list_folders
 
 FRAME = 160
 PUBLISHED = {"pretrain": 96_318, "train": 45_839, "dev": 1_082, "test": 1_243}

@@ -9,6 +9,7 @@ from lrkit.core.files import locked
 from lrkit.core.fingerprint import file_digest
 from lrkit.core.log import log, progress, stage_log
 from lrkit.corpora import lrs
+from lrkit.corpora.builder import CorpusBuilder
 from lrkit.corpora.layout import (
     contents,
     find_root,
@@ -17,7 +18,7 @@ from lrkit.corpora.layout import (
     read_list,
     require_outside,
 )
-from lrkit.corpora.licensed import ArchiveList, CorpusBuilder
+from lrkit.corpora.licensed import ArchiveList
 from lrkit.data.splits import hold_out
 
 FRAME = 224

@@ -10,8 +10,9 @@ from lrkit.core.bulk import in_bulk
 from lrkit.core.errors import LrkitError
 from lrkit.core.files import locked
 from lrkit.core.log import progress, stage_log
+from lrkit.corpora.builder import CorpusBuilder
 from lrkit.corpora.layout import contents, find_root, folders_in, names_in, require_outside
-from lrkit.corpora.licensed import ArchiveList, CorpusBuilder
+from lrkit.corpora.licensed import ArchiveList
 from lrkit.data.directory import TimedWord, Utterance
 
 FRAME, SECONDS = 256, 1.16

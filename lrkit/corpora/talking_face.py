@@ -111,7 +111,7 @@ class Talker:
                 oval(0, centre, across * 0.85 * amount**0.5, down * amount, np.array(colour))
 
     def speak(self, movement: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """int16 sound: harmonics of the talker's pitch under two formants, and hiss."""
+        """int16 audio: harmonics of the talker's pitch under two formants, and hiss."""
         positions = np.arange(len(movement) * SAMPLES_PER_FRAME) / SAMPLES_PER_FRAME - 0.5
         frames = np.arange(len(movement))
         *_, formant_1, formant_2, voice, noise = movement.T

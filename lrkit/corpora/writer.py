@@ -50,17 +50,17 @@ class Conflict(LrkitError):
         )
 
 
-def same(one: Path, other: Path) -> bool:
+def _same(one: Path, other: Path) -> bool:
     return one.is_file() and other.is_file() and filecmp.cmp(one, other, shallow=False)
 
 
-def keep_file(name: str, out: Path, new: Path, before: Path) -> None:
+def _keep_file(name: str, out: Path, new: Path, before: Path) -> None:
     """Put `out`/`name` in `new` if it is not as it was `before`."""
-    if (out / name).is_file() and not same(out / name, before / name):
+    if (out / name).is_file() and not _same(out / name, before / name):
         copy_file(out / name, new / name)
 
 
-def keep_tables(
+def _keep_tables(
     out: Path, new: Path, before: Path, splits: Sequence[str], sizes: Mapping[str, int]
 ) -> None:
     """Carry the changes from `before` to `out` over to `new`. A missing table is no change.
@@ -68,11 +68,13 @@ def keep_tables(
     `sizes` are the numbers of utterances that `prep` last wrote.
     """
     names = [f"{split}/{table}" for split in splits for table in MERGED]
-    if all(same(out / name, before / name) for name in names if (out / name).exists()):
+    if all(_same(out / name, before / name) for name in names if (out / name).exists()):
         return
-    if all(same(new / n, before / n) for n in names if (new / n).exists() or (before / n).exists()):
+    if all(
+        _same(new / n, before / n) for n in names if (new / n).exists() or (before / n).exists()
+    ):
         for name in (*names, *(f"{split}/spk2utt" for split in splits)):
-            keep_file(name, out, new, before)
+            _keep_file(name, out, new, before)
         return
     mine, fresh = _read(splits, out, before), _read(splits, new)
     old = _read(splits, before) if before.exists() else _assumed(out, mine, sizes)
@@ -247,27 +249,27 @@ def _keep_changes(out: Path, new: Path, before: Path, splits: list[str], files: 
     others = [f"{split}/{name}" for split in splits if split not in own for name in WRITTEN]
     others += [name for name in files if not (before / name).exists()]
     for name in others + ([] if sizes else ["rejected", RECORD]):
-        if (out / name).exists() and not same(out / name, new / name):
+        if (out / name).exists() and not _same(out / name, new / name):
             raise Conflict(
                 f"{out / name} is not known to be as `lrkit prep` wrote it; move it away"
             )
     if own:
-        keep_tables(out, new, before, splits, {s: n for s, n in sizes.items() if s in own})
+        _keep_tables(out, new, before, splits, {s: n for s, n in sizes.items() if s in own})
     for name in files:
-        if not same(new / name, before / name) and not same(out / name, new / name):
-            if (out / name).exists() and not same(out / name, before / name):
+        if not _same(new / name, before / name) and not _same(out / name, new / name):
+            if (out / name).exists() and not _same(out / name, before / name):
                 raise Conflict(f"{out / name} was edited, and is now due to change; move it away")
         else:
-            keep_file(name, out, new, before)
+            _keep_file(name, out, new, before)
     for split in own:
-        keep_file(f"{split}/{FACE_POSITION}", out, new, before)
+        _keep_file(f"{split}/{FACE_POSITION}", out, new, before)
 
 
 def _put_in_place(new: Path, out: Path, overwrite: bool) -> None:
     owned = []
     for split in read_json(new / RECORD)["splits"].split():
         owned += [f"{folder}/{split}/{name}" for folder in (".", AS_PREPARED) for name in WRITTEN]
-        if not same(new / split / "utt2spk", out / split / "utt2spk"):
+        if not _same(new / split / "utt2spk", out / split / "utt2spk"):
             from_extract = () if (out / split / "feats.scp").exists() else ("utt2num_frames",)
             stale = set(CARRIED if overwrite else from_extract)
             owned += [f"{split}/{name}" for name in stale]

@@ -182,7 +182,7 @@ def write_data_dir(
         write_lines(directory / "words.ctm", word_times)
     else:
         (directory / "words.ctm").unlink(missing_ok=True)
-    carry(sources or [directory], directory, utterances)
+    _carry(sources or [directory], directory, utterances)
     (directory / UNFINISHED).unlink()
 
 
@@ -198,7 +198,7 @@ def _tables(utterances: Sequence[Utterance]) -> Iterator[tuple[str, dict[str, st
     yield "tracks.scp", {u.id: u.track for u in utterances if u.track}
 
 
-def carry(sources: Sequence[Path], target: Path, utterances: Sequence[object]) -> None:
+def _carry(sources: Sequence[Path], target: Path, utterances: Sequence[Utterance]) -> None:
     """Write the rows of `utterances`. A table that would lack some is left out."""
     for name, attribute in CARRIED.items():
         paths = [path for source in sources if (path := source / name).exists()]

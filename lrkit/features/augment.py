@@ -67,7 +67,7 @@ class TtaSettings(Settings):
 
 
 def pad_clips(clips: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
-    """(batch, time, ...) floats, and the lengths. Pictures get their channels before their rows."""
+    """(batch, time, ...) floats, and the lengths. Images get their channels before their rows."""
     padded = torch.nn.utils.rnn.pad_sequence(list(clips), batch_first=True).float()
     lengths = torch.tensor([len(clip) for clip in clips])
     return padded.permute(0, 1, 4, 2, 3) if padded.ndim == 5 else padded, lengths
@@ -76,7 +76,7 @@ def pad_clips(clips: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
 def draw_moves(video: Tensor, settings: AugmentSettings, rng: np.random.Generator) -> Tensor | None:
     """(batch, 2, 3): a mirroring, shift, roll and zoom for each clip of a padded batch."""
     changes = settings.mirror or settings.shift or settings.rotate or settings.zoom
-    if not changes or video.ndim == 3:  # stored or imported features are no pictures
+    if not changes or video.ndim == 3:  # stored or imported features are no images
         return None
     batch, _, _, height, width = video.shape
     zoom = np.exp(rng.uniform(-settings.zoom, settings.zoom, batch))

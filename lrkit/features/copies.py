@@ -23,7 +23,7 @@ DOWN, ACROSS = 8, 4
 BAND_EDGES = np.geomspace(8, 160, 9).astype(int)
 """In the spectrum of a frame's audio, from 200 to 4,000 Hz."""
 CHANNELS = DOWN * ACROSS + len(BAND_EDGES) - 1
-VIDEO, SOUND = np.s_[..., : DOWN * ACROSS], np.s_[..., DOWN * ACROSS :]
+VIDEO, AUDIO = np.s_[..., : DOWN * ACROSS], np.s_[..., DOWN * ACROSS :]
 FAST, SLOW = 1.0, 4.0
 """In frames: the sketch has the changes between these two smoothings."""
 WHITENING = 0.3
@@ -35,11 +35,11 @@ WINDOW = 8
 PROBES, LEAST_CELL, CLIPS_AT_ONCE = 4, 256, 5000
 LIKENESS, SURE_FRAMES = 0.6, 75
 """The least likeness of a copy that has so many frames. Shorter clips are alike more easily."""
-VIDEO_WITH_SOUND, SOUND_LIKENESS, WINDOW_LIKENESS = 0.35, 0.97, 0.55
+VIDEO_WITH_AUDIO, AUDIO_LIKENESS, WINDOW_LIKENESS = 0.35, 0.97, 0.55
 """What is enough of the two together, and of a window for its clips to be compared."""
-LEAST_HEARD = 20
-"""Frames. One word can audio the same twice."""
-SOUND_LAGS = np.arange(-4, 5)
+LEAST_AUDIO = 20
+"""Frames. One word can sound the same twice."""
+AUDIO_LAGS = np.arange(-4, 5)
 """Another frame rate can move the video against the audio."""
 
 
@@ -54,7 +54,7 @@ def sketch(crops: np.ndarray, audio: np.ndarray | None) -> np.ndarray:
     if audio is not None:
         power = np.abs(np.fft.rfft(audio)) ** 2
         bands = np.add.reduceat(power, BAND_EDGES, 1)[:, :-1]
-        both[SOUND] = _directions(np.log(bands + 1e-3 * bands.mean(0) + 1))
+        both[AUDIO] = _directions(np.log(bands + 1e-3 * bands.mean(0) + 1))
     return both
 
 
@@ -82,7 +82,7 @@ def _unit(rows: np.ndarray) -> np.ndarray:
 
 def pack(directions: np.ndarray) -> str:
     levels = directions[::STRIDE] * LEVELS
-    levels[SOUND] /= 2
+    levels[AUDIO] /= 2
     levels = (levels + LEVELS / 2).round().clip(0, LEVELS - 1)
     return b64encode((levels[:, ::2] * LEVELS + levels[:, 1::2]).astype(np.uint8)).decode()
 
@@ -90,7 +90,7 @@ def pack(directions: np.ndarray) -> str:
 def _unpack(packed: str) -> np.ndarray:
     levels = np.stack(np.divmod(np.frombuffer(b64decode(packed), np.uint8), LEVELS), -1)
     values = levels.reshape(-1, CHANNELS).astype(np.float32) - LEVELS / 2
-    return np.hstack([_unit(values[VIDEO]), _unit(values[SOUND])])
+    return np.hstack([_unit(values[VIDEO]), _unit(values[AUDIO])])
 
 
 def _sketches(features: FeatureSet, own: Iterable[Utterance]) -> Iterator[tuple[str, np.ndarray]]:
@@ -139,15 +139,17 @@ def _is_copy(kept: np.ndarray, whole: np.ndarray, lag: int) -> bool:
     frames = lag + STRIDE * np.arange(len(kept))
     both = (frames >= 0) & (frames < len(whole))
     own, frames = kept[both], frames[both]
-    seen, overlap = np.vdot(own[VIDEO], whole[frames][VIDEO]) / len(own), STRIDE * len(own)
+    video_match, overlap = np.vdot(own[VIDEO], whole[frames][VIDEO]) / len(own), STRIDE * len(own)
     # What only one of them shows counts against it, since sentences often begin alike.
     shared = overlap / math.sqrt(STRIDE * len(kept) * len(whole))
-    if seen * math.sqrt(shared) >= LIKENESS * max(SURE_FRAMES / overlap, 1) ** 0.3:
+    if video_match * math.sqrt(shared) >= LIKENESS * max(SURE_FRAMES / overlap, 1) ** 0.3:
         return True
-    if seen < VIDEO_WITH_SOUND or overlap <= LEAST_HEARD or shared < 0.5:
+    if video_match < VIDEO_WITH_AUDIO or overlap <= LEAST_AUDIO or shared < 0.5:
         return False
-    heard = (whole.take(frames + SOUND_LAGS[:, None], 0, mode="clip")[SOUND] * own[SOUND]).sum(2)
-    return bool((heard > SOUND_LIKENESS).mean(1).max() > 0.5)
+    audio_match = (
+        whole.take(frames + AUDIO_LAGS[:, None], 0, mode="clip")[AUDIO] * own[AUDIO]
+    ).sum(2)
+    return bool((audio_match > AUDIO_LIKENESS).mean(1).max() > 0.5)
 
 
 class _Index:

@@ -38,7 +38,7 @@ REMARKS = {
     "no_face": "show no face, and are cropped at the corpus's usual position",
     "other_faces": "show other faces too, which --face chooses among",
     "damaged_frames": "have damaged frames",
-    "no_picture": "have no usable picture",
+    "no_picture": "have no usable video",
     "no_sound": "have no usable audio",
 }
 
@@ -58,8 +58,8 @@ def extract(
 ) -> Path:
     """Extract what is missing or out of date, and return the features' directory.
 
-    Without a `form`, new ones get the last that was used. For a `modality` that hears, audio
-    without a usable picture counts towards `min_kept`. `face` chooses one of several by its number
+    Without a `form`, new ones get the last that was used. Unless `modality` is video, audio
+    without usable video counts towards `min_kept`. `face` chooses one of several by its number
     from the left, or with 0 the one that speaks; without it, each utterance keeps its choice. It
     keeps its landmarks too, unless a `landmark_model` is named, or a tree of published `landmarks`.
     """
@@ -88,8 +88,8 @@ def extract(
         rows = rows_per_frame(directory, utterances) if imported else 1
         plan = Extraction(
             crop, features, tracks, form, allow_pipes, landmark_model, digest, rows, face,
-            usual=usual_face(directory) if tracked else None, sees=modality != "audio" or imported,
-            landmarks=tree,
+            usual=usual_face(directory) if tracked else None, landmarks=tree,
+            uses_video=modality != "audio" or imported,
         )  # fmt: skip
         if wanted := _not_done(plan, utterances, convert):
             if not allow_pipes:
@@ -97,7 +97,7 @@ def extract(
             settings = {"format": FORMAT_VERSION, "crop": crop.plain(), "store": form}
             write_json(features / "settings.json", settings)
             verb, how = "cropping", f"{crop.mode}, {form}"
-            if not plan.sees:
+            if not plan.uses_video:
                 verb, how = "reading the audio of", form
             if imported:
                 verb, how = "importing", f"taken to have {rows * FRAME_RATE:g} rows a second"
@@ -113,7 +113,7 @@ def extract(
         remove_unused(features, records.values())
         if not imported:
             remove_unused(tracks, current_records(tracks, utterances).values())
-        _report(features, records, min_kept, hears=modality != "video")
+        _report(features, records, min_kept, uses_audio=modality != "video")
     return features
 
 
@@ -122,33 +122,35 @@ def _stored_form(features: Path) -> Form:
     return read_json(path)["store"] if path.exists() else "lossless"
 
 
-def _usable(store: Path, utterances: Sequence[Utterance], sees: bool = True) -> dict[str, Record]:
+def _usable(
+    store: Path, utterances: Sequence[Utterance], uses_video: bool = True
+) -> dict[str, Record]:
     """Rejections are tried again, since their cause may have been a permission or a disk."""
     return {
         key: record
         for key, record in current_records(store, utterances).items()
-        if "rejected" not in record.notes or (not sees and "sound_frames" in record.notes)
+        if "rejected" not in record.notes or (not uses_video and "sound_frames" in record.notes)
     }
 
 
 def _not_done(plan: Extraction, utterances: Sequence[Utterance], convert: bool) -> list[Utterance]:
-    records = _usable(plan.features, utterances, plan.sees)
+    records = _usable(plan.features, utterances, plan.uses_video)
     tracks = _usable(plan.tracks, utterances) if plan.face is None else {}
     wanted, stuck = list[Utterance](), list[Utterance]()
     for utterance in utterances:
         if not (record := records.get(utterance.id)):
             wanted.append(utterance)
             continue
-        unheard = "no_sound" in record.notes and (
+        audio_missing = "no_sound" in record.notes and (
             plan.allow_pipes if is_command(audio := utterance.audio or "") else is_inside_ark(audio)
         )
         rate = record.notes.get("rows_per_frame", plan.rows_per_frame)
         face = face_of(tracks.get(utterance.id, record)) if plan.face is None else plan.face
         unwanted = face != face_of(record) and "other_faces" in record.notes
         unwanted |= convert and form_of(record) != plan.form
-        unwanted |= plan.sees and "uncropped" in record.notes
+        unwanted |= plan.uses_video and "uncropped" in record.notes
         unwanted |= "other_faces" in record.notes and not plan.accepts(record, utterance)
-        if unheard or unwanted or rate != plan.rows_per_frame:
+        if audio_missing or unwanted or rate != plan.rows_per_frame:
             # What cannot be read again must not be replaced by a rejection.
             readable = (
                 plan.allow_pipes if is_command(entry) else file_status(entry)
@@ -174,16 +176,16 @@ def _check_commands(
     directory: Path, utterances: Sequence[Utterance], modality: ModalitySetting
 ) -> None:
     """Lips alone can do without the audio."""
-    heard = [u.audio for u in utterances if is_command(u.audio)]
-    needed = [u.video for u in utterances if is_command(u.video)] + heard * (modality != "video")
-    if needed or (heard and not any(utterance.video for utterance in utterances)):
+    audio = [u.audio for u in utterances if is_command(u.audio)]
+    needed = [u.video for u in utterances if is_command(u.video)] + audio * (modality != "video")
+    if needed or (audio and not any(utterance.video for utterance in utterances)):
         raise LrkitError(
-            f"{directory}: expected files, and found commands such as `{(needed or heard)[0]}`. "
+            f"{directory}: expected files, and found commands such as `{(needed or audio)[0]}`. "
             "If you trust this directory, run them with --allow-pipes"
         )
-    if heard:
+    if audio:
         log.warning("%s: going on without the audio of %d commands; --allow-pipes runs them",
-                    directory / "wav.scp", len(heard))  # fmt: skip
+                    directory / "wav.scp", len(audio))  # fmt: skip
 
 
 def _run(plan: Extraction, wanted: Sequence[Utterance], total: int, jobs: Jobs) -> None:
@@ -205,15 +207,15 @@ def _jobs(plan: Extraction, wanted: Sequence[Utterance]) -> list[Job]:
     tracks = _usable(plan.tracks, wanted)
     known = {u.id: tracks[u.id] for u in wanted if u.id in tracks and plan.accepts(tracks[u.id], u)}
     untracked = (u for u in wanted if u.video and not u.track and u.id not in known)
-    if plan.sees and plan.crop.mode == "track" and not plan.landmarks and any(untracked):
+    if plan.uses_video and plan.crop.mode == "track" and not plan.landmarks and any(untracked):
         load_face_finder(find_landmark_file(plan.landmark_model))  # so that it fails once
     stored = current_records(plan.features, wanted)
-    heard = {key for key, record in stored.items() if "sound_digest" in record.notes}
+    audio_only = {key for key, record in stored.items() if "sound_digest" in record.notes}
     return [
         Job(
             shard,
             {u.id: known[u.id] for u in shard if u.id in known},
-            heard & {u.id for u in shard},
+            audio_only & {u.id for u in shard},
         )
         for shard in shards_of(wanted, LEAST_SHARD)
     ]
@@ -259,7 +261,9 @@ def _repeats_features(path: Path) -> bool:
     return not rows
 
 
-def _report(features: Path, records: Mapping[str, Record], min_kept: float, hears: bool) -> None:
+def _report(
+    features: Path, records: Mapping[str, Record], min_kept: float, uses_audio: bool
+) -> None:
     frames, rejected = _kept_frames(records), _noted(records, "rejected")
     minutes = sum(frames.values()) / FRAME_RATE / 60
     size = sum(shard.stat().st_size for shard in features.glob("*.shard")) / 1e6
@@ -273,7 +277,7 @@ def _report(features: Path, records: Mapping[str, Record], min_kept: float, hear
         log.info("check the crops in %s", features / "contact_sheet.png")
     if rejected:
         causes = f"such as {next(iter(rejected.values()))}; all are in {features / 'rejected'}"
-        usable = frames | (_noted(records, "sound_frames") if hears else {})
+        usable = frames | (_noted(records, "sound_frames") if uses_audio else {})
         if len(usable) < min_kept * len(records):
             raise LrkitError(
                 f"only {len(usable)} of {len(records)} utterances are usable, {causes}"

@@ -34,7 +34,7 @@ PUBLISHED = "published"
 class Job(NamedTuple):
     utterances: Sequence[Utterance]
     known_tracks: Mapping[str, Record]
-    heard: Container[str]
+    audio_only: Container[str]
     """Those whose audio was stored alone. To an audio model they must stay the same data."""
 
 
@@ -55,7 +55,7 @@ class Extraction:
     face: int | None = None
     """Which to follow, from the left; 0 for the one that speaks; None for the same as before."""
     usual: FacePosition | None = None
-    sees: bool = True
+    uses_video: bool = True
     """A model of audio alone needs no crops."""
     landmarks: LandmarkTree | None = None
 
@@ -73,7 +73,7 @@ class Extraction:
     def run(self, job: Job) -> tuple[int, int]:
         """Returns how many utterances and bytes it stored."""
         cv2.setNumThreads(1)
-        (utterances, known_tracks, heard), size = job, 0
+        (utterances, known_tracks, audio_only), size = job, 0
         with (
             new_shard(self.features) as add_features,
             new_shard(self.tracks) as add_track,
@@ -87,7 +87,7 @@ class Extraction:
                     "time": time.time(),
                 }
                 arrays = reader.read(utterance, notes)
-                if utterance.id in heard and len(notes.get("digests", ())) == 2:
+                if utterance.id in audio_only and len(notes.get("digests", ())) == 2:
                     notes["sound_digest"] = notes["digests"][1]
                 if self.form == "compact" and arrays:
                     notes["compact"] = arrays[0].shape
@@ -108,25 +108,25 @@ class _Reader:
     def read(self, utterance: Utterance, notes: Notes) -> list[np.ndarray]:
         """The crops, and the audio if there is any. What is learned on the way goes in `notes`."""
         try:
-            image, origin = self._video(utterance, notes)
+            crops, origin = self._video(utterance, notes)
         except MediaError as error:
             notes["no_picture"] = self.pipes.explain(error)
             arrays = self._audio_alone(utterance, notes)
             if utterance.video or not arrays:
                 notes["rejected"] = notes["no_picture" if utterance.video else "no_sound"]
             return arrays
-        arrays, segment = [image], utterance.segment
+        arrays, segment = [crops], utterance.segment
         try:
             file, start = self._audio_file(utterance), segment.start if segment else 0.0
             origin = origin if utterance.audio == utterance.video else None
-            arrays.append(read_audio(file, len(image), start, origin, whole=not segment))
+            arrays.append(read_audio(file, len(crops), start, origin, whole=not segment))
         except MediaError as error:
             notes["no_sound"] = self.pipes.explain(error)
-        if not self.plan.sees:
+        if not self.plan.uses_video:
             notes["uncropped"] = True
             notes |= _audio_notes(arrays[1]) if arrays[1:] else {"rejected": notes["no_sound"]}
             return [np.zeros(0, np.uint8), arrays[1]] if arrays[1:] else []
-        notes |= {"frames": len(image), "digests": [_digest(array) for array in arrays]}
+        notes |= {"frames": len(crops), "digests": [_digest(array) for array in arrays]}
         return arrays
 
     def _video(self, utterance: Utterance, notes: Notes) -> tuple[np.ndarray, float | None]:
@@ -143,7 +143,7 @@ class _Reader:
             notes |= {"columns": matrix.shape[1], "rows_per_frame": self.plan.rows_per_frame}
             return matrix, None
         video, track = Video(file, *(segment[1:] if segment else ())), None
-        if not self.plan.sees:  # its audio is still cut to the picture, as it is for other models
+        if not self.plan.uses_video:  # its audio is still cut to the video, as for other models
             return np.zeros((sum(1 for _ in video.frames()), 0), np.uint8), video.origin
         if utterance.track and crop.mode != "cropped":
             track = read_track(utterance.track, video)
@@ -194,7 +194,7 @@ class _Reader:
         return track_face(video, load_face_finder(models), face, usual_mouth=usual_mouth)
 
     def _audio_alone(self, utterance: Utterance, notes: Notes) -> list[np.ndarray]:
-        """No crops and the audio, for the models that hear; or nothing."""
+        """No crops and the audio, for audio models; or nothing."""
         try:
             span = utterance.segment[1:] if utterance.segment else ()
             audio = read_audio_alone(self._audio_file(utterance), *span)

@@ -57,8 +57,10 @@ class Noise:
     @cached_property
     def _pool(self) -> dict[str, np.ndarray]:
         features = self._features
-        heard = features.having("audio")
-        voices = {u.id: features.audio(u) for u in heard[:: -(-len(heard) // BABBLE_POOL)]}
+        with_audio = features.having("audio")
+        voices = {
+            u.id: features.audio(u) for u in with_audio[:: -(-len(with_audio) // BABBLE_POOL)]
+        }
         return {name: voice.astype(np.float32) / _level(voice) for name, voice in voices.items()}
 
 

@@ -91,7 +91,7 @@ def read_published_track(path: Path, video: Video) -> Track:
     usable = (abs(points) < 3 * max(video.size)).all(1)
     usable[usable] = abs(eye_line(points[usable])) >= 1
     if not usable.any():
-        raise MediaError(f"{path}: no frame has the landmarks of a face in this picture")
+        raise MediaError(f"{path}: no frame has the landmarks of a face in this video")
     found, points = found[usable], points[usable]
     ticks = video.start + np.arange(frames) / FRAME_RATE
     shown = np.searchsorted((times[1:] + times[:-1]) / 2, ticks + 1e-6)

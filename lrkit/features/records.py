@@ -109,13 +109,13 @@ def _migrated(
                 same = size_and_time(now) == then
                 touched = not same or Path(file).stat().st_ctime > record.notes["time"]
                 if touched and now.split("-")[0] == then.split("-")[0]:
-                    same = _sounds_the_same(record, entry, otherwise=same)
+                    same = _has_same_audio(record, entry, otherwise=same)
                 found[file, then] = now if same else f"{then} replaced"
             then = found.get((file, then), then)
         yield then
 
 
-def _sounds_the_same(record: Record, video: str, otherwise: bool) -> bool:
+def _has_same_audio(record: Record, video: str, otherwise: bool) -> bool:
     """Whether the video has the record's audio, if that came from it and is not silence."""
     source = record.notes["source"]
     if source["files"][:2] != [video, video] or len(record.notes.get("digests", ())) < 2:
@@ -123,14 +123,16 @@ def _sounds_the_same(record: Record, video: str, otherwise: bool) -> bool:
     try:
         span = source["span"] or (0.0,)
         next((opened := Video(Path(video), *span)).frames())
-        heard = read_audio(Path(video), record.notes["frames"], span[0], opened.origin, whole=False)
+        decoded = read_audio(
+            Path(video), record.notes["frames"], span[0], opened.origin, whole=False
+        )
         stored = read_samples(record).astype(float)
     except LrkitError:
         return False
-    if not (stored.any() or heard.any()):
+    if not (stored.any() or decoded.any()):
         return otherwise
     # Another release of FFmpeg may round differently.
-    return bool(np.linalg.norm(heard - stored) <= 0.05 * np.linalg.norm(stored))
+    return bool(np.linalg.norm(decoded - stored) <= 0.05 * np.linalg.norm(stored))
 
 
 @in_bulk()

@@ -73,7 +73,7 @@ def feature_dir(directory: Path, crop: CropSettings) -> Path:
 class FeatureSet:
     """The utterances of a data directory with their crops and audio.
 
-    Those that have none of the modality's modalities count as rejected.
+    Those that have none of what `modality` asks for count as rejected.
     """
 
     @in_bulk()
@@ -148,7 +148,7 @@ class FeatureSet:
             raise LrkitError(f"{self.directory}: it has no text file, and this needs transcripts")
 
     def modalities(self, utterance: Utterance) -> list[Modality]:
-        """Those of the modality that the utterance has."""
+        """Those of the wanted modalities that the utterance has."""
         has = {"video": self.has_video(utterance), "audio": self.has_audio(utterance)}
         return [modality for modality in self._modalities if has[modality]]
 
@@ -186,10 +186,10 @@ class FeatureSet:
 
     def _digests(self, utterance: Utterance) -> list[str] | None:
         notes = self._notes(utterance)
-        heard_alone = "audio" in self._modalities and (
+        audio_only = "audio" in self._modalities and (
             "frames" not in notes or len(self._modalities) == 1
         )
-        if "sound_digest" in notes and heard_alone:
+        if "sound_digest" in notes and audio_only:
             return [notes["sound_digest"]]
         return notes.get("digests")
 

@@ -38,5 +38,5 @@ def read_track(entry: str, video: Video) -> Track:
     if span != [start, start + frames]:
         raise MediaError(f"{entry}: this face track is for other times than those in segments")
     if video.size != (width, height):
-        raise MediaError(f"{video.path}: its face track was made for a {width}x{height} picture")
+        raise MediaError(f"{video.path}: its face track was made for a {width}x{height} video")
     return Track(fitted, landmarks, frames, bridged, 0, hidden=hidden, motion=motion, depth=depth)

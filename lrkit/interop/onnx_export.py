@@ -44,7 +44,7 @@ class CtcGraph(nn.Module):
         self.members = nn.ModuleList(model.members)
 
     def forward(self, *modalities: Tensor) -> Tensor:
-        batches = (modality[None].float() for modality in modalities)
+        batches = (clip[None].float() for clip in modalities)
         inputs = [batch.permute(0, 1, 4, 2, 3) if batch.ndim == 5 else batch for batch in batches]
         mask = torch.ones(1, modalities[0].shape[0], dtype=torch.bool)
         logits = []

@@ -82,7 +82,7 @@ def _write(text: NumberedText, thresholds: Sequence[int], out: Path) -> str:
         model = estimate(text, thresholds)
         advance(1)
         with out.open("wb") as file:
-            file.writelines(map(str.encode, arpa_blocks(model)))
+            file.writelines(map(str.encode, _arpa_blocks(model)))
     return ", ".join(f"{order.kept.sum()} {n}-grams" for n, order in enumerate(model.orders, 1))
 
 
@@ -107,7 +107,7 @@ class _Logarithms:
         return [head_pieces, tail_pieces]
 
 
-def arpa_blocks(model: NgramModel) -> Iterator[str]:
+def _arpa_blocks(model: NgramModel) -> Iterator[str]:
     yield "\\data\\\n"
     for n, order in enumerate(model.orders, 1):
         yield f"ngram {n}={np.count_nonzero(order.kept)}\n"

@@ -88,7 +88,7 @@ class KenlmModel:
 def _read_model(file: Path) -> KenlmModel | ArpaModel:
     with suppress(ImportError):
         return KenlmModel(file)
-    if is_binary(file):
+    if _is_binary(file):
         raise ValueError(f"a binary LM needs KenLM. Use its ARPA file, or {GET_KENLM}")
     return ArpaModel(file)
 
@@ -100,13 +100,13 @@ class Ngram:
         if not path.is_file():
             raise LrkitError(f"{path}: no such LM; `lrkit lm ngram` (stage 5) makes one")
         self.path = path
-        with plain_file(path) as file:
+        with _plain_file(path) as file:
             try:
                 self._model = _read_model(file)
             except ValueError as error:
                 raise LrkitError(f"{path}: cannot read it as an LM: {error}") from None
             if file != path:
-                self.vocabulary = read_vocabulary(file)
+                self.vocabulary = _read_vocabulary(file)
 
     def __contains__(self, word: str) -> bool:
         return word in self._model
@@ -130,7 +130,7 @@ class Ngram:
 
     @cached_property
     def vocabulary(self) -> list[str]:
-        return read_vocabulary(self.path)
+        return _read_vocabulary(self.path)
 
     def counts_tokens(self, tokens: Iterable[str]) -> bool:
         """Whether it is an n-gram of such characters or subwords, and not of words."""
@@ -158,12 +158,12 @@ def _first_bytes(path: Path, count: int) -> bytes:
         return file.read(count)
 
 
-def is_binary(path: Path) -> bool:
+def _is_binary(path: Path) -> bool:
     return _first_bytes(path, len(BINARY_MARK)) == BINARY_MARK
 
 
 @contextmanager
-def plain_file(path: Path) -> Iterator[Path]:
+def _plain_file(path: Path) -> Iterator[Path]:
     """The file, or an unpacked and tidy copy. KenLM unpacks only what it was built to."""
     unpacker = OPENERS.get(_first_bytes(path, 2))
     with TemporaryDirectory() as folder:
@@ -196,9 +196,9 @@ def _write_tidy(source: BinaryIO, path: Path) -> None:
         out.writelines(f"\n{line}\n" if line[0] == "\\" else f"{line}\n" for line in lines)
 
 
-def read_vocabulary(path: Path) -> list[str]:
+def _read_vocabulary(path: Path) -> list[str]:
     """Of a plain file that has been read as an LM. `build_binary -v` leaves the words out."""
-    words = _words_of_binary(path) if is_binary(path) else _words_of_arpa(path)
+    words = _words_of_binary(path) if _is_binary(path) else _words_of_arpa(path)
     return sorted({word.decode(errors="replace") for word in words if word not in MARKERS})
 
 

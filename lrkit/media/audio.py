@@ -35,22 +35,22 @@ MAX_DRIFT_SECONDS = 1 / FRAME_RATE
 """Blocks of audio follow each other without a break, until their timestamps differ by this."""
 SEEK_LEAD_SECONDS = 1
 KEPT_OUTPUTS = 2
-"""A recording's picture and audio, which all its segments share."""
+"""A recording's video and audio, which all its segments share."""
 
 
-class _Tape:
+class _AudioBuffer:
     """Audio laid out by its timestamps, with silence in the gaps. Times count from `origin`."""
 
     def __init__(self, origin: float, packets: Iterable[av.Packet] = ()):
         self.start: float | None = None
         self.end = -math.inf
         """Where the audio that has been decoded so far starts and ends."""
-        self.played = 0
+        self.position = 0
         self._origin, self._packets, self._written = origin, iter(packets), 0
         self._blocks = deque[tuple[int, np.ndarray]]()
         self._resampler, self._form = av.AudioResampler(), ("", "", 0)
 
-    def record(self, packet: av.Packet) -> None:
+    def feed(self, packet: av.Packet) -> None:
         for block in decode(packet) or ():
             expected = 0.0 if self.start is None else self.end
             time = expected if block.time is None else block.time - self._origin
@@ -67,7 +67,7 @@ class _Tape:
 
     def _convert(self, block: av.AudioFrame | None) -> None:
         for converted in self._resampler.resample(block):
-            if self._written + converted.samples > self.played:
+            if self._written + converted.samples > self.position:
                 self._blocks.append((self._written, converted.to_ndarray()[0]))
             self._written += converted.samples
 
@@ -76,17 +76,17 @@ class _Tape:
         while self.start is None or self._written <= seconds * SAMPLE_RATE:
             if (packet := next(self._packets, None)) is None:
                 return self.end > seconds + 1e-5
-            self.record(packet)
+            self.feed(packet)
             if not packet.size:  # the last
                 self._convert(None)
                 self._resampler, self._form = av.AudioResampler(), ("", "", 0)
         return True
 
-    def play(self, frames: int) -> np.ndarray:
+    def read(self, frames: int) -> np.ndarray:
         """The next samples."""
         audio = np.zeros(frames * SAMPLES_PER_FRAME, np.int16)
-        self.reaches((self.played + len(audio)) / SAMPLE_RATE)
-        while self._blocks and (at := self._blocks[0][0] - self.played) < len(audio):
+        self.reaches((self.position + len(audio)) / SAMPLE_RATE)
+        while self._blocks and (at := self._blocks[0][0] - self.position) < len(audio):
             samples = self._blocks[0][1]
             low, high = max(at, 0), min(at + len(samples), len(audio))
             if low < high:
@@ -94,12 +94,14 @@ class _Tape:
             if at + len(samples) > len(audio):
                 break
             self._blocks.popleft()
-        self.played += len(audio)
+        self.position += len(audio)
         return audio
 
 
 @contextmanager
-def _open_tape(source: Source, start: float = 0.0, origin: float | None = None) -> Iterator[_Tape]:
+def _open_audio(
+    source: Source, start: float = 0.0, origin: float | None = None
+) -> Iterator[_AudioBuffer]:
     with open_media(source) as container:
         if (stream := audio_stream(container)) is None:
             raise MediaError(f"{source}: no audio")
@@ -112,7 +114,7 @@ def _open_tape(source: Source, start: float = 0.0, origin: float | None = None) 
             yield from (packet for packet in read_packets(container) if packet.stream is stream)
             require_whole(source, stream)
 
-        yield _Tape(origin + start, packets())
+        yield _AudioBuffer(origin + start, packets())
 
 
 def read_audio(
@@ -120,14 +122,16 @@ def read_audio(
 ) -> np.ndarray:
     """Exactly `frames` video frames' worth of int16 samples, from `start` seconds on.
 
-    `origin` is the timestamp of the picture's first frame, if the file holds both; otherwise time
-    runs from the first sample. `whole` says that the audio should end when the picture does.
+    `origin` is the timestamp of the video's first frame, if the file holds both; otherwise time
+    runs from the first sample. `whole` says that the audio should end when the video does.
     """
-    with _open_tape(path, start, origin) as tape:
-        audio, seconds = tape.play(frames), frames / FRAME_RATE
+    with _open_audio(path, start, origin) as buffer:
+        audio, seconds = buffer.read(frames), frames / FRAME_RATE
         if whole:
-            tape.reaches(seconds + MAX_MISMATCH_SECONDS)
-    _check_in_step(path, tape.start, tape.end - seconds if whole else min(tape.end - seconds, 0))
+            buffer.reaches(seconds + MAX_MISMATCH_SECONDS)
+    _check_in_step(
+        path, buffer.start, buffer.end - seconds if whole else min(buffer.end - seconds, 0)
+    )
     return audio
 
 
@@ -136,18 +140,18 @@ def _check_in_step(source: Source, late_start: float | None, late_end: float) ->
         raise MediaError(f"{source}: no audio that can be decoded")
     if max(late_start, abs(late_end)) > MAX_MISMATCH_SECONDS:
         raise MediaError(
-            f"{source}: audio and picture start or end more than {MAX_MISMATCH_SECONDS} s apart"
+            f"{source}: audio and video start or end more than {MAX_MISMATCH_SECONDS} s apart"
         )
 
 
 def read_audio_alone(
     path: Path, start: float = 0.0, end: float | None = None, max_seconds: float = MAX_SECONDS
 ) -> np.ndarray:
-    """Audio that has no picture to follow, padded to whole video frames."""
+    """Audio that has no video to follow, padded to whole video frames."""
     if end is None:  # headers can be wrong about the length
-        with _open_tape(path) as tape:
-            tape.reaches(start + max_seconds)
-        end = tape.end
+        with _open_audio(path) as buffer:
+            buffer.reaches(start + max_seconds)
+        end = buffer.end
     if not 0 < end - start <= max_seconds:
         raise MediaError(f"{path}: its audio is empty, or longer than {max_seconds:g} seconds")
     return read_audio(path, math.ceil(round((end - start) * FRAME_RATE, 3)), start, whole=False)
@@ -155,10 +159,10 @@ def read_audio_alone(
 
 def stream_audio_alone(source: Source, origin: float | None = None) -> Iterator[np.ndarray]:
     """Audio of any length, a video frame's worth of samples at a time, from `origin` on."""
-    with _open_tape(source, origin=origin) as tape:
-        while tape.reaches(tape.played / SAMPLE_RATE):
-            yield tape.play(1)
-    if not tape.played:
+    with _open_audio(source, origin=origin) as buffer:
+        while buffer.reaches(buffer.position / SAMPLE_RATE):
+            yield buffer.read(1)
+    if not buffer.position:
         raise MediaError(f"{source}: its audio is empty")
 
 
@@ -166,26 +170,26 @@ def stream_audio(video: Video) -> Iterator[np.ndarray]:
     """The samples of each frame of `video`, and then silence.
 
     Call this before iterating `video`, and take the samples of a frame after the frame. The first
-    step raises `MediaError` if there is no audio, or if a file's does not fit its picture.
+    step raises `MediaError` if there is no audio, or if a file's does not fit its video.
     """
     if not video.live:
         return _from_file(video)
-    tape = _Tape(0.0)
-    tape.played = -(2**62)  # nothing is dropped before `origin` is known
-    video.listener = tape.record
-    return _overheard(video, tape)
+    buffer = _AudioBuffer(0.0)
+    buffer.position = -(2**62)  # nothing is dropped before `origin` is known
+    video.on_audio = buffer.feed
+    return _from_live(video, buffer)
 
 
 def _from_file(video: Video) -> Iterator[np.ndarray]:
-    with _open_tape(video.path, video.start, video.origin) as tape:
-        tape.reaches(0)
-        _check_in_step(video.path, tape.start, _overhang(video.path) if video.end is None else 0)
+    with _open_audio(video.path, video.start, video.origin) as buffer:
+        buffer.reaches(0)
+        _check_in_step(video.path, buffer.start, _overhang(video.path) if video.end is None else 0)
         while True:
-            yield tape.play(1)
+            yield buffer.read(1)
 
 
 def _overhang(source: Source) -> float:
-    """By how many seconds the audio outlasts the picture. This decodes nothing."""
+    """By how many seconds the audio outlasts the video. This decodes nothing."""
     ends = {"audio": -math.inf, "video": -math.inf}
     with open_media(source) as container:
         for packet in read_packets(container):
@@ -196,15 +200,15 @@ def _overhang(source: Source) -> float:
     return ends["audio"] - ends["video"]
 
 
-def _overheard(video: Video, tape: _Tape) -> Iterator[np.ndarray]:
+def _from_live(video: Video, buffer: _AudioBuffer) -> Iterator[np.ndarray]:
     try:
-        if tape.start is None:
+        if buffer.start is None:
             raise MediaError(f"{video.path}: no audio")
-        tape.played = round(video.origin * SAMPLE_RATE)
+        buffer.position = round(video.origin * SAMPLE_RATE)
         while True:
-            yield tape.play(1)
+            yield buffer.read(1)
     finally:
-        video.listener = None
+        video.on_audio = None
 
 
 class Pipes:

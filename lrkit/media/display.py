@@ -104,7 +104,7 @@ class Display:
     def _show(self, stored: av.VideoFrame, colour: bool) -> np.ndarray:
         pixels = self._converted(stored, "rgb24" if colour else "gray")[self._visible]
         if _is_hdr(stored):
-            pixels = to_standard_range(pixels, hlg=stored.color_trc == ColorTrc.ARIB_STD_B67)
+            pixels = _to_standard_range(pixels, hlg=stored.color_trc == ColorTrc.ARIB_STD_B67)
         return np.ascontiguousarray(pixels) if self._as_stored else self._placed(pixels)
 
     def _converted(self, stored: av.VideoFrame, form: str) -> np.ndarray:
@@ -226,7 +226,7 @@ def _rgb_matrix(colour_space: int, full_range: bool) -> np.ndarray:
     return np.column_stack([mix, -mix @ [0 if full_range else 16, 128, 128]])
 
 
-def to_standard_range(pixels: np.ndarray, hlg: bool) -> np.ndarray:
+def _to_standard_range(pixels: np.ndarray, hlg: bool) -> np.ndarray:
     """For grey or RGB pixels of 8 bits, whose curve is HLG or else PQ."""
     if pixels.ndim == 2:
         return cv2.LUT(pixels, _grey_levels(hlg))

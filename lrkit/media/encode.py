@@ -18,16 +18,16 @@ class VideoWriter:
         self, container: OutputContainer, size: tuple[int, int], has_audio: bool, crf: int
     ):
         options = {"preset": "ultrafast", "crf": str(crf), "threads": "1"}
-        image = container.add_stream("libx264", FRAME_RATE, options)
-        assert isinstance(image, av.VideoStream)
-        image.codec_context.width, image.codec_context.height = size
+        video = container.add_stream("libx264", FRAME_RATE, options)
+        assert isinstance(video, av.VideoStream)
+        video.codec_context.width, video.codec_context.height = size
         # Players prefer halved colour, which needs even sides.
         self._format = "yuv444p" if size[0] % 2 or size[1] % 2 else "yuv420p"
-        image.codec_context.pix_fmt = self._format
-        self._container, self._video, self._voice, self._samples = container, image, None, 0
+        video.codec_context.pix_fmt = self._format
+        self._container, self._video, self._audio, self._samples = container, video, None, 0
         if has_audio:
             options = {"aac_coder": "fast"}
-            self._voice = container.add_stream("aac", SAMPLE_RATE, options, layout="mono")
+            self._audio = container.add_stream("aac", SAMPLE_RATE, options, layout="mono")
         self._converter = av.video.reformatter.VideoReformatter()
 
     def add_frame(self, pixels: np.ndarray) -> None:
@@ -38,16 +38,16 @@ class VideoWriter:
 
     def add_audio(self, audio: np.ndarray) -> None:
         """int16 at 16 kHz."""
-        assert self._voice
+        assert self._audio
         block = av.AudioFrame.from_ndarray(audio[None], format="s16", layout="mono")
         block.sample_rate, block.pts = SAMPLE_RATE, self._samples
         self._samples += len(audio)
-        self._container.mux(self._voice.encode(block))
+        self._container.mux(self._audio.encode(block))
 
     def end_audio(self) -> None:
-        if self._voice:
-            self._container.mux(self._voice.encode(None))
-        self._voice = None
+        if self._audio:
+            self._container.mux(self._audio.encode(None))
+        self._audio = None
 
     def end(self) -> None:
         self.end_audio()

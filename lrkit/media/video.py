@@ -60,7 +60,7 @@ class Video:
         """How many of the stored frames that were read were lost or patched up."""
         self.broken_off = False
         """Whether an MPEG stream, which states no length, was read to an end that is untidy."""
-        self.listener: Callable[[av.Packet], None] | None = None
+        self.on_audio: Callable[[av.Packet], None] | None = None
         """Is given the packets of audio, which a live source cannot be opened again for."""
         self._kept: list[Frame] | None = None
 
@@ -99,7 +99,7 @@ class Video:
         if count == 0:
             raise MediaError(f"{self.path}: no frames from {self.start:g} s on")
         if self.end is not None and wanted - count > FRAME_RATE / 2:
-            raise MediaError(f"{self.path}: the picture ends before {self.end:g} s")
+            raise MediaError(f"{self.path}: the video ends before {self.end:g} s")
 
     def _spans(self, threads: int) -> Iterator[tuple[Frame, float]]:
         """Each frame, with the time from which the next is nearer or the video is over."""
@@ -122,7 +122,7 @@ class Video:
             self._check_size(stream.codec_context.width, stream.codec_context.height)
             stream.codec_context.thread_type, stream.codec_context.thread_count = "AUTO", threads
             margins = container_margins(stream)
-            frames = deinterlaced(self._decoded(container, stream))
+            frames = _deinterlaced(self._decoded(container, stream))
             if (first := next(frames, None)) is None:
                 return
             display = self._display(first, stream, margins, None)
@@ -131,7 +131,7 @@ class Video:
             if self.start > SEEK_LEAD_SECONDS:
                 # MPEG files can land after the time that is asked for.
                 container.seek(int((self.origin + self.start - SEEK_LEAD_SECONDS) * av.time_base))
-                frames = deinterlaced(self._decoded(container, stream))
+                frames = _deinterlaced(self._decoded(container, stream))
             else:
                 yield Frame(first, display), 0.0
             for stored in frames:
@@ -147,8 +147,8 @@ class Video:
         stamped, avi = False, container.format.name == "avi"
         for packet in read_packets(container):
             if packet.stream is not stream:
-                if self.listener:
-                    self.listener(packet)
+                if self.on_audio:
+                    self.on_audio(packet)
                 continue
             frames = decode(packet)
             # Before the first frame it is no damage: a recording may begin between key frames.
@@ -168,7 +168,7 @@ class Video:
         if not isinstance(self.path, Live):
             self.broken_off = ends_in_mid_packet(self.path, container.format.name)
         if damaged > count / 2 or not (count or self.start):
-            raise MediaError(f"{self.path}: its picture is too damaged to be decoded")
+            raise MediaError(f"{self.path}: its video is too damaged to be decoded")
 
     def _display(
         self,
@@ -212,7 +212,7 @@ class Video:
             raise MediaError(f"{self.path}: {width}x{height} is larger than 8K")
 
 
-def deinterlaced(frames: Iterable[av.VideoFrame]) -> Iterator[av.VideoFrame]:
+def _deinterlaced(frames: Iterable[av.VideoFrame]) -> Iterator[av.VideoFrame]:
     """Frames that are not marked as interlaced pass unchanged."""
     for _, alike in groupby(frames, lambda frame: (frame.width, frame.height, frame.format.name)):
         graph = None

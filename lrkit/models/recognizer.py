@@ -81,8 +81,8 @@ class Recognizer(nn.Module):
             self.frontend = settings.frontend.build(crop, width)
             self.encoder = settings.encoder.build(self.frontend.outputs, width)
         if "audio" in self.modalities:
-            self.audio_frontend = heard = settings.audio_frontend.build(width)
-            self.audio_encoder = settings.encoder.build(heard.outputs // heard.steps, width)
+            self.audio_frontend = audio = settings.audio_frontend.build(width)
+            self.audio_encoder = settings.encoder.build(audio.outputs // audio.steps, width)
         encoder = self.encoder if "video" in self.modalities else self.audio_encoder
         streams, outputs, self.fusion = len(self.modalities), encoder.outputs, None
         self.middle_width = streams * encoder.middle_width

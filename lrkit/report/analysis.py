@@ -47,8 +47,8 @@ def explain(model: TrainedRecognizer, clip: Clip, text: str) -> Explanation:
     """Of an ensemble's first member, without test-time augmentation."""
     member, tokens = model.members[0], model.tokenizer.encode(text)
     inputs, mask = model.inputs(clip)
-    pictured = "video" in inputs and model.config.crop.mode != "imported"
-    video = inputs["video"].requires_grad_() if pictured else None
+    has_crops = "video" in inputs and model.config.crop.mode != "imported"
+    video = inputs["video"].requires_grad_() if has_crops else None
     before, targets = (part.to(model.device) for part in shifted_pairs([tokens]))
     alignments, evidence = {}, []
     # cuDNN's recurrent layers have no gradient in evaluation mode.
@@ -134,8 +134,8 @@ class Analysis:
     @property
     def _noises(self) -> tuple[NoiseKind, ...]:
         """Those that can be added, the most natural first."""
-        heard = len(self.features.having("audio"))
-        return () if heard == 0 else ("white",) if heard == 1 else ("babble", "white")
+        count = len(self.features.having("audio"))
+        return () if count == 0 else ("white",) if count == 1 else ("babble", "white")
 
     def by_snr(self) -> Curves:
         if not self._noises:
@@ -150,11 +150,11 @@ class Analysis:
         if self.model.config.model.modality != "av":
             return {}
         log.info("shifting the video by %s frames", ", ".join(map(str, SHIFTS)))
-        sounds = {"clean": AS_RECORDED}
-        sounds |= {f"{kind} at 0 dB": Conditions(noise=kind, snr=0) for kind in self._noises[:1]}
+        noises = {"clean": AS_RECORDED}
+        noises |= {f"{kind} at 0 dB": Conditions(noise=kind, snr=0) for kind in self._noises[:1]}
         return {
-            name: self._curve((shift, audio.replace(av_shift=shift)) for shift in SHIFTS)
-            for name, audio in sounds.items()
+            name: self._curve((shift, noise.replace(av_shift=shift)) for shift in SHIFTS)
+            for name, noise in noises.items()
         }
 
     def _curve(self, points: Iterable[tuple[int, Conditions]]) -> dict[int, Score]:

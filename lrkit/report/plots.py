@@ -1,4 +1,4 @@
-"""A report's pictures, each as a data URI.
+"""A report's plots, each as a data URI.
 
 They are SVG, so the browser's fonts draw any script. Shown as images, they can run nothing.
 """

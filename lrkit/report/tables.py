@@ -41,14 +41,14 @@ def noise_table(models: Sequence[Path], snrs: Sequence[float], device: str = "au
     rows = []
     for path in models:
         model = ModelDir(path).config.model
-        heard = columns if "audio" in model.modalities else [AS_RECORDED] * len(columns)
+        tested = columns if "audio" in model.modalities else [AS_RECORDED] * len(columns)
         cells = {
             conditions: _with_interval(_score(decode(path, device=device, conditions=conditions)))
-            for conditions in dict.fromkeys(heard)
+            for conditions in dict.fromkeys(tested)
         }
         names = literal(path.resolve().name), MODALITY_NAMES[model.modality]
-        rows.append([*names, *(cells[conditions] for conditions in heard)])
-    return table(["Model", "Senses", "Clean", *(f"Babble at {x:g} dB" for x in snrs)], rows)
+        rows.append([*names, *(cells[conditions] for conditions in tested)])
+    return table(["Model", "Modality", "Clean", *(f"Babble at {x:g} dB" for x in snrs)], rows)
 
 
 def _score(decoding: Path, unit: Unit = "word") -> Score:
@@ -63,7 +63,7 @@ def _auxiliary_targets(config: Config) -> str:
     loss = config.train.loss
     used = {
         "word states": config.model.word_states,
-        "sound": loss.sound,
+        "audio": loss.sound,
         "intermediate CTC": loss.intermediate_ctc,
     }
     return ", ".join(name for name in used if used[name]) or "none"

@@ -103,8 +103,8 @@ def align(pairs: Sequence[tuple[Sequence[str], Sequence[str]]]) -> list[str]:
     ['DCI', 'D']
     """
     vocabulary = new_vocabulary()
-    said, heard = (numbered((pair[side] for pair in pairs), vocabulary) for side in (0, 1))
-    aligned = align_numbers(said, heard)
+    ref, hyp = (numbered((pair[side] for pair in pairs), vocabulary) for side in (0, 1))
+    aligned = align_numbers(ref, hyp)
     return [letters(aligned[index][0]) for index in range(len(pairs))]
 
 
@@ -112,17 +112,17 @@ def letters(operations: np.ndarray) -> str:
     return operations.astype(np.uint8).tobytes().decode()
 
 
-def align_numbers(said: Ragged, heard: Ragged) -> Ragged:
-    places = list(batches(said.lengths, heard.lengths))
+def align_numbers(ref: Ragged, hyp: Ragged) -> Ragged:
+    places = list(batches(ref.lengths, hyp.lengths))
     if not places:
-        return Ragged(np.zeros((3, 0), np.int32), said.lengths)
-    paths = Ragged.join([_best_paths(said.take(p), heard.take(p)) for p in places], places)
-    return Ragged(_columns(paths.values, said.values, heard.values), paths.lengths)
+        return Ragged(np.zeros((3, 0), np.int32), ref.lengths)
+    paths = Ragged.join([_best_paths(ref.take(p), hyp.take(p)) for p in places], places)
+    return Ragged(_columns(paths.values, ref.values, hyp.values), paths.lengths)
 
 
-def _columns(moves: np.ndarray, said: np.ndarray, heard: np.ndarray) -> np.ndarray:
+def _columns(moves: np.ndarray, ref: np.ndarray, hyp: np.ndarray) -> np.ndarray:
     columns = np.zeros((3, len(moves)), np.int32)
-    columns[1][moves != _LEFT], columns[2][moves != _UP] = said, heard
+    columns[1][moves != _LEFT], columns[2][moves != _UP] = ref, hyp
     columns[0] = np.array([0, DELETION, INSERTION, SUBSTITUTION], np.uint8)[moves]
     columns[0][columns[1] == columns[2]] = CORRECT
     return columns
@@ -139,15 +139,15 @@ def batches(heights: np.ndarray, widths: np.ndarray) -> Iterator[np.ndarray]:
         yield from (group[first : first + size] for first in range(0, len(group), size))
 
 
-def _best_paths(said: Ragged, heard: Ragged) -> Ragged:
+def _best_paths(ref: Ragged, hyp: Ragged) -> Ragged:
     """Each pair's moves. A table too large to hold is filled twice, a block of rows at a time."""
-    references, hypotheses = (np.ascontiguousarray(side.padded().T) for side in (said, heard))
-    savings = [np.zeros((len(hypotheses) + 1, len(heard.lengths)), np.int32)]
+    references, hypotheses = (np.ascontiguousarray(side.padded().T) for side in (ref, hyp))
+    savings = [np.zeros((len(hypotheses) + 1, len(hyp.lengths)), np.int32)]
     height = max(1, TABLE_CELLS // savings[0].size)
     tops = range(0, max(len(references), 1), height)
     for top in tops[:-1]:
         savings.append(_fill(references[top : top + height], hypotheses, savings[-1])[1])
-    rows, columns, pairs = said.lengths, heard.lengths, np.arange(len(said.lengths))
+    rows, columns, pairs = ref.lengths, hyp.lengths, np.arange(len(ref.lengths))
     steps = []
     for top in reversed(tops):
         moves, _ = _fill(references[top : top + height], hypotheses, savings.pop())

@@ -37,12 +37,12 @@ class Sentence(NamedTuple):
 
     def columns(self) -> Iterator[tuple[str, str, str]]:
         """Operation, reference word and hypothesis word, with "" in a gap."""
-        said, heard = iter(self.reference), iter(self.hypothesis)
+        ref, hyp = iter(self.reference), iter(self.hypothesis)
         for operation in self.operations:
             yield (
                 operation,
-                "" if operation == "I" else next(said),
-                "" if operation == "D" else next(heard),
+                "" if operation == "I" else next(ref),
+                "" if operation == "D" else next(hyp),
             )
 
 
@@ -72,10 +72,10 @@ class Alignments(Sequence[Sentence]):
         index = range(len(self))[index]
         if isinstance(index, range):
             return self.take(np.array(index, np.int64))
-        operations, said, heard = self.columns[index]
+        operations, ref, hyp = self.columns[index]
         reference, hypothesis = (
             [self.words[number] for number in side.tolist()]
-            for side in (said[operations != INSERTION], heard[operations != DELETION])
+            for side in (ref[operations != INSERTION], hyp[operations != DELETION])
         )
         name, speaker = self.ids[index], self.speakers[index]
         return Sentence(name, speaker, reference, hypothesis, letters(operations))
@@ -111,10 +111,10 @@ class Alignments(Sequence[Sentence]):
 
 
 def align_transcripts(
-    ids: list[str], speakers: list[str], said: list[Transcript], heard: list[Transcript], unit: Unit
+    ids: list[str], speakers: list[str], ref: list[Transcript], hyp: list[Transcript], unit: Unit
 ) -> Alignments:
     vocabulary = new_vocabulary()
-    pairs = zip(said, heard, strict=True)
+    pairs = zip(ref, hyp, strict=True)
     is_literal = np.array([isinstance(a, str) and isinstance(b, str) for a, b in pairs], bool)
     literal, marked = np.flatnonzero(is_literal), np.flatnonzero(~is_literal)
 
@@ -127,11 +127,11 @@ def align_transcripts(
 
     references, hypotheses = (
         numbered((split_units(str(side[n]), unit) for n in literal.tolist()), vocabulary)
-        for side in (said, heard)
+        for side in (ref, hyp)
     )
     check(literal, references.lengths, hypotheses.lengths, align.MAX_CELLS)
     networks = [
-        [alternatives.build(side[n], unit, vocabulary) for n in marked] for side in (said, heard)
+        [alternatives.build(side[n], unit, vocabulary) for n in marked] for side in (ref, hyp)
     ]
     heights, widths = (np.array([len(arcs) - 2 for arcs in side]) for side in networks)
     check(marked, heights, widths, alternatives.MAX_CELLS)

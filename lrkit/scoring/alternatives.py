@@ -129,11 +129,11 @@ def build(transcript: Transcript, unit: Unit, vocabulary: Vocabulary) -> Network
     return arcs
 
 
-def align_networks(said: Sequence[Network], heard: Sequence[Network]) -> Ragged:
+def align_networks(ref: Sequence[Network], hyp: Sequence[Network]) -> Ragged:
     """Alignments as in `align`. An optional word that is left out counts as correct."""
-    sizes = (np.array([len(network) for network in side]) for side in (said, heard))
+    sizes = (np.array([len(network) for network in side]) for side in (ref, hyp))
     places = list(align.batches(*sizes))
-    tables = (_Table(*(_Side.of([side[n] for n in p]) for side in (said, heard))) for p in places)
+    tables = (_Table(*(_Side.of([side[n] for n in p]) for side in (ref, hyp))) for p in places)
     return Ragged.join([table.best_paths() for table in tables], places)
 
 
@@ -159,9 +159,9 @@ class _Side(NamedTuple):
 
 
 class _Table:
-    def __init__(self, said: _Side, heard: _Side) -> None:
-        self.said, self.heard = said, heard
-        (count, height), width = said.word.shape, heard.word.shape[1]
+    def __init__(self, ref: _Side, hyp: _Side) -> None:
+        self.ref, self.hyp = ref, hyp
+        (count, height), width = ref.word.shape, hyp.word.shape[1]
         self.pairs = np.arange(count)[:, None]
         self.costs = np.full((count, height, width), np.inf, np.float32)
         self.costs[:, 0, 0] = 0
@@ -174,19 +174,19 @@ class _Table:
 
     def _ways(self, rows: np.ndarray, columns: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:
         """For the diagonal, an insertion and a deletion: the sources' costs, and the best total."""
-        said, heard, pairs = self.said, self.heard, self.pairs
-        above, left = said.sources[:, pairs, rows], heard.sources[:, pairs, columns]
+        ref, hyp, pairs = self.ref, self.hyp, self.pairs
+        above, left = ref.sources[:, pairs, rows], hyp.sources[:, pairs, columns]
         sources = [
             self._corners(above, left),
             self.costs[pairs, rows, left],
             self.costs[pairs, above, columns],
         ]
-        differs = said.word[pairs, rows] != heard.word[pairs, columns]
-        nothing = said.word[pairs, rows] == 0
+        differs = ref.word[pairs, rows] != hyp.word[pairs, columns]
+        nothing = ref.word[pairs, rows] == 0
         steps = (
             (differs | nothing) * np.float32(align.SUBSTITUTION_COST),
-            heard.gap_cost[pairs, columns],
-            said.gap_cost[pairs, rows],
+            hyp.gap_cost[pairs, columns],
+            ref.gap_cost[pairs, rows],
         )
         totals = [costs.min(axis=0) + step for costs, step in zip(sources, steps, strict=True)]
         return sources, np.array(totals)
@@ -196,34 +196,34 @@ class _Table:
         return costs.reshape(-1, *costs.shape[2:])
 
     def best_paths(self) -> Ragged:
-        said, heard, pairs = self.said, self.heard, self.pairs
-        rows, columns = said.last[:, None], heard.last[:, None]
-        ends = self._corners(said.sources[:, pairs, rows], heard.sources[:, pairs, columns])
-        last = np.divmod(ends.argmin(axis=0), len(heard.sources))
+        ref, hyp, pairs = self.ref, self.hyp, self.pairs
+        rows, columns = ref.last[:, None], hyp.last[:, None]
+        ends = self._corners(ref.sources[:, pairs, rows], hyp.sources[:, pairs, columns])
+        last = np.divmod(ends.argmin(axis=0), len(hyp.sources))
         rows, columns = (
-            said.sources[last[0], pairs, rows],
-            heard.sources[last[1], pairs, columns],
+            ref.sources[last[0], pairs, rows],
+            hyp.sources[last[1], pairs, columns],
         )
         steps = [np.zeros((2, *pairs.shape), np.int64)]
         while (moving := (rows > 0) | (columns > 0)).any():
             sources, totals = self._ways(rows, columns)
             way = totals.argmin(axis=0)
             corner, left, above = (costs.argmin(axis=0) for costs in sources)
-            above = np.where(way == 0, corner // len(heard.sources), above)
-            left = np.where(way == 0, corner % len(heard.sources), left)
+            above = np.where(way == 0, corner // len(hyp.sources), above)
+            left = np.where(way == 0, corner % len(hyp.sources), left)
             goes_up, goes_left = moving & (way != 1), moving & (way != 2)
             steps.append(np.array([rows * goes_up, columns * goes_left]))
-            rows = np.where(goes_up, said.sources[above, pairs, rows], rows)
-            columns = np.where(goes_left, heard.sources[left, pairs, columns], columns)
+            rows = np.where(goes_up, ref.sources[above, pairs, rows], rows)
+            columns = np.where(goes_left, hyp.sources[left, pairs, columns], columns)
         return self._columns(*np.concatenate(steps[::-1], axis=-1))
 
     def _columns(self, rows: np.ndarray, columns: np.ndarray) -> Ragged:
         """From (pairs, steps) arcs, where the start stands for a gap."""
-        said, heard, pairs = self.said, self.heard, self.pairs
-        reference, hypothesis = said.shown[pairs, rows], heard.shown[pairs, columns]
-        gap_costs = said.gap_cost[pairs, rows] + heard.gap_cost[pairs, columns]
+        ref, hyp, pairs = self.ref, self.hyp, self.pairs
+        reference, hypothesis = ref.shown[pairs, rows], hyp.shown[pairs, columns]
+        gap_costs = ref.gap_cost[pairs, rows] + hyp.gap_cost[pairs, columns]
         forgiven = (gap_costs == OPTIONAL_COST) & ((rows == 0) | (columns == 0))
-        same = said.word[pairs, rows] == heard.word[pairs, columns]
+        same = ref.word[pairs, rows] == hyp.word[pairs, columns]
         operations = np.select(
             [same | forgiven, reference == 0, hypothesis == 0],
             [align.CORRECT, align.INSERTION, align.DELETION],

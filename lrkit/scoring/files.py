@@ -47,51 +47,52 @@ def score_files(
 
     Tables beside a reference that is not stm name the speakers and subsets.
     """
-    said_as = reading.reference or format_of(reference)
-    heard_as = reading.hypotheses or format_of(hypotheses)
-    if said_as == "ctm" or heard_as == "stm" or (said_as == "stm" and heard_as != "ctm"):
+    ref_format = reading.reference or format_of(reference)
+    hyp_format = reading.hypotheses or format_of(hypotheses)
+    if ref_format == "ctm" or hyp_format == "stm" or (ref_format == "stm" and hyp_format != "ctm"):
         raise UsageError(
-            f"cannot score {heard_as} ({hypotheses}) against {said_as} ({reference}): REF is text, "
-            "trn or stm, HYP is text, trn or ctm, and stm needs ctm; see --ref-format, --hyp-format"
+            f"cannot score {hyp_format} ({hypotheses}) against {ref_format} ({reference}): "
+            "REF is text, trn or stm, HYP is text, trn or ctm, and stm needs ctm; "
+            "see --ref-format, --hyp-format"
         )
-    said: Mapping[str, Transcript]
-    segments = formats.read_stm(reference, reading.markup) if said_as == "stm" else None
+    ref: Mapping[str, Transcript]
+    segments = formats.read_stm(reference, reading.markup) if ref_format == "stm" else None
     if segments is None:
         speakers, places = _table_beside(reference, SPEAKERS), {}
-        said = read_untimed(reference, reading.reference, reading.markup, speakers or ())
+        ref = read_untimed(reference, reading.reference, reading.markup, speakers or ())
         subsets = {name: [of] for name, of in (_table_beside(reference, SUBSETS) or {}).items()}
     else:
-        said = {s.id: s.transcript for s in segments if s.transcript is not None}
+        ref = {s.id: s.transcript for s in segments if s.transcript is not None}
         speakers, places = {s.id: s.speaker for s in segments}, {s.id: s.channel for s in segments}
         subsets = {s.id: s.labels for s in segments}
-    if heard_as == "ctm":
+    if hyp_format == "ctm":
         # Beside a literal reference, a decoding's ctm must score as its text does.
-        markup = "none" if said_as == "text" else reading.markup
-        heard, confidences = read_timed(hypotheses, markup, segments)
+        markup = "none" if ref_format == "text" else reading.markup
+        hyp, confidences = read_timed(hypotheses, markup, segments)
     else:
-        heard, confidences = (
-            read_untimed(hypotheses, reading.hypotheses, reading.markup, said),
+        hyp, confidences = (
+            read_untimed(hypotheses, reading.hypotheses, reading.markup, ref),
             None,
         )
-    if _is_decoding(reference, hypotheses) and (dropped := sorted(heard.keys() - said.keys())):
+    if _is_decoding(reference, hypotheses) and (dropped := sorted(hyp.keys() - ref.keys())):
         log.warning("%s: not scored, as they have no reference: %s", hypotheses, some(dropped))
-        heard = {name: heard[name] for name in heard if name in said}
-    texts = (t if isinstance(t, str) else "".join(all_text(t)) for t in said.values())
+        hyp = {name: hyp[name] for name in hyp if name in ref}
+    texts = (t if isinstance(t, str) else "".join(all_text(t)) for t in ref.values())
     unit = unit or ("char" if is_mostly_unspaced(texts) else "word")
     candidates = _table_beside(hypotheses, CANDIDATES) if hypotheses.name == HYPOTHESES else None
     try:
-        result = score(said, heard, unit, speakers, sort=segments is None)
+        result = score(ref, hyp, unit, speakers, sort=segments is None)
     except LrkitError as error:
         raise LrkitError(f"{hypotheses} against {reference}: {error}") from None
     if not result.total.words:
         raise LrkitError(f"{reference}: no words to score; each line is an id and its words")
-    if _is_punctuated(said) and not _is_punctuated(heard):
+    if _is_punctuated(ref) and not _is_punctuated(hyp):
         log.warning("%s has punctuation and %s has none, so that counts as errors; a decoding's "
                     "`ref` is normalised", reference, hypotheses)  # fmt: skip
     if result.missing:
         log.warning(
             "%s: %d of %d utterances have no hypothesis and count as deletions",
-            hypotheses, len(result.missing), len(said),
+            hypotheses, len(result.missing), len(ref),
         )  # fmt: skip
     return replace(
         result, subsets=subsets, candidates=candidates, confidences=confidences, places=places
@@ -101,7 +102,7 @@ def score_files(
 def _is_decoding(reference: Path, hypotheses: Path) -> bool:
     """Its data may have lost utterances since."""
     names = reference.name, hypotheses.name
-    return names == (REFERENCE, HYPOTHESES) and hypotheses.with_name("settings.json").exists()
+    return names == (REFERENCE, HYPOTHESES) and hypotheses.with_name(SETTINGS).exists()
 
 
 def _is_punctuated(transcripts: Mapping[str, Transcript]) -> bool:
@@ -156,7 +157,7 @@ def write_reports(evaluation: Evaluation, out: Path, overwrite: bool = False) ->
     }
     with locked(out):
         with replacing_files(
-            out, "score", overwrite, owned=optional, vouch=is_earlier_report
+            out, "score", overwrite, owned=optional, vouch=_is_earlier_report
         ) as new:
             write_lines(new / "result.sys", sclite_reports.summary(result, system))
             write_lines(new / "result.raw", sclite_reports.summary(result, system, raw=True))
@@ -170,7 +171,7 @@ def write_reports(evaluation: Evaluation, out: Path, overwrite: bool = False) ->
             log.info("the reports are in %s", out)
 
 
-def is_earlier_report(path: Path) -> bool:
+def _is_earlier_report(path: Path) -> bool:
     """Whether version 0.4.0 wrote it."""
     return written_with(path.with_name(LOG))(path)
 
@@ -268,7 +269,7 @@ def update_references(decoding: Path, data: Path | None = None, overwrite: bool 
 def discard_reports(decoding: Path) -> None:
     """They are out of date. Any that was edited stays."""
     for path in list((decoding / REPORTS).rglob("result.*")):
-        if is_own(path, "score") or is_earlier_report(path):
+        if is_own(path, "score") or _is_earlier_report(path):
             path.unlink()
 
 

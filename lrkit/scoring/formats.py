@@ -136,13 +136,13 @@ def read_timed(
     channels = read_ctm(path, markup, fold_case=segments is not None)
     try:
         if segments is None:
-            utterances = words_by_recording(channels)
+            utterances = _words_by_recording(channels)
         else:
-            utterances = words_by_segment(segments, channels)
+            utterances = _words_by_segment(segments, channels)
     except LrkitError as error:
         raise LrkitError(f"{path}: {error}") from None
-    heard = {name: simplest([word.item for word in words]) for name, words in utterances.items()}
-    return heard, rated_words(path, utterances)
+    hyp = {name: simplest([word.item for word in words]) for name, words in utterances.items()}
+    return hyp, _rated_words(path, utterances)
 
 
 def records(path: Path) -> Iterator[tuple[int, str]]:
@@ -151,7 +151,7 @@ def records(path: Path) -> Iterator[tuple[int, str]]:
     return (record for record in lines if record[1] and not record[1].startswith(";;"))
 
 
-def parse_at(path: Path, number: int, text: str, markup: Markup) -> Transcript:
+def _parse_at(path: Path, number: int, text: str, markup: Markup) -> Transcript:
     try:
         return parse(text, markup)
     except LrkitError as error:
@@ -166,7 +166,7 @@ def read_trn(path: Path, markup: Markup) -> dict[str, Transcript]:
             raise LrkitError(
                 f"{path}:{number}: a trn line ends with its id, as in `set red (s1-a)`"
             )
-        transcript = parse_at(path, number, text, markup) if SIGNS.search(text) else text.strip()
+        transcript = _parse_at(path, number, text, markup) if SIGNS.search(text) else text.strip()
         if transcripts.setdefault(name, transcript) != transcript:
             raise LrkitError(f"{path}:{number}: {name} occurs twice, with different words")
     return transcripts
@@ -208,7 +208,7 @@ def read_stm(path: Path, markup: Markup) -> list[Segment]:
             labels = words.pop(0)[1:-1].split(",")
         text = " ".join(words)
         ignored = any(mark in text for mark in IGNORED)
-        transcript = None if ignored else parse_at(path, number, text, markup)
+        transcript = None if ignored else _parse_at(path, number, text, markup)
         segments.append(Segment((recording, channel), start, end, speaker, labels, transcript))
     segments.sort(key=lambda segment: (segment.channel, segment.start))
     spoken: Counter[str] = Counter()
@@ -271,7 +271,7 @@ def _alternatives(opened: str, rows: Iterator[tuple[str, list[str]]], markup: Ma
     raise LrkitError(f"{opened}: {ALT_BEGIN} has no {ALT_END}")
 
 
-def words_by_segment(
+def _words_by_segment(
     segments: Iterable[Segment], channels: Mapping[Channel, list[TimedWord]]
 ) -> dict[str, list[TimedWord]]:
     """As in sclite, a word goes to the first segment that ends after its middle, or to the last."""
@@ -300,7 +300,7 @@ def words_by_segment(
     return shares
 
 
-def words_by_recording(channels: Mapping[Channel, list[TimedWord]]) -> dict[str, list[TimedWord]]:
+def _words_by_recording(channels: Mapping[Channel, list[TimedWord]]) -> dict[str, list[TimedWord]]:
     """For references without times, where each recording is one utterance."""
     recordings = Counter(recording for recording, _ in channels)
     if several := [name for name, count in recordings.items() if count > 1]:
@@ -308,7 +308,7 @@ def words_by_recording(channels: Mapping[Channel, list[TimedWord]]) -> dict[str,
     return {recording: words for (recording, _), words in channels.items()}
 
 
-def rated_words(
+def _rated_words(
     path: Path, utterances: Mapping[str, list[TimedWord]]
 ) -> dict[str, list[tuple[str, float]]] | None:
     """Each word with its confidence, if all have one."""

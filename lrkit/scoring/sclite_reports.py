@@ -128,19 +128,19 @@ def _boxed(title: str, header: Row, rows: list[Row], total: Row, footer: list[Ro
 def details(score: Score, system: str) -> Iterator[str]:
     yield from (f"DETAILED OVERALL REPORT FOR THE SYSTEM: {system}", "")
     yield from _totals(score)
-    operations, said, heard = score.aligned.columns.values
+    operations, ref, hyp = score.aligned.columns.values
     # Numbered in alphabetical order, words of equal frequency come out in that order.
     spellings = np.array(score.aligned.words, object)
     order = spellings.argsort()
     words, rank = spellings[order], order.argsort()
     swapped = operations == SUBSTITUTION
-    replaced, replacing = rank[said[swapped]], rank[heard[swapped]]
+    replaced, replacing = rank[ref[swapped]], rank[hyp[swapped]]
     pairs, times = _by_frequency(replaced * len(words) + replacing)
     confusions = (words + " ==> ")[pairs // len(words)] + words[pairs % len(words)]
     yield from (*_ranking("CONFUSION PAIRS", confusions, times), "", "", "")
     for title, numbers, notes in (
-        ("INSERTIONS", rank[heard[operations == INSERTION]], ["", "", ""]),
-        ("DELETIONS", rank[said[operations == DELETION]], ["", "", ""]),
+        ("INSERTIONS", rank[hyp[operations == INSERTION]], ["", "", ""]),
+        ("DELETIONS", rank[ref[operations == DELETION]], ["", "", ""]),
         ("SUBSTITUTIONS", replaced, ["", "", SUBSTITUTIONS_NOTE, "", ""]),
         ("FALSELY RECOGNIZED", replacing, ["", "", FALSELY_RECOGNIZED_NOTE, ""]),
     ):
@@ -214,14 +214,14 @@ def _entries(score: Score, order: np.ndarray) -> Iterator[str]:
         chosen = order[first : first + SENTENCES_AT_ONCE]
         columns = aligned.columns.take(chosen)
         rows, offsets = _rows(columns.values, spellings, sizes)
-        said, heard, marks = rows
+        ref, hyp, marks = rows
         spans = pairwise(offsets[columns.bounds].tolist())
         tallies = aligned.tallies[chosen].tolist()
         for number, (index, (start, end), (c, s, d, i)) in enumerate(
             zip(chosen.tolist(), spans, tallies, strict=True)
         ):
             if 0 < end - start < LINE_WIDTH - LABEL_WIDTH:
-                parts = said[start:end], heard[start:end], marks[start:end]
+                parts = ref[start:end], hyp[start:end], marks[start:end]
                 body = b"REF:  %b\nHYP:  %b\nEval: %b\n" % parts
             else:
                 edges = offsets[columns.bounds[number] : columns.bounds[number + 1] + 1]
@@ -235,11 +235,11 @@ def _rows(
     columns: np.ndarray, spellings: np.ndarray, sizes: np.ndarray
 ) -> tuple[list[bytes], np.ndarray]:
     """The three rows of many sentences end to end, and where each column starts in them."""
-    operations, said, heard = columns
-    widths, wrong = np.maximum(sizes[said], sizes[heard]), operations != CORRECT
+    operations, ref, hyp = columns
+    widths, wrong = np.maximum(sizes[ref], sizes[hyp]), operations != CORRECT
     offsets = np.concatenate([[0], (widths + 1).cumsum()])
     rows = []
-    for side in said, heard:
+    for side in ref, hyp:
         cells = spellings[wrong.astype(np.intp), side]
         short = np.flatnonzero(sizes[side] < widths)
         fills = np.where(wrong[short] & (side[short] == 0), b"*", b" ").tolist()

@@ -1,4 +1,4 @@
-"""Counting errors. Printing them is in `reports`."""
+"""Counting errors. Printing them is in `summary`."""
 
 import math
 from collections import defaultdict
@@ -117,14 +117,14 @@ class Score:
     def bleu(self) -> float:
         """Unigram BLEU with its brevity penalty, from 0 to 100."""
         columns = self.aligned.columns
-        operations, said, heard = columns.values
+        operations, ref, hyp = columns.values
         wrong = operations != CORRECT
-        matched = np.count_nonzero(~wrong & (said != 0) & (heard != 0))
+        matched = np.count_nonzero(~wrong & (ref != 0) & (hyp != 0))
         # A word that is wrong where it stands still counts if its sentence misses it elsewhere.
         offsets = columns.owners[wrong] * len(self.aligned.words)
         (missed, times_missed), (spare, times_spare) = (
             np.unique((offsets + side)[side != 0], return_counts=True)
-            for side in (said[wrong], heard[wrong])
+            for side in (ref[wrong], hyp[wrong])
         )
         _, here, there = np.intersect1d(missed, spare, assume_unique=True, return_indices=True)
         common = matched + np.minimum(times_missed[here], times_spare[there]).sum()
@@ -133,8 +133,8 @@ class Score:
         return brevity * percent(int(common), read)
 
     def by_word(self) -> dict[str, WordCounts]:
-        words, (operations, said, heard) = self.aligned.words, self.aligned.columns.values
-        sides = said, heard, said[operations == CORRECT]
+        words, (operations, ref, hyp) = self.aligned.words, self.aligned.columns.values
+        sides = ref, hyp, ref[operations == CORRECT]
         table = np.array([np.bincount(side, minlength=len(words)) for side in sides]).T.tolist()
         return {w: WordCounts(*row) for w, row in zip(words, table, strict=True) if w and any(row)}
 
@@ -164,9 +164,9 @@ class Score:
         sure = np.array([value for word, value in rated for _ in split_units(word, self.unit)])
         sure = sure.clip(LEAST_CONFIDENCE, 1 - LEAST_CONFIDENCE)
         columns = self.aligned.columns
-        operations, _, heard = columns.values
-        logs = np.log(np.where(operations[heard != 0] == CORRECT, sure, 1 - sure))
-        return np.bincount(columns.owners[heard != 0], logs, len(self.aligned))
+        operations, _, hyp = columns.values
+        logs = np.log(np.where(operations[hyp != 0] == CORRECT, sure, 1 - sure))
+        return np.bincount(columns.owners[hyp != 0], logs, len(self.aligned))
 
 
 def percent(part: float, whole: float) -> float:

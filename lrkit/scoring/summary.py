@@ -117,13 +117,13 @@ def coloured(sentence: Sentence, width: int) -> Iterator[Text]:
     yield Text.assemble((harmless(sentence.id), "bold"), (tally, "dim"))
     rows, used = _new_rows(), 0
     for operation, *words in sentence.columns():
-        said, heard = map(harmless, words)
-        size = max(cell_len(said), cell_len(heard), 1)
+        ref, hyp = map(harmless, words)
+        size = max(cell_len(ref), cell_len(hyp), 1)
         if used and len(LABELS[0]) + used + size > width:
             yield from _finished(rows)
             rows, used = _new_rows(), 0
         gap, mark = ("", "") if operation == "C" else ("*" * size, operation)
-        for row, cell in zip(rows, (said or gap, heard or gap, mark), strict=True):
+        for row, cell in zip(rows, (ref or gap, hyp or gap, mark), strict=True):
             row.append(cell, STYLES[operation])
             row.append(" " * (size + 1 - cell_len(cell)))
         used += size + 1

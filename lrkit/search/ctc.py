@@ -88,9 +88,9 @@ class _Search:
     def finish(self, utterance: int, rank: Rank, most: int | None) -> list[Result]:
         rows = np.arange(*self._starts[utterance : utterance + 2])
         masses, before = self._masses[rows], self._beam.shares[:, rows]
-        heard = np.log(masses[:, IN_BLANK] + masses[:, IN_TOKEN]) + self._scales[utterance]
+        so_far = np.log(masses[:, IN_BLANK] + masses[:, IN_TOKEN]) + self._scales[utterance]
         ending = self._scorers.gains(self._beam, rows, np.full_like(rows, END))
-        totals, acoustic, shares = heard + ending.sum(0), heard - before.sum(0), before + ending
+        totals, acoustic, shares = so_far + ending.sum(0), so_far - before.sum(0), before + ending
         order = np.argsort(-rank(totals, self._prefixes[rows, LENGTH]), kind="stable")[:most]
         return [
             self._scorers.result(self._tokens(rows[n]), shares[:, n], ctc=float(acoustic[n]))

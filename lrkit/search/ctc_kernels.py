@@ -57,7 +57,7 @@ def propose(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Let each prefix stay for its utterance's frame `now`, and offer those that could grow.
 
-    An offer is left out if even `Panel.ceilings` would not lift it into the beam, or within
+    An offer is left out if even the scorers' `ceilings` would not lift it into the beam, or within
     `reach` of the best. Returns the masses after staying, and where each utterance's offers start.
     """
     stayed, offer_starts, count = np.empty_like(masses), np.zeros(len(now) + 1, np.int64), 0

@@ -69,7 +69,7 @@ class WordStateScorer(Scorer):
     """
 
     def __init__(self, log_posteriors: np.ndarray, states: int):
-        """`log_posteriors` is (time, classes), in the order of `models.word_states`."""
+        """`log_posteriors` is (time, classes), in the order of `models.recognizer.state_of`."""
         frames = log_posteriors.astype(np.float64)
         self._silence = frames[:, 0]
         self._parts = frames[:, 1:].reshape(len(frames), -1, states)

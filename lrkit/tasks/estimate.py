@@ -81,8 +81,8 @@ def _word_frames(config: Config, features: FeatureSet) -> float:
 def _costs(network: Recognizer, crop: CropSettings, columns: int | None) -> tuple[Cost, Cost]:
     """Of the front ends, and of the rest."""
     mask = torch.ones(CLIPS, FRAMES, dtype=torch.bool)
-    image = [columns] if columns else [crop.channels, crop.height, crop.width]
-    shapes = {"video": image, "audio": [SAMPLES_PER_FRAME]}
+    frame = [columns] if columns else [crop.channels, crop.height, crop.width]
+    shapes = {"video": frame, "audio": [SAMPLES_PER_FRAME]}
     inputs = {
         modality: 255 * torch.rand(CLIPS, FRAMES, *shapes[modality])
         for modality in network.modalities

@@ -30,11 +30,11 @@ def with_imported_features(config: Config, features: FeatureSet) -> Config:
 
 def with_pixel_statistics(config: Config, features: FeatureSet) -> Config:
     """Measure `pixels: corpus`, on clips spread evenly over the set."""
-    seen = features.having("video")
-    if config.model.frontend.pixels != "corpus" or not seen:
+    with_video = features.having("video")
+    if config.model.frontend.pixels != "corpus" or not with_video:
         return config
     sums = np.zeros((3, config.crop.channels))
-    for utterance in seen[:: -(-len(seen) // MEASURED_CLIPS)]:
+    for utterance in with_video[:: -(-len(with_video) // MEASURED_CLIPS)]:
         pixels = features.video(utterance).reshape(-1, config.crop.channels).T / 255
         sums += [np.full(len(pixels), pixels.shape[1]), pixels.sum(1), np.square(pixels).sum(1)]
     mean, power = sums[1:] / sums[0]

@@ -56,7 +56,7 @@ def train(config: Config, train: Sequence[Path], dev: Path, run: Run) -> None:
         texts = [transcript.text for transcript in transcripts]
         if not any(texts):
             raise LrkitError(f"{training.name}: there are no words in its text")
-        tokenizer, unchanged = choose_tokens(config, texts, run.init)
+        tokenizer, unchanged = _choose_tokens(config, texts, run.init)
         learned = run.inherited_parts()
         knows_states = unchanged and "state_output" in learned
         config = fitting.without_missing_targets(config, training, transcripts, knows_states)
@@ -209,8 +209,8 @@ class RecognitionLoss(nn.Module):
             losses["word_states"] = weights.word_states * loss
         if self.sound_output:
             spectra = batch.spectra[frames]
-            heard = ~spectra[:, 0].isnan()
-            errors = (self.sound_output(hidden[heard]) - spectra[heard]).abs()
+            has_audio = ~spectra[:, 0].isnan()
+            errors = (self.sound_output(hidden[has_audio]) - spectra[has_audio]).abs()
             losses["sound"] = weights.sound * errors.sum() / max(errors.numel(), 1)
         return losses
 
@@ -262,7 +262,7 @@ def _cross_entropy(logits: Tensor, targets: Tensor, smoothing: float) -> Tensor:
     return total / (targets != NO_TARGET).sum().clamp(min=1)
 
 
-def choose_tokens(
+def _choose_tokens(
     config: Config, texts: Sequence[str], init: Path | None
 ) -> tuple[Tokenizer, bool]:
     """The tokens, and whether they are those of `init`, kept on purpose and with none added."""

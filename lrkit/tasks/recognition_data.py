@@ -54,7 +54,7 @@ class Batch(NamedTuple):
     spectra: Tensor
     """(frames, `SPECTRUM_SIZE`); NaN without audio."""
     moves: Tensor | None = None
-    """Of the pictures, to be made on the device."""
+    """Of the video, to be made on the device."""
     member: int = 0
     """Which recogniser of the ensemble learns from it."""
 
@@ -85,16 +85,16 @@ class RecognitionData:
         augment: AugmentSettings = UNCHANGED,
         stored: Mapping[str, Record] | None = None,
     ) -> Batch:
-        """With `stored` features of the visual front end, those take the pictures' place."""
+        """With `stored` features of the visual front end, those take the video's place."""
         needed = [max(self.examples.frames_needed(example.text), 2) for example in examples]
         pairs = zip(examples, needed, strict=True)
         times = [drop_and_double(e.excerpt.times, least, augment, rng) for e, least in pairs]
         timed = zip(examples, times, strict=True)
-        modalities = [self._clip(e.transcript.utterance, t, rng, augment, stored) for e, t in timed]
+        loaded = [self._clip(e.transcript.utterance, t, rng, augment, stored) for e, t in timed]
         clips = {
             modality: pad_clips(found)[0]
             for modality in self._config.model.modalities
-            if (found := [clip[modality] for clip in modalities if modality in clip])
+            if (found := [clip[modality] for clip in loaded if modality in clip])
         }
         moves = draw_moves(clips["video"], augment, rng) if "video" in clips else None
         lengths = torch.tensor(list(map(len, times)))
@@ -103,10 +103,7 @@ class RecognitionData:
         sentences += self._recombined(examples, times, numbers, augment, rng)
         return Batch(
             clips,
-            {
-                modality: torch.tensor([modality in clip for clip in modalities])
-                for modality in clips
-            },
+            {modality: torch.tensor([modality in clip for clip in loaded]) for modality in clips},
             lengths,
             pad_sequence([torch.from_numpy(sentence.frames) for sentence in sentences], True),
             torch.tensor([len(sentence.frames) for sentence in sentences]),

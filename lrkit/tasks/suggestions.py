@@ -60,12 +60,12 @@ def _for_adapting(config: Config, texts: Sequence[str], frames: int, start: Mode
     batch = 400 if frames < LITTLE else 1600
     epochs = max(_epochs_for(ADAPTING_STEPS, batch, frames, MOST_ADAPTING), LEAST_ADAPTING)
     large = (start.path / WEIGHTS).stat().st_size > LARGE_WEIGHTS * start.config.model.members
-    kind, rate = ("adamw", 0.0001) if large else ("muon", 0.004)
+    kind, lr = ("adamw", 0.0001) if large else ("muon", 0.004)
     changes = [
         *_with_unit(config, unit),
         f"train={{keep_tokens: true, epochs: {epochs}, batch_frames: {batch}, average: 4}}",
         "train={phases: null, stop: null, curriculum: {share: 0}, word_samples: 0}",
-        f"train.optimizer={{kind: {kind}, learning_rate: {rate}, warmup: 0.08, schedule: linear}}",
+        f"train.optimizer={{kind: {kind}, learning_rate: {lr}, warmup: 0.08, schedule: linear}}",
     ]
     if frames >= LITTLE:
         return changes

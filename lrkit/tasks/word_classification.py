@@ -60,7 +60,9 @@ def with_words(transcripts: list[Transcript]) -> list[Transcript]:
     return [transcript for transcript in transcripts if transcript.spans is not None]
 
 
-def hold_out_recordings(transcripts: list[Transcript]) -> tuple[list[Transcript], list[Transcript]]:
+def _hold_out_recordings(
+    transcripts: list[Transcript],
+) -> tuple[list[Transcript], list[Transcript]]:
     held = set(hold_out({t.utterance.recording for t in transcripts}, HELD_SHARE, MOST_HELD)[1])
     return (
         [t for t in transcripts if t.utterance.recording not in held],
@@ -68,7 +70,7 @@ def hold_out_recordings(transcripts: list[Transcript]) -> tuple[list[Transcript]
     )
 
 
-def word_clips(transcripts: list[Transcript], words: Tokenizer, context: float) -> list[WordClip]:
+def _word_clips(transcripts: list[Transcript], words: Tokenizer, context: float) -> list[WordClip]:
     margin, clips = context * FRAME_RATE, []
     for transcript in transcripts:
         spans = [None] if transcript.spans is None else transcript.spans.tolist()
@@ -147,7 +149,7 @@ def word_data(
     timed, dev = (with_words(read_transcripts(f, config.text)) for f in (training, held))
     if timed and not dev:
         log.info("%s has no word times, so some training words take its place", held.name)
-        (timed, dev), held = hold_out_recordings(timed), training
+        (timed, dev), held = _hold_out_recordings(timed), training
     classes = TokenSettings(unit="word", size=config.pretrain.words + len(SPECIAL_TOKENS))
     texts = [transcript.text for transcript in timed]
     if config.kws and config.kws.split:  # no part of a spotter may learn a dev or test word
@@ -157,8 +159,8 @@ def word_data(
     words, context = Tokenizer.build(classes, texts), config.pretrain.context
     return (
         words,
-        WordData(training, word_clips(timed, words, context)),
-        WordData(held, word_clips(dev, words, context)),
+        WordData(training, _word_clips(timed, words, context)),
+        WordData(held, _word_clips(dev, words, context)),
     )
 
 

@@ -31,10 +31,10 @@ class Optimizer:
         if matrices:
             self.parts.append(Muon(matrices, settings.weight_decay))
 
-    def set_learning_rate(self, rate: float) -> None:
+    def set_learning_rate(self, learning_rate: float) -> None:
         for part in self.parts:
             for group in part.param_groups:
-                group["lr"] = rate
+                group["lr"] = learning_rate
 
     def state(self) -> dict[str, Tensor]:
         return {
@@ -76,7 +76,7 @@ def _hidden_matrices(network: nn.Module, recurrent: bool) -> list[Tensor]:
 
 
 class Muon(torch.optim.Optimizer):
-    """Momentum with orthogonalised updates (Jordan et al., 2024), scaled to share AdamW's rate.
+    """Momentum with orthogonalised updates (Jordan et al., 2024), scaled to AdamW's learning rate.
 
     torch's own takes no convolutions and computes in bfloat16, which most CPUs only emulate.
     """

@@ -1,18 +1,14 @@
-"""A training run in a model directory: starting it, from scratch or from another model's layers,
-resuming it, or finding it done.
-"""
+"""A training run in a model directory: starting it, resuming it, or finding it done."""
 
 import os
-import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 
-import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from lrkit.core.errors import LrkitError, UsageError, some
 from lrkit.core.files import locked, remove
@@ -26,12 +22,12 @@ from lrkit.experiment.settings import TrainingSettings
 from lrkit.experiment.weights import count_parameters
 from lrkit.features.copies import describe_clips
 from lrkit.features.store import FeatureSet
-from lrkit.models.recognizer import SILENCE, state_of
-from lrkit.text.tokens import BLANK, Tokenizer
+from lrkit.text.tokens import Tokenizer
 from lrkit.training import distributed
 from lrkit.training.step import batches_per_step, check_parts
 from lrkit.training.task import Task
 from lrkit.training.trainer import Trainer
+from lrkit.training.transfer import initialise, parts_of
 
 # The parts of the config that decide what each kind of model learns.
 SECTIONS: dict[Kind, set[str]] = {
@@ -41,12 +37,6 @@ SECTIONS: dict[Kind, set[str]] = {
     "keyword_spotter": {"seed", "crop", "text", "model", "augment", "kws"},
     "sync_network": {"seed", "crop", "model", "augment", "sync"},
 }
-TOKEN_LAYERS = ("output.", "embedding.")
-NEW = -1
-"""In place of an old row. It picks the row that `_rearranged` puts last."""
-MEMBER = re.compile(r"^members\.\d+\.")
-READERS = {"fusion", "decoder", "ctc_output", "state_output"}
-"""The parts that read the streams, so that their sizes change with the modality."""
 
 
 @dataclass(frozen=True)
@@ -124,7 +114,7 @@ class Run:
 
     @contextmanager
     def stage(self, name: str) -> Iterator[None]:
-        """Round all of a command's work. Of several processes, only the first is heard."""
+        """Round all of a command's work. Of several processes, only the first logs."""
         distributed.join(self.device)
         with stage_log(self.out / "log" / f"{name}.log") if distributed.leads() else silenced():
             yield
@@ -189,65 +179,3 @@ def _changes(model: ModelDir, card: Card, config: Config) -> list[str]:
 def _changed_inputs(old: Mapping[str, str | None], new: Mapping[str, str | None]) -> list[str]:
     names = {"train": "the training data", "dev": "the dev data", "init": "--init"}
     return [f"{names.get(key, key)} changed" for key in new if old.get(key) != new[key]]
-
-
-def parts_of(weights: Iterable[str]) -> list[str]:
-    return list(dict.fromkeys(MEMBER.sub("", name).partition(".")[0] for name in weights))
-
-
-def _depends_on_tokens(name: str) -> bool:
-    return any(part in name for part in TOKEN_LAYERS)
-
-
-def _old_rows(old: Tokenizer, new: Tokenizer) -> np.ndarray | None:
-    """Each token's old id, or `NEW`. None between words and letters, where `a` is not `a`."""
-    if (old.unit == "word") != (new.unit == "word"):
-        return None
-    ids = {token: number for number, token in enumerate(old.tokens)}
-    return np.array([ids.get(token, NEW) for token in new.tokens])
-
-
-def _state_rows(rows: np.ndarray, parts: int) -> np.ndarray:
-    words = rows[BLANK + 1 :, None]
-    return np.append(SILENCE, np.where(words == NEW, NEW, state_of(words, np.arange(parts), parts)))
-
-
-def _rearranged(tensor: Tensor, rows: np.ndarray) -> Tensor:
-    """A new token starts as the mean of the old, so that it is as likely as a usual one."""
-    return torch.cat([tensor, tensor[BLANK + 1 :].mean(0, keepdim=True)])[torch.from_numpy(rows)]
-
-
-def initialise(network: nn.Module, config: Config, tokenizer: Tokenizer, start: ModelDir) -> None:
-    """Take every layer that both have. Layers that depend on the tokens need the same tokens.
-
-    With `train.keep_tokens`, they take the rows of the tokens that both have.
-    """
-    geometry = {"width", "height", "colour", "span", "drop", "anchor"}
-    old, new = (c.crop.model_dump(include=geometry) for c in (start.config, config))
-    both_see = all("video" in c.model.modalities for c in (start.config, config))
-    if both_see and (changed := differences(old, new, "crop")):
-        raise LrkitError(f"{start.path}: it was trained on other crops ({some(changed)})")
-    own, same_tokens = network.state_dict(), start.tokenizer.tokens == tokenizer.tokens
-    weights, taken = start.weights(), {}
-    rows = _old_rows(start.tokenizer, tokenizer) if config.train.keep_tokens else None
-    # A member that `start` lacks takes its layers from the first that it has.
-    layers = {MEMBER.sub("", name): tensor for name, tensor in reversed(weights.items())}
-    for name in own:
-        tensor = weights.get(name, layers.get(MEMBER.sub("", name)))
-        if tensor is None:
-            continue
-        if same_tokens or not _depends_on_tokens(name):
-            taken[name] = tensor
-        elif rows is not None:
-            parts = start.config.model.word_states if "state_output." in name else 0
-            taken[name] = _rearranged(tensor, _state_rows(rows, parts) if parts else rows)
-    misfits = [name for name in taken if taken[name].shape != own[name].shape]
-    if not READERS.issuperset(parts_of(misfits)):
-        raise LrkitError(f"{start.path}: its layers have other sizes ({some(misfits)})")
-    if resized := sorted({name.rpartition(".")[0] for name in misfits}):
-        log.info("new, since %s has them in other sizes: %s", start.path, some(resized))
-        taken = {name: taken[name] for name in taken if name.rpartition(".")[0] not in resized}
-    if not taken:
-        raise LrkitError(f"{start.path}: it has no layer in common with this system")
-    network.load_state_dict(taken, strict=False)
-    log.info("starting from the %s of %s", ", ".join(parts_of(taken)), start.path)

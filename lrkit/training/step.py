@@ -22,7 +22,7 @@ COMPILED = re.compile(r"\bfrontend\.trunk$|encoder\.blocks\.\d+\.(attention|\w*f
 """Elsewhere a mask's values break the graph, or a convolution over time fixes the length."""
 
 
-class Turn(NamedTuple):
+class MicroBatch(NamedTuple):
     """A process's work on one batch."""
 
     batch: int
@@ -36,10 +36,15 @@ def batches_per_step(settings: TrainingSettings) -> int:
     return math.ceil(settings.batches_per_step / distributed.count()) * distributed.count()
 
 
-def turns(batches: range) -> list[Turn]:
+def micro_batches(batches: range) -> list[MicroBatch]:
     """This process's, in a step with these batches."""
-    own = [Turn(batch, distributed.count() / len(batches)) for batch in distributed.share(batches)]
-    return own + [Turn(batches[0], 0)] * (math.ceil(len(batches) / distributed.count()) - len(own))
+    own = [
+        MicroBatch(batch, distributed.count() / len(batches))
+        for batch in distributed.share(batches)
+    ]
+    return own + [MicroBatch(batches[0], 0)] * (
+        math.ceil(len(batches) / distributed.count()) - len(own)
+    )
 
 
 def _has_gradients(optimizer: torch.optim.Optimizer) -> bool:
@@ -57,7 +62,7 @@ class _Losses(nn.Module):
         return self._task.losses(batch)
 
 
-class Stepper:
+class TrainStep:
     def __init__(self, task: Task, settings: TrainingSettings, device: torch.device):
         self._task, self._device, self._network = task, device, task.network.to(device)
         self.optimizer = Optimizer(self._network, settings.optimizer)
@@ -72,7 +77,7 @@ class Stepper:
                 module.compile(dynamic=True)
 
     def begin_epoch(self, frozen: Sequence[str]) -> None:
-        train_all_but(self._network, frozen)
+        _train_all_but(self._network, frozen)
         if distributed.count() > 1 and frozen != self._frozen:
             self._losses = _Losses(self._task)  # the old wrapper lets go of the weights first
             # It takes the strides of a dimension of size 1 for a difference.
@@ -83,13 +88,13 @@ class Stepper:
             )
         self._frozen = frozen
 
-    def step(self, own: Sequence[Turn], loaded: Iterable[Any]) -> list[dict[str, float]]:
+    def step(self, own: Sequence[MicroBatch], loaded: Iterable[Any]) -> list[dict[str, float]]:
         """The losses of all processes' batches; none if a loss or a gradient is not finite."""
         self._network.zero_grad()
         statistics = [buffer.clone() for buffer in self._network.buffers()]
         shared, found = distributed.SharedStatistics(self._network), []
-        for number, (turn, batch) in enumerate(zip(own, loaded, strict=False), 1):
-            found.append(self._learn(batch, turn.weight, last=number == len(own)))
+        for number, (micro, batch) in enumerate(zip(own, loaded, strict=False), 1):
+            found.append(self._backward(batch, micro.weight, last=number == len(own)))
             shared.note_batch()
         # The scaler refuses an optimiser whose weights are all frozen.
         learning = [part for part in self.optimizer.parts if _has_gradients(part)]
@@ -98,8 +103,8 @@ class Stepper:
         norm = nn.utils.clip_grad_norm_(self._network.parameters(), self._clip_norm, foreach=True)
         losses = distributed.joined([
             {name: loss.item() for name, loss in named.items()}
-            for turn, named in zip(own, found, strict=True)
-            if turn.weight
+            for micro, named in zip(own, found, strict=True)
+            if micro.weight
         ])  # fmt: skip
         shared.exchange(len(losses))
         if math.isfinite(norm.item() + sum(sum(named.values()) for named in losses)):
@@ -112,7 +117,7 @@ class Stepper:
         self.scaler.update()
         return losses
 
-    def _learn(self, batch: Any, weight: float, last: bool) -> dict[str, Tensor]:
+    def _backward(self, batch: Any, weight: float, last: bool) -> dict[str, Tensor]:
         """Gradients are exchanged once, after the last batch."""
         wrapper = self._losses
         waits = isinstance(wrapper, DistributedDataParallel) and not last
@@ -123,7 +128,7 @@ class Stepper:
         return {name: loss.detach() for name, loss in losses.items()}
 
 
-def find_parts(network: nn.Module, part: str) -> list[nn.Module]:
+def _find_parts(network: nn.Module, part: str) -> list[nn.Module]:
     """The outermost modules whose dotted names end so, as in `frontend` or `encoder.blocks.0`."""
     found = {name: m for name, m in network.named_modules() if f".{name}".endswith(f".{part}")}
     depth = min((name.count(".") for name in found), default=0)
@@ -132,18 +137,18 @@ def find_parts(network: nn.Module, part: str) -> list[nn.Module]:
 
 def check_parts(network: nn.Module, parts: Collection[str]) -> None:
     for part in parts:
-        if not find_parts(network, part):
+        if not _find_parts(network, part):
             raise UsageError(f"freeze: the network has no part '{part}'")
-    train_all_but(network, parts)
+    _train_all_but(network, parts)
     if not any(parameter.requires_grad for parameter in network.parameters()):
         raise UsageError(f"freeze: with {', '.join(parts)} frozen, nothing is left to train")
 
 
-def train_all_but(network: nn.Module, parts: Collection[str]) -> None:
+def _train_all_but(network: nn.Module, parts: Collection[str]) -> None:
     """A frozen part also keeps its batch-norm statistics, and has no dropout."""
     network.train().requires_grad_(True)
     for part in parts:
-        for module in find_parts(network, part):
+        for module in _find_parts(network, part):
             module.eval().requires_grad_(False)
     for module in network.modules():
         if isinstance(module, nn.RNNBase):

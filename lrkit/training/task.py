@@ -34,7 +34,7 @@ class Task(Protocol):
         """Weighted losses by name. Their sum is minimised."""
 
     def evaluate(self) -> DevFigures:
-        """Each process takes its `ranks.share` of the dev set, and all give the same figures."""
+        """Each process takes its `distributed.share` of the dev set, and all give one result."""
 
 
 class _Batches(Dataset):

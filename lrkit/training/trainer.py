@@ -16,7 +16,7 @@ from lrkit.training import distributed
 from lrkit.training.checkpoints import Checkpoints, Position
 from lrkit.training.monitor import Monitor
 from lrkit.training.optimizer import Schedule
-from lrkit.training.step import Stepper, batches_per_step, turns
+from lrkit.training.step import TrainStep, batches_per_step, micro_batches
 from lrkit.training.task import DevFigures, Task, load_batches
 
 
@@ -34,13 +34,13 @@ class Trainer:
     ):
         """`origin` names what the run learns from, so that no other's checkpoint is taken."""
         self._task, self._settings, self._directory = task, settings, directory
-        self._device, self._seed, self._stepper = device, seed, Stepper(task, settings, device)
+        self._device, self._seed, self._train_step = device, seed, TrainStep(task, settings, device)
         self._checkpoints = Checkpoints(
-            directory / CHECKPOINTS, task.network, self._stepper.optimizer, origin
+            directory / CHECKPOINTS, task.network, self._train_step.optimizer, origin
         )
         self._position = self._checkpoints.resume()
         if self._position.scaler:
-            self._stepper.scaler.load_state_dict(self._position.scaler)
+            self._train_step.scaler.load_state_dict(self._position.scaler)
 
     def run(self) -> dict[str, Any]:
         """Returns the epochs that were averaged, and their dev figures."""
@@ -67,34 +67,34 @@ class Trainer:
         seed, size = [self._seed, position.epoch], batches_per_step(self._settings)
         plans = self._task.plan_epoch(position.epoch, np.random.default_rng(seed))
         steps = [range(len(plans))[n : n + size] for n in range(position.step, len(plans), size)]
-        wanted = [turn.batch for step in steps for turn in turns(step)]
+        wanted = [micro.batch for step in steps for micro in micro_batches(step)]
         loaded = load_batches(self._task, plans, wanted, seed, self._device)
-        self._stepper.begin_epoch(schedule.phase.freeze)
-        saved, rate = began, 0.0
+        self._train_step.begin_epoch(schedule.phase.freeze)
+        saved, learning_rate = began, 0.0
         with progress(f"epoch {position.epoch}/{epochs}", len(plans), position.step) as advance:
             for step in steps:
-                rate = schedule.rate((step.start + step.stop) / 2 / len(plans))
-                self._stepper.optimizer.set_learning_rate(rate)
-                position.advance(len(step), self._stepper.step(turns(step), loaded))
+                learning_rate = schedule.rate((step.start + step.stop) / 2 / len(plans))
+                self._train_step.optimizer.set_learning_rate(learning_rate)
+                position.advance(len(step), self._train_step.step(micro_batches(step), loaded))
                 advance(len(step))
                 due = time.monotonic() - saved >= 60 * self._settings.checkpoint_minutes
                 if due and position.step < len(plans) and distributed.leads():
                     self._save()
                     saved = time.monotonic()
         # A loss scale above 1 is still coming down to where float16 does not overflow.
-        if position.updates == 0 and self._stepper.scaler.get_scale() <= 1:
+        if position.updates == 0 and self._train_step.scaler.get_scale() <= 1:
             raise LrkitError(
                 f"{self._directory}: no batch of epoch {position.epoch} had a finite loss; "
                 "lower the learning rate"
             )
         if skipped := len(plans) - position.updates:
             log.warning("skipped %d batches whose loss or gradient was not finite", skipped)
-        self._finish_epoch(schedule, rate, began)
+        self._finish_epoch(schedule, learning_rate, began)
 
-    def _finish_epoch(self, schedule: Schedule, rate: float, began: float) -> None:
+    def _finish_epoch(self, schedule: Schedule, learning_rate: float, began: float) -> None:
         position, dev = self._position, self._evaluate()
         losses = {name: total / position.updates for name, total in position.loss_sums.items()}
-        row = {"epoch": position.epoch, "steps": position.step, "rate": rate}
+        row = {"epoch": position.epoch, "steps": position.step, "rate": learning_rate}
         row |= {"dev/loss": dev.loss, "dev/error": dev.error}
         row |= {f"train/{name}": value for name, value in losses.items()}
         history = [*position.history, row]
@@ -115,7 +115,7 @@ class Trainer:
         self._checkpoints.keep_only(self._best_epochs())
 
     def _save(self) -> None:
-        self._position.scaler = self._stepper.scaler.state_dict()
+        self._position.scaler = self._train_step.scaler.state_dict()
         self._checkpoints.save(self._position)
 
     def _evaluate(self) -> DevFigures:

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from support import assert_kaldi_would_accept, ffmpeg, lrkit
 
-from lrkit.corpora.licensed import measure_face
+from lrkit.corpora.builder import measure_face
 from lrkit.data.directory import Utterance, read_data_dir
 from lrkit.data.tables import read_table
 

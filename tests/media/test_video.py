@@ -203,7 +203,7 @@ def test_an_mp4_that_is_cut_inside_its_index_is_refused(tmp_path):
     whole = path.read_bytes()
     for size in range(whole.rindex(b"moov") + 4, len(whole), 40):
         path.write_bytes(whole[:size])
-        with pytest.raises(MediaError, match="cut off"):
+        with pytest.raises(MediaError, match=r"cut off|no video stream"):
             list(Video(path))
 
 

@@ -13,7 +13,7 @@ from lrkit.experiment.model_dir import Card, ModelDir, build_network
 from lrkit.tasks import suggestions
 from lrkit.tasks.recognition import extended
 from lrkit.text.tokens import Tokenizer, TokenSettings
-from lrkit.training.run import initialise
+from lrkit.training.transfer import initialise
 
 DATA = "--train", "data/train", "--dev", "data/dev"
 TEXTS = ["lights on", "lights off", "open the door"]

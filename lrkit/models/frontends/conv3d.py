@@ -44,7 +44,7 @@ def transforms(tile: int, dimensions: int, dtype: torch.dtype) -> Transforms:
     return Transforms(*(torch.tensor(matrix, dtype=dtype).contiguous() for matrix in matrices))
 
 
-def select_or_zeros(rows: Tensor, numbers: Tensor) -> Tensor:
+def _select_or_zeros(rows: Tensor, numbers: Tensor) -> Tensor:
     """(*numbers.shape, ...). The row after the last is zeros."""
     padded = torch.cat([rows, rows.new_zeros(1, *rows.shape[1:])])
     return padded.index_select(0, numbers.flatten()).unflatten(0, numbers.shape)
@@ -73,7 +73,7 @@ class WinogradConv2d(nn.Conv2d):
         chunks = max(count * rows * columns // (CHUNK_PIXELS * channels), 1)
         for chunk in maps.permute(0, 2, 3, 1).chunk(chunks):
             windows, order = _tiles(len(chunk), rows, columns, tile)
-            tiles = select_or_zeros(chunk.reshape(-1, channels), windows)
+            tiles = _select_or_zeros(chunk.reshape(-1, channels), windows)
             # A small product for each tile is twice as fast as one long, thin product for all.
             products = torch.bmm(spread.expand(len(tiles), -1, -1), tiles).transpose(0, 1) @ taps
             pixels = torch.bmm(gather.expand(len(tiles), -1, -1), products.transpose(0, 1))
@@ -120,7 +120,7 @@ class ClipConv3d(nn.Conv3d):
         if taps == 3 and self.in_channels >= MIN_CHANNELS_IN_TIME and frames.is_cpu:
             return self._winograd(frames, lengths)
         if taps > 1:
-            stacked = select_or_zeros(frames, _windows(lengths, taps, 1))
+            stacked = _select_or_zeros(frames, _windows(lengths, taps, 1))
             frames = stacked.permute(0, 2, 3, 1, 4).flatten(3)
         return self._convolve(frames, self.weight.transpose(1, 2).flatten(1, 2), self.bias)
 
@@ -132,7 +132,7 @@ class ClipConv3d(nn.Conv3d):
         """Along time only."""
         spread, spread_taps, gather = transforms(TIME_TILE, 1, frames.dtype)
         windows = _windows(lengths, 3, TIME_TILE).T
-        tiles = select_or_zeros(frames, windows)
+        tiles = _select_or_zeros(frames, windows)
         inputs = (spread @ tiles.flatten(1)).view_as(tiles)
         taps = torch.einsum("pt,oithw->poihw", spread_taps, self.weight)
         # Every output takes the product at the point 1 exactly once, so that one carries the bias.

@@ -90,7 +90,7 @@ class Block(nn.Module):
 
 class Trunk(nn.Module):
     def __init__(self, settings: TrunkSettings, rows: int):
-        """`rows` is the kernels' height: 3 for pictures and 1 for audio."""
+        """`rows` is the kernels' height: 3 for video and 1 for audio."""
         super().__init__()
         self.blocks, inputs = nn.ModuleList(), settings.channels[0]
         for stage, outputs in enumerate(settings.channels):
