@@ -46,9 +46,13 @@ def test_an_ngram_of_0_4_0_is_replaced_unless_it_changed_after_its_stamp(work):
     Path(RECORD).unlink()
     times = Path("lm.arpa").stat().st_mtime
     os.utime("lm.arpa", (times + 100, times + 100))
-    lrkit("lm", "ngram", "data/dev", "--out", "lm.arpa", status=2)
+    before, build = Path("lm.arpa").read_text(), ("lm", "ngram", "data/dev", "--out")
+    assert "lm.arpa exists" in lrkit(*build, "lm.arpa", status=2).err
+    assert Path("lm.arpa").read_text() == before
     os.utime("lm.arpa", (times, times))
-    lrkit("lm", "ngram", "data/dev", "--out", "lm.arpa")
+    for out in "lm.arpa", "fresh.arpa":
+        lrkit(*build, out)
+    assert Path("lm.arpa").read_text() == Path("fresh.arpa").read_text() != before
 
 
 def test_a_report_does_not_replace_another_page(work):

@@ -104,7 +104,8 @@ def test_a_wrong_root_says_what_was_expected_and_found(tmp_path):
 
 
 def test_never_writes_inside_the_corpus(tmp_path):
-    lrkit("prep", "grid", make_corpus(tmp_path), tmp_path / "data", status=2)
+    refusal = lrkit("prep", "grid", make_corpus(tmp_path), tmp_path / "data", status=2)
+    assert "data is inside the corpus" in refusal.err
     assert not (tmp_path / "data").exists()
 
 

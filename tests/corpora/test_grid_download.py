@@ -50,7 +50,8 @@ def test_a_deleted_clip_is_fetched_again(record, tmp_path):
 
 
 def test_more_talkers_stay_inside_the_folder(record, tmp_path):
-    lrkit("download", "grid", tmp_path / "grid", "--speakers", "1,2", *record, status=1)
+    refusal = lrkit("download", "grid", tmp_path / "grid", "--speakers", "1,2", *record, status=1)
+    assert "escaped is not a plain file inside the archive" in refusal.err
     assert (tmp_path / "grid/s2/lgaz9s.mpg").exists()
     assert not (tmp_path / "escaped").exists()
 

@@ -117,8 +117,8 @@ def test_operations_lose_nothing(data, clips, tmp_path):
         "differs"
         in lrkit("data", "combine", tmp_path / "c", data, tmp_path / "other", status=1).err
     )
-    lrkit("data", "subset", tmp_path / "other", data, "--count", 1, status=2)
-    lrkit("data", "subset", data, data, "--count", 1, status=2)
+    for source, cause in (tmp_path / "other", "not written by this command"), (data, "a source"):
+        assert cause in lrkit("data", "subset", source, data, "--count", 1, status=2).err
     assert read_data_dir(data) == clips
 
 

@@ -174,7 +174,8 @@ def test_a_command_in_feats_scp_is_not_run_unasked(imported):
     names = read_table(Path("data/dev/feats.scp"))
     for entry in "touch ran |", "touch ran |:5", "touch ran |[0:1]", "-":
         write_table(Path("data/dev/feats.scp"), dict.fromkeys(names, entry))
-        lrkit("extract", "data/dev", *tiny_options(), status=1)
+        cause = "--allow-pipes" if entry.endswith("|") else "no such file"
+        assert cause in lrkit("extract", "data/dev", *tiny_options(), status=1).err
     assert not Path("ran").exists()
 
 

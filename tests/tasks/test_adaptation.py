@@ -108,7 +108,7 @@ def test_tokens_suit_the_text_with_and_without_a_model(work, text, unit):
     new = ModelDir(work / "new")
     assert all(new.tokenizer.can_write(u.text) for u in read_data_dir(work / "data/train"))
     unchanged = new.tokenizer.tokens == ModelDir(work / "exp/lite").tokenizer.tokens
-    assert all(bool(phase.freeze) == unchanged for phase in new.config.train.phases.values())
+    assert [bool(phase.freeze) for phase in new.config.train.phases.values()] == [unchanged] * 2
 
 
 def test_subwords_are_replaced_only_for_another_script():

@@ -135,6 +135,7 @@ def test_files_of_other_programs_are_left_alone(work):
 
 def test_a_replaced_model_leaves_no_old_decoding_to_score(few):
     lrkit("decode", "--model", "exp/lite")
+    assert "%WER" in lrkit("score").out
     train("exp/lite", "train.epochs=1", options=["--overwrite"])
     assert "no decoding" in lrkit("score", status=1).err
 

@@ -161,4 +161,6 @@ def test_a_kaldi_text_file_loses_its_ids_and_is_normalised(tmp_path):
 def test_sentence_markers_and_overwriting_the_text_are_refused(tmp_path):
     (tmp_path / "text").write_text("u1 <s> set red </s>\n")
     assert "markers" in lrkit("lm", "ngram", tmp_path, "--out", tmp_path / "lm", status=1).err
-    lrkit("lm", "ngram", tmp_path, "--out", tmp_path / "text", status=2)
+    refusal = lrkit("lm", "ngram", tmp_path, "--out", tmp_path / "text", "--overwrite", status=2)
+    assert "is one of the texts" in refusal.err
+    assert (tmp_path / "text").read_text() == "u1 <s> set red </s>\n"
