@@ -112,8 +112,8 @@ class NumberedText:
             repeats = sizes[self.stream]
             shifts = np.repeat(sizes.cumsum()[self.stream] - repeats.cumsum(), repeats)
             text = NumberedText(list(numbers), words[shifts + np.arange(len(shifts))])
-        is_word = text.stream != 0
-        return NumberedText(text.vocabulary, text.stream[is_word | np.roll(is_word, 1)])
+        words_at = text.stream != 0
+        return NumberedText(text.vocabulary, text.stream[words_at | np.roll(words_at, 1)])
 
     def digest(self) -> str:
         return hashlib.sha256(

@@ -1,6 +1,5 @@
-"""Stage 4: training a recogniser. Its task for the trainer, its losses and its tokens."""
+"""Stage 4: training a recogniser. Its task for the trainer, and its losses."""
 
-from collections import Counter
 from collections.abc import Sequence
 from functools import reduce
 from itertools import zip_longest
@@ -37,7 +36,7 @@ from lrkit.tasks.transcripts import (
     read_transcripts,
 )
 from lrkit.text.normalize import commonest_words
-from lrkit.text.tokens import BLANK, SPECIAL_TOKENS, UNKNOWN, WORD_START, Tokenizer, TokenSettings
+from lrkit.text.tokens import BLANK, UNKNOWN, Tokenizer, TokenSettings
 from lrkit.training import distributed
 from lrkit.training.run import Run
 from lrkit.training.task import DevFigures
@@ -269,26 +268,7 @@ def _choose_tokens(
     start = ModelDir(init) if init and config.train.keep_tokens else None
     if not start or start.card.kind != "recognizer" or start.tokenizer.unit != config.tokens.unit:
         return Tokenizer.build(config.tokens, texts), False
-    tokenizer = extended(start.tokenizer, texts, config.tokens.size)
+    tokenizer = start.tokenizer.extended(texts, config.tokens.size)
     added = tokenizer.tokens[len(start.tokenizer) :]
     log.info("keeping the tokens of %s%s", init, f", and adding {some(added)}" * bool(added))
     return tokenizer, not added
-
-
-def missing_tokens(tokenizer: Tokenizer, texts: Sequence[str]) -> list[str]:
-    """The words or else the characters that it lacks for `texts`, the commonest first.
-
-    >>> missing_tokens(Tokenizer("char", [*SPECIAL_TOKENS, "a", "b"]), ["ab éé", "a"])
-    ['é', '▁']
-    """
-    counts = Counter[str]()
-    for text in texts:
-        counts.update(text.split() if tokenizer.unit == "word" else text.replace(" ", WORD_START))
-    lacking = counts.keys() - {*tokenizer.tokens, *SPECIAL_TOKENS}
-    return sorted(lacking, key=lambda token: (-counts[token], token))
-
-
-def extended(tokenizer: Tokenizer, texts: Sequence[str], most: int) -> Tokenizer:
-    """With up to `most` more tokens after its own, whose ids stay."""
-    more = sorted(missing_tokens(tokenizer, texts)[:most])
-    return Tokenizer(tokenizer.unit, [*tokenizer.tokens, *more], tokenizer.piece_model)

@@ -8,7 +8,6 @@ from pathlib import Path
 from lrkit.experiment.config import Config
 from lrkit.experiment.model_dir import WEIGHTS, ModelDir
 from lrkit.media.video import FRAME_RATE
-from lrkit.tasks.recognition import missing_tokens
 from lrkit.tasks.transcripts import open_training_set
 from lrkit.text.normalize import is_unsegmented
 from lrkit.text.tokens import SPECIAL_TOKENS, Tokenizer, Unit
@@ -69,7 +68,7 @@ def _for_adapting(config: Config, texts: Sequence[str], frames: int, start: Mode
     ]
     if frames >= LITTLE:
         return changes
-    same_tokens = unit == old.unit and not missing_tokens(old, texts)
+    same_tokens = unit == old.unit and not old.missing(texts)
     if not same_tokens or _heads(config) != _heads(start.config):
         return changes + _choosing_late_epochs()
     # A few sentences would teach the heads that the words which those lack are never said.
@@ -110,7 +109,7 @@ def _unit_for(wanted: Unit, texts: Sequence[str]) -> Unit:
 
 def _can_grow_into(tokenizer: Tokenizer, texts: Sequence[str]) -> bool:
     """Whether some more tokens will do. Subwords of another script are better replaced."""
-    missing = {*missing_tokens(tokenizer, texts)}
+    missing = {*tokenizer.missing(texts)}
     if tokenizer.unit == "word":
         return not missing or _is_closed(texts, tokenizer.tokens[len(SPECIAL_TOKENS) :])
     letters = "".join(texts).replace(" ", "")

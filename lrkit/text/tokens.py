@@ -80,14 +80,28 @@ class Tokenizer:
     def decode(self, ids: Iterable[int]) -> str:
         return " ".join("".join(self.spellings[number] for number in ids).split())
 
+    def missing(self, texts: Iterable[str]) -> list[str]:
+        """The words or else the characters that it lacks for `texts`, the commonest first.
+
+        >>> Tokenizer("char", [*SPECIAL_TOKENS, "a", "b"]).missing(["ab éé", "a"])
+        ['é', '▁']
+        """
+        counts = Counter(token for text in texts for token in _split(text, self.unit))
+        lacking = counts.keys() - {*self.tokens, *SPECIAL_TOKENS}
+        return sorted(lacking, key=lambda token: (-counts[token], token))
+
+    def extended(self, texts: Iterable[str], most: int) -> Self:
+        """With up to `most` more tokens after its own, whose ids stay."""
+        more = sorted(self.missing(texts)[:most])
+        return type(self)(self.unit, [*self.tokens, *more], self.piece_model)
+
     @classmethod
     def build(cls, settings: TokenSettings, texts: Sequence[str]) -> Self:
         if settings.unit == "sentencepiece":
             return cls(settings.unit, *_train_pieces(texts, settings.size))
-        counts = Counter(token for text in texts for token in _split(text, settings.unit))
-        ranked = sorted(counts.keys() - SPECIAL_TOKENS, key=lambda token: (-counts[token], token))
-        kept = sorted(ranked[: settings.size - len(SPECIAL_TOKENS)])
-        return cls(settings.unit, [*SPECIAL_TOKENS, *kept])
+        return cls(settings.unit, SPECIAL_TOKENS).extended(
+            texts, settings.size - len(SPECIAL_TOKENS)
+        )
 
     @classmethod
     def of_pieces(cls, tokens: Sequence[str], scores: Mapping[str, float]) -> Self:

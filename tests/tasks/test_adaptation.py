@@ -11,7 +11,6 @@ from lrkit.decoding.tune import _clearly_fewer
 from lrkit.experiment.config import load_config
 from lrkit.experiment.model_dir import Card, ModelDir, build_network
 from lrkit.tasks import suggestions
-from lrkit.tasks.recognition import extended
 from lrkit.text.tokens import Tokenizer, TokenSettings
 from lrkit.training.transfer import initialise
 
@@ -62,7 +61,7 @@ def test_without_a_config_there_must_be_a_model(work):
 def test_every_system_keeps_the_rows_of_its_tokens_when_more_are_added(system, tmp_path):
     config = load_config(system, "small", ["tokens.size=40", "train.keep_tokens=true"])
     old = untrained(tmp_path / "old", config, Tokenizer.build(config.tokens, TEXTS))
-    tokenizer = extended(old.tokenizer, ["open café 7"], 10)
+    tokenizer = old.tokenizer.extended(["open café 7"], 10)
     assert tokenizer.decode(tokenizer.encode("café 7 on")) == "café 7 on"
     assert tokenizer.encode(TEXTS[2]) == old.tokenizer.encode(TEXTS[2])
     network = build_network("recognizer", config, tokenizer)
