@@ -28,7 +28,9 @@ class DictionarySplit(Settings):
 
 class KeywordPhase(Phase):
     classifier: Classifier = "locating"
+    """The one that sums over time, or the one whose highest frame is the score and position."""
     g2p_weight: NonNegativeFloat = 0.1
+    """Of the loss of the keyword encoder's decoder."""
     g2p_passes: NonNegativeInt = 0
     """If not 0, an epoch shows no video, and goes so often through the training keywords."""
     phonemes: PositiveInt | None = None
@@ -51,6 +53,7 @@ class KeywordSettings(TrainingSettings):
     test_phonemes: PositiveInt = 6
     """The fewest of a dev or test keyword."""
     batch_videos: PositiveInt = 40
+    """A batch stays within both this and `batch_frames`."""
     word_times: bool = False
     """Where they are known, teach the locating classifier to fire inside the keyword alone."""
     network: SpotterSettings = SpotterSettings()

@@ -21,7 +21,9 @@ from lrkit.text.normalize import TextSettings, spaced
 
 MAX_TRIALS = 50_000_000
 UNTUNED = 0.5
+"""The threshold of a model whose dev data is gone."""
 MOST_KEYWORDS = 500
+"""Of the dev keywords on which the threshold is chosen."""
 
 
 class Trials(NamedTuple):
