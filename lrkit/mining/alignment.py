@@ -39,9 +39,9 @@ GAIN, LAG_COST, MOST_LAG_COST = 10, 1.0, 5.0
 LOOK_BACK = 100
 OVERLAP = 5
 """The steps that neighbours may share, as "this" and "sound" do their s."""
-WORD_COST, LETTER_COST = 8, 3
+WORD_COST, LETTER_COST = 11, 2.5
 """A word agrees if it costs no more nats than the first, plus the second for each letter."""
-MEAN_COST, LONG_RUN = 1.75, 22
+MEAN_COST, LONG_RUN = 1.9, 22
 """A run of words may cost the first for each letter. Past so many letters it is hardly found by
 chance, and each further one may cost `LETTER_COST`."""
 GAP_COST = 7
@@ -56,6 +56,8 @@ LEAD, TAIL = 0.05, 0.11
 SHORTEST_PAUSE, LONGEST_PAUSE, PADDING = 0.15, 1.5, 0.5
 SENTENCE_PAUSE, LEAST_WORDS = 0.4, 3
 """Text without punctuation is cut at such pauses, into sentences of at least so many words."""
+LEAST_SPELLED = 0.3
+"""The share of the aligner's own words that are in the text, if its language is in no doubt."""
 
 Parts = list[list[Form]]
 """A sentence's words and numbers, each in the forms that the aligner can spell."""
@@ -115,23 +117,29 @@ def make_transcript(
         lines=lines,
         dropped=sorted(dropped),
         sentences=transcript.sentences if trusted else [line.text for line in lines],
-        heard=heard.words(),
+        heard=transcript.heard,
         language=mode(window.language for window in foreign) if foreign else "",
     )
 
 
 def _foreign_windows(transcript: Transcript, heard: Posteriors, whisper: Whisper) -> list[Window]:
-    """Whisper is asked only about speech of which the subtitles explain little."""
+    """An English aligner agrees with French subtitles, but does not spell their words by itself.
+
+    So Whisper is asked about speech in which it does not, and no other.
+    """
     if whisper.name == TRANSCRIBER:
         whisper = whisper._replace(name=LANGUAGE_DETECTOR)
-    foreign, explained = [], np.zeros(heard.steps, bool)
-    for line in transcript.lines:
-        explained[slice(*(round(time * STEP_RATE) for time in line.room))] = True
-    for start, end in speech_windows(heard) if transcript.dropped else ():
-        if explained[heard.speech(start, end)].mean() < 1 / 3:
+    foreign = []
+    written = sorted((timed.start, timed.word) for line in transcript.lines for timed in line.words)
+    for start, end in speech_windows(heard):
+        own, expected = (
+            words_between(words, start / STEP_RATE, end / STEP_RATE)
+            for words in (transcript.heard, written)
+        )
+        if (Counter(own) & Counter(expected)).total() < LEAST_SPELLED * len(own):
             try:
                 language, _ = whisper.recognize(heard.audio(start, end), write=False)
-            except LrkitError as error:  # the aligner has refused most of it anyway
+            except LrkitError as error:  # subtitled videos can be mined without Whisper
                 log.warning("the spoken language is not checked. %s", error)
                 break
             foreign += [Window(start / STEP_RATE, end / STEP_RATE, language, "")] * bool(language)
@@ -169,7 +177,7 @@ def align(sentences: Sequence[Sentence], heard: Posteriors, settings: MiningSett
                 else:
                     dropped.append(line.dropped("disagreement"))
     written = [text for own in texts.values() for text in own]
-    return Transcript(lines=lines, dropped=sorted(dropped), sentences=written)
+    return Transcript(lines=lines, dropped=sorted(dropped), sentences=written, heard=heard.words())
 
 
 def _expected_times(
@@ -407,3 +415,8 @@ def within_limits(line: Line, settings: MiningSettings) -> Iterator[Line]:
     cut = 1 + int((pauses - off_centre**2).argmax())
     for part in line.part(0, cut), line.part(cut, len(words)):
         yield from within_limits(part, settings)
+
+
+def words_between(words: Sequence[tuple[float, str]], start: float, end: float) -> list[str]:
+    first, last = (bisect_left(words, (time,)) for time in (start, end))
+    return [word for _, word in words[first:last]]

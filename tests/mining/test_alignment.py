@@ -20,6 +20,9 @@ class Heard(Posteriors):
         self.steps, self.device = seconds * STEP_RATE, "cpu"
         self.table = np.full((self.steps, 27), 15, np.float32)
         self.table[:, 0] = 0
+        self.spelled = [
+            (int(at[2:]), w) for at in texts_by_second for w in texts_by_second[at].split()
+        ]
         for second, text in texts_by_second.items():
             for place, letter in enumerate(text):
                 if letter != " ":
@@ -39,7 +42,7 @@ class Heard(Posteriors):
         return start / STEP_RATE
 
     def words(self):
-        return []
+        return self.spelled
 
 
 def aligned(heard, *timed_texts, **changes):
@@ -156,15 +159,16 @@ def test_capitals_that_are_not_heard_are_no_text(tmp_path):
     assert transcript.sentences == ["somebody is at the door", "go away now"]
 
 
-@pytest.mark.parametrize("subtitled", [True, False])
-def test_speech_in_another_language_is_named_and_gives_no_text(subtitled, tmp_path, monkeypatch):
+@pytest.mark.parametrize("subtitle", [None, "Thank you for waiting.", "Merci de votre patience."])
+def test_speech_in_another_language_is_named_and_gives_no_text(subtitle, tmp_path, monkeypatch):
     def recognize(self, second, write=True):
         return ("French", "") if second > 30 else ("", "Good evening to you all. " * 9 + "APPLAUSE")
 
     monkeypatch.setattr(Whisper, "recognize", recognize)
-    heard = Heard(at1="good evening to you all", at40="bonsoir et merci de votre patience")
-    lines = (1, "Good evening to you all."), (40, "Thank you for waiting.")
-    transcript = scripted(heard, tmp_path, *lines * subtitled)
+    heard = Heard(at1="good evening to you all", at40="merci de votre patience")
+    heard.spelled[5:] = [(40, word) for word in ("mercy", "devote", "passions")]
+    lines = (1, "Good evening to you all."), (40, subtitle)
+    transcript = scripted(heard, tmp_path, *lines * bool(subtitle))
     assert (
         [line.text for line in transcript.lines]
         == transcript.sentences
