@@ -20,6 +20,8 @@ REACH = 3
 CHANGED_SHARE = 0.2
 CUTS = (2, 3), (40, 2)
 """What a jump cut and a change of scene exceed: in grey levels, and in times the others' change."""
+CONFIRMED = 2, 2
+"""The same, once the movement is undone. The jolts of LRS's clips then stay under 1.6 times."""
 BLANK_DEVIATION = 2.0
 FILLER = 130
 """The grey that a decoder shows for what it has not yet been sent."""
@@ -47,15 +49,15 @@ def in_shots(frames: Iterable[Frame]) -> Iterator[ShotFrame]:
         steps.append(step)
         if own := steps[REACH]:
             others = [other for other in steps if other and other is not own]
-            cut = _stands_out(own.change, (other.change for other in others))
+            cut = _stands_out(own.change, (other.change for other in others), CUTS)
             # Undoing the movement costs 1 ms a frame, so it only confirms a cut.
-            cut = cut and _stands_out(_residual(own), map(_residual, others))
+            cut = cut and _stands_out(_residual(own), map(_residual, others), [CONFIRMED])
             yield ShotFrame(own.frame, own.thumbnail, cut or number == REACH)
 
 
-def _stands_out(change: float, others: Iterable[float]) -> bool:
+def _stands_out(change: float, others: Iterable[float], bars: Iterable[tuple[int, int]]) -> bool:
     usual = max(others, default=0)
-    return any(change > max(least, ratio * usual) for least, ratio in CUTS)
+    return any(change > max(least, ratio * usual) for least, ratio in bars)
 
 
 def _steps(frames: Iterable[Frame]) -> Iterator[_Step]:

@@ -27,7 +27,8 @@ def drop_times(directory, keep=lambda number: False):
 
 
 def test_a_classifier_ranks_words_with_and_without_their_boundaries(copied):
-    options = tiny_options("pretrain={epochs: 30, context: 1, boundaries: 0.7, batch_frames: 150}")
+    schedule = "pretrain={epochs: 30, context: 1, boundaries: 0.7, batch_frames: 150}"
+    options = tiny_options(schedule, "crop.mode=fixed")  # drawn faces mislead the tracker
     lrkit("prep", "lrw", copied("lrw"), "data")
     Path(read_data_dir(Path("data/test"))[0].video).write_text("damaged")
     lrkit("extract", "data/train", "data/dev", "data/test", *options, "--jobs", 1)
