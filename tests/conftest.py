@@ -13,6 +13,14 @@ from lrkit.media.landmark_file import DEBIAN_PATH, is_complete, landmark_path
 from lrkit.training.monitor import Monitor
 
 
+@pytest.fixture(scope="session", autouse=True)
+def without_fsync():
+    """Waiting for the disk guards only against a power cut, and tests write thousands of files."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "fsync", lambda descriptor: None)
+        yield
+
+
 @pytest.fixture(scope="session")
 def real_clips():
     path = Path(os.environ.get("LRKIT_TEST_CLIPS", ROOT.parent / "shared"))

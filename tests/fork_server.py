@@ -51,6 +51,7 @@ def warm_up():
     for name in SLOW_TO_IMPORT:
         importlib.import_module(name)
     numba.njit(lambda: 0)()
+    os.fsync = lambda descriptor: None  # as in conftest.py
 
 
 def run(caller):

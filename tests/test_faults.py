@@ -38,6 +38,8 @@ def small(work):
 
 @pytest.mark.parametrize("stage", STAGES)
 def test_after_any_fault_a_rerun_gives_what_an_unbroken_run_does(small, stage):
+    if stage in ("pretrain", "train", "overwrite"):  # only extraction needs two shards of clips
+        write_data_dir(small / "data/train", read_data_dir(small / "data/train")[::3])
     assert not differences_after_faults(STAGES[stage], TRIES)
 
 

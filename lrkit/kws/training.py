@@ -43,8 +43,9 @@ from lrkit.tasks.stored_features import store_features
 from lrkit.tasks.transcripts import Transcript, open_training_data, read_transcripts, shifted_pairs
 from lrkit.text.tokens import SPECIAL_TOKENS, Tokenizer, TokenSettings
 from lrkit.training import distributed
-from lrkit.training.run import Run, parts_of
+from lrkit.training.run import Run
 from lrkit.training.task import DevFigures
+from lrkit.training.transfer import parts_of
 
 MARGIN = 3
 """The most frames that are shown before and after a run of words."""

@@ -126,7 +126,7 @@ class Schedule:
         self.phase = settings.phases[self.name] if settings.phases else Phase()
         self._cuts = sum(self._waits(settings.optimizer.plateau, history))
 
-    def rate(self, done: float) -> float:
+    def learning_rate(self, done: float) -> float:
         """When the share `done` of this epoch is over."""
         optimizer, plateau = self._settings.optimizer, self._settings.optimizer.plateau
         progress = (self._epoch - 1 + done) / self._settings.epochs

@@ -73,7 +73,7 @@ class Trainer:
         saved, learning_rate = began, 0.0
         with progress(f"epoch {position.epoch}/{epochs}", len(plans), position.step) as advance:
             for step in steps:
-                learning_rate = schedule.rate((step.start + step.stop) / 2 / len(plans))
+                learning_rate = schedule.learning_rate((step.start + step.stop) / 2 / len(plans))
                 self._train_step.optimizer.set_learning_rate(learning_rate)
                 position.advance(len(step), self._train_step.step(micro_batches(step), loaded))
                 advance(len(step))

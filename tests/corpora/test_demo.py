@@ -17,7 +17,7 @@ def test_test_sentences_are_new_but_their_words_are_not(corpus):
     assert set(" ".join(test).split()) <= set(" ".join(train).split())
 
 
-def test_picture_and_audio_follow_the_word_times(corpus):
+def test_video_and_audio_follow_the_word_times(corpus):
     utterance = read_data_dir(corpus / "data/test")[0]
     frames = np.array([frame.pixels() for frame in Video(Path(utterance.video))])
     audio = read_audio(Path(utterance.audio), len(frames)).astype(float)

@@ -46,14 +46,14 @@ def test_conditions_that_would_change_nothing_are_refused(work, options, cause):
     assert cause in lrkit("decode", "--model", "exp/lite", *options.split(), status=2).err
 
 
-def test_utterances_without_a_picture_serve_the_models_that_hear(work):
+def test_utterances_without_video_serve_audio_models(work):
     utterances = read_data_dir(work / "data/train")
     write_data_dir(
         work / "data/train", [*utterances[:20], *(replace(u, video=None) for u in utterances[20:])]
     )
     assert "kept 60" in lrkit("extract", "data/train", *tiny_options(), "--jobs", 1).err
     seeing = lrkit("train", *tiny_options("train.epochs=1"), *DATA, "--out", "exp/v").err
-    assert "using 20 of 60" in seeing and "no picture" in (work / "exp/v/unused").read_text()
+    assert "using 20 of 60" in seeing and "video.scp" in (work / "exp/v/unused").read_text()
     for modality, epochs in ("av", 1), ("audio", 8):
         options = tiny_options(f"model.modality={modality}", f"train.epochs={epochs}")
         lrkit("train", *options, *DATA, "--out", f"exp/new_{modality}")
@@ -121,7 +121,7 @@ def test_a_model_of_one_sense_starts_one_of_both(work):
     assert "no trained audio_encoder to freeze" in messages
 
 
-def test_unusable_pictures_do_not_stop_a_model_that_hears(work):
+def test_unusable_video_does_not_stop_an_audio_model(work):
     directory = work / "data/dev"
     write_data_dir(directory, [replace(u, video="gone.mp4") for u in read_data_dir(directory)])
     assert "only 0 of 8" in lrkit("extract", directory, *tiny_options(), "--jobs", 1, status=1).err

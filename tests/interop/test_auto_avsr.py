@@ -13,6 +13,7 @@ import sentencepiece
 import torch
 from support import ROOT, lrkit, require, tiny_config
 
+from lrkit.core.errors import LrkitError
 from lrkit.decoding.recognizer import TrainedRecognizer
 from lrkit.decoding.searcher import Searcher
 from lrkit.decoding.setups import Language
@@ -98,13 +99,17 @@ def in_one_storage(tensors):
     return tensors | {name: torch.nn.Parameter(part.view_as(t)) for (name, t), part in views}
 
 
+def save_as_before_1_6(saved, path):
+    torch.save(saved, path, _use_new_zipfile_serialization=False)
+
+
 FORMS = {
     "flat": torch.save,
     "lightning": lambda t, path: torch.save(lightning(t), path),
     "protocol 4": lambda t, path: torch.save(lightning(t), path, pickle_protocol=4),
     "parallel": lambda t, path: torch.save({f"module.{n}": t[n].double() for n in t}, path),
     "views": lambda t, path: torch.save(in_one_storage(t), path),
-    "before 1.6": lambda t, path: torch.save(t, path, _use_new_zipfile_serialization=False),
+    "before 1.6": lambda t, path: save_as_before_1_6(lightning(in_one_storage(t)), path),
     "safetensors": safetensors.torch.save_file,
 }
 
@@ -125,9 +130,14 @@ def test_safetensors_are_read_whatever_the_length_of_their_header(tmp_path):
         assert read_state_dict(tmp_path / "a") == {"a": 1}
 
 
-def test_a_pickle_of_the_old_format_is_not_run_either(run, reference):
-    torch.save(lightning(reference.saved()), "vsr.pth", _use_new_zipfile_serialization=False)
-    assert "vsr.pth" in run(status=1) and not Path("mark").exists()
+def test_the_old_format_is_refused_wherever_it_is_cut(tmp_path):
+    save_as_before_1_6(lightning({"a": torch.arange(6).view(2, 3).T}), path := tmp_path / "a")
+    assert read_state_dict(path)["model.a"].tolist() == [[0, 3], [1, 4], [2, 5]]
+    whole = path.read_bytes()
+    for size in range(len(whole) - 1, 0, -97):
+        path.write_bytes(whole[:size])
+        with pytest.raises(LrkitError, match="cut short"):
+            read_state_dict(path)
 
 
 ONE, BIAS = torch.ones(1), "decoder.decoders.1.norm2.bias"

@@ -141,7 +141,7 @@ def test_the_schedule_is_the_papers():
             weight,
             phonemes,
         )
-        assert set(phase.freeze) == frozen and Schedule(kws, epoch, []).rate(0.5) == rate
+        assert set(phase.freeze) == frozen and Schedule(kws, epoch, []).learning_rate(0.5) == rate
 
 
 @pytest.mark.parametrize(

@@ -100,7 +100,7 @@ def test_a_name_with_a_colon_is_a_file(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("delay", [0, 0.2])
-def test_audio_is_16_khz_mono_and_in_step_with_the_picture(tmp_path, delay):
+def test_audio_is_16_khz_mono_and_in_step_with_the_video(tmp_path, delay):
     beep = "aevalsrc='sin(2000*t)*gt(t,3)':s=44100:d=3.9:c=stereo"
     image = clock(tmp_path / "v.mkv", 25, 4)
     path = ffmpeg(
@@ -241,7 +241,7 @@ def test_joined_recordings_stay_in_step_though_their_clock_and_form_change(tmp_p
     assert 2.4 + onset(audio[60 * 640 :]) == pytest.approx(at_one_second / 25, abs=0.04)
 
 
-def test_a_gap_is_held_in_the_picture_and_silent_in_the_audio(tmp_path):
+def test_a_gap_is_held_in_the_video_and_silent_in_the_audio(tmp_path):
     gap = "select='not(between(t,0.22,0.78))'"
     path = beeping(tmp_path / "v.mkv", "-vf", gap, "-af", f"a{gap}", "-vsync", "vfr",
                    "-c:a", "pcm_s16le", "-ac", "6")  # fmt: skip

@@ -12,10 +12,10 @@ from lrkit.models.recognizer import Recognizer
 from lrkit.models.stream import as_batch, side_by_side
 from lrkit.tasks.transcripts import shifted_pairs
 
-HEARING = "lite", "wlas", "tm_ctc", "tm_seq2seq", "conformer"
+WITH_AUDIO = "lite", "wlas", "tm_ctc", "tm_seq2seq", "conformer"
 VARIANTS = [
     *((name, size, ()) for name in SYSTEMS for size in ("paper", "small")),
-    *((name, "small", (f"model.modality={m}",)) for name in HEARING for m in ("audio", "av")),
+    *((name, "small", (f"model.modality={m}",)) for name in WITH_AUDIO for m in ("audio", "av")),
     ("lipmva", "small", ("model.frontend.attention={parallel: true, joint_kernel: 3}",)),
     ("lipmva", "small", ("model.frontend.attention.order=[separate, channel]",)),
 ]

@@ -34,7 +34,17 @@ def test_grid_runs_from_real_video_to_a_score(real_clips, finder, tmp_path):
         shutil.copy(video, corpus / "s1")
         shutil.copy(real_clips / f"grid/alignments/s1/{video.stem}.align", corpus / "s1")
     listed.write_text("".join(f"s1/{four[n % 4].stem}\n" for n, four in enumerate(chosen)))
-    recipe("grid", tmp_path / "work", "--corpus", corpus, "--test-list", listed, *SETS)
+    recipe(
+        "grid",
+        tmp_path / "work",
+        "--corpus",
+        corpus,
+        "--test-list",
+        listed,
+        *SETS,
+        "--set",
+        "train.epochs=10",
+    )
     decoding = tmp_path / "work/exp/lite/decode_test"
     assert {len(text.split()) for text in read_table(decoding / "text").values()} == {6}
     # Guessing within the grammar gets 81%.

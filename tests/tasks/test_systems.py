@@ -84,7 +84,7 @@ def test_the_paper_size_takes_a_step_and_decodes(few, name):
 @pytest.mark.parametrize(
     ("name", "change"),
     [
-        *((name, "model.modality=video") for name in SYSTEMS),
+        *((name, "model.modality=video") for name in SYSTEMS if name != "lipnet_v1"),
         *((name, "model.modality=av") for name in ("wlas", "tm_seq2seq")),
         ("conformer", "model.modality=audio"),
         ("lipnet_v1", "train.loss.intermediate_ctc=0.3"),

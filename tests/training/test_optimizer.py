@@ -15,7 +15,7 @@ def history(losses):
 
 def rates(losses, **settings):
     settings, rows = TrainSettings(epochs=len(losses), **settings), history(losses)
-    return [Schedule(settings, n + 1, rows[:n]).rate(0.5) for n in range(len(rows))]
+    return [Schedule(settings, n + 1, rows[:n]).learning_rate(0.5) for n in range(len(rows))]
 
 
 @pytest.mark.parametrize("wait", [{"after": 3}, {"after": 300, "unit": "steps"}])
