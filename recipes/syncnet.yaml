@@ -1,5 +1,5 @@
-# A two-stream sync network after Chung and Zisserman (2016), at a size that `lrkit mine` can train
-# on the footage in hand. docs/sync.md has the details.
+# A two-stream sync network on mouth crops, after Chung and Zisserman (2016) but far smaller.
+# docs/sync.md has the details.
 crop: {width: 32, height: 32, span: 1.25, drop: 0.08}
 
 model:

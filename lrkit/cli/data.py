@@ -102,13 +102,14 @@ def extract(
     if (config is None) == (model is None) or (model and changes):
         raise UsageError("give either --config, with any --set, or --model")
     from lrkit.features import extract
+    from lrkit.sync.detection import SpeakerScorer
 
     system = _system(config, model, size, changes)
     for directory in directories:
         extract.extract(
             directory, system.crop, jobs=read_jobs(jobs), landmark_model=landmark_model,
             min_kept=min_kept, modality=system.model.modality, form=store,
-            allow_pipes=allow_pipes, face=face, landmarks=landmarks,
+            allow_pipes=allow_pipes, face=face, landmarks=landmarks, make_scorer=SpeakerScorer,
         )  # fmt: skip
 
 
@@ -129,11 +130,12 @@ def crop(
         raise UsageError("give either --config, with any --set, or --model")
     from lrkit.media.crop import STANDARD_CROP
     from lrkit.media.mouth_video import crop_videos
+    from lrkit.sync.detection import SpeakerScorer
 
     settings = _system(config, model, size, changes).crop if config or model else STANDARD_CROP
     refused = crop_videos(
         videos, out, settings, face=face, landmark_model=landmark_model, overwrite=overwrite,
-        jobs=jobs,
+        jobs=jobs, make_scorer=SpeakerScorer,
     )  # fmt: skip
     raise Exit(int(bool(refused)))
 

@@ -1,16 +1,28 @@
 """`lrkit mine` and `lrkit sync`."""
 
 import json
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
-from lrkit.cli.options import Device, Json, LandmarkModel, Shards, model_directory, read_jobs
-from lrkit.core.errors import LrkitError
+from lrkit.cli.options import (
+    Device,
+    Json,
+    LandmarkModel,
+    Overwrite,
+    Shards,
+    model_directory,
+    read_jobs,
+)
+from lrkit.core.errors import LrkitError, MediaError
 from lrkit.core.log import log
 
 MOST_VIDEOS = 100
+
+if TYPE_CHECKING:
+    from lrkit.sync.offset import Sync
 
 SyncModel = Annotated[
     Path | None,
@@ -18,12 +30,8 @@ SyncModel = Annotated[
         parser=model_directory,
         metavar="MODEL",
         help="A sync network: a model directory, or a Hugging Face repository.",
-        show_default="one that learns from the footage",
+        show_default="the one that ships with lrkit",
     ),
-]
-SyncChanges = Annotated[
-    list[str] | None,
-    Option("--set", metavar="KEY=VALUE", help="Change how that learns, as in sync.epochs=4."),
 ]
 
 
@@ -47,7 +55,6 @@ def mine(
     max_characters: Annotated[int, Option(help="Of a sentence.")] = 100,
     max_seconds: Annotated[float, Option(help="Of a sentence.")] = 10,
     sync_model: SyncModel = None,
-    changes: SyncChanges = None,
     dev_list: Annotated[Path | None, Option(help="The videos for dev, one on each line.")] = None,
     test_list: Annotated[Path | None, Option(help="Those for test.")] = None,
     min_kept: Annotated[
@@ -61,10 +68,12 @@ def mine(
     device: Device = "auto",
 ) -> None:
     """Build a corpus from raw footage: sentences, word times and the face that speaks."""
+    from lrkit.experiment.device import choose_device
     from lrkit.mining import pipeline
-    from lrkit.mining.self_training import Syncing
     from lrkit.mining.settings import MiningSettings
+    from lrkit.sync.model import load_sync_model
 
+    choose_device(device)
     settings = MiningSettings().replace(
         language=language.lower(), aligner=aligner, transcriber=transcriber, max_lag=max_lag,
         max_characters=max_characters, max_seconds=max_seconds,
@@ -73,7 +82,8 @@ def mine(
         videos,
         out,
         settings,
-        Syncing.choose(sync_model, changes or (), device),
+        load_sync_model(sync_model, device),
+        device=device,
         subtitles=subtitles or (),
         lists={"dev": dev_list, "test": test_list},
         min_kept=min_kept,
@@ -88,29 +98,51 @@ def mine(
 
 
 def sync(
-    video: Path,
+    videos: Annotated[list[Path], Argument(help="Videos of any length.")],
+    out: Annotated[
+        Path | None, Option(help="Write a copy with the offset undone: a file, or a folder.")
+    ] = None,
     model: SyncModel = None,
-    changes: SyncChanges = None,
     as_json: Json = False,
+    overwrite: Overwrite = False,
     landmark_model: LandmarkModel = None,
     device: Device = "auto",
 ) -> None:
-    """Say how far a video's sound is from its lips, and how sure that is."""
-    from lrkit.mining.offset import find_offset
-    from lrkit.mining.self_training import Syncing
+    """Measure how late the audio of each video is, and correct that in a copy."""
+    from lrkit.media.faces import load_face_finder
+    from lrkit.media.landmark_file import find_landmark_file
+    from lrkit.sync.model import load_sync_model
+    from lrkit.sync.offset import copy_paths, find_offset, write_in_step
 
-    found = find_offset(video, Syncing.choose(model, changes or (), device), landmark_model)
-    if as_json:
-        stretches = [stretch._asdict() for stretch in found.stretches]
-        figures = {"offset": found.seconds, "confidence": found.confidence}
-        print(json.dumps(figures | {"in_step": found.in_step, "stretches": stretches}))
-        return
-    meaning = "in step" if not found.seconds else "late" if found.seconds > 0 else "early"
-    verdict = (
-        f"the sound is {meaning}" if found.confidence >= 0.5 else "a guess: no offset fits well"
-    )
-    print(f"offset      {found.seconds:+.2f} s ({verdict})")
-    print(f"confidence  {found.confidence:.2f}")
-    print(f"a face in view speaks {found.in_step:.0%} of the sound")
+    videos, refused = list(dict.fromkeys(videos)), False
+    copies = copy_paths(videos, out, overwrite) if out else {}
+    network = load_sync_model(model, device)
+    finder = load_face_finder(find_landmark_file(landmark_model))
+    for video in videos:
+        try:
+            found = find_offset(video, network, finder)
+            if as_json:
+                stretches = {"stretches": [stretch._asdict() for stretch in found.stretches]}
+                print(json.dumps({"video": str(video)} | found._asdict() | stretches), flush=True)
+            else:
+                lines = [f"{video}\t{line}" if videos[1:] else line for line in _sync_lines(found)]
+                print(*lines, sep="\n", flush=True)
+            if out:
+                write_in_step(video, found, copies[video], overwrite)
+                log.info("wrote %s", copies[video])
+        except MediaError as error:
+            log.error("%s", error)
+            refused = True
+    raise Exit(int(refused))
+
+
+def _sync_lines(found: Sync) -> Iterator[str]:
+    if found.offset is None:
+        yield "offset      unknown (none fits well)"
+    else:
+        meaning = "in step" if not found.offset else "late" if found.offset > 0 else "early"
+        yield f"offset      {found.offset:+.2f} s (the sound is {meaning})"
+    yield f"confidence  {found.confidence:.2f}"
+    yield f"a face in view speaks {found.in_step:.0%} of the sound"
     for start, end, offset in found.stretches if len(found.stretches) > 1 else ():
-        print(f"from {start:.1f} to {end:.1f} s: {offset:+.2f} s")
+        yield f"from {start:.1f} to {end:.1f} s: {offset:+.2f} s"

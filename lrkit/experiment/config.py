@@ -68,6 +68,12 @@ class Config(Settings):
         return self
 
     @model_validator(mode="after")
+    def _landmarks_are_for_sync(self) -> Self:
+        if self.crop.mode == "landmarks" and not self.sync:
+            raise ValueError("crop.mode: only a sync network reads `landmarks`")
+        return self
+
+    @model_validator(mode="after")
     def _pixels_fit_the_crop(self) -> Self:
         pixels = self.model.frontend.pixels
         colours = 1 if isinstance(pixels, str) else max(len(pixels.mean), len(pixels.deviation))

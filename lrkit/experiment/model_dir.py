@@ -28,7 +28,7 @@ from lrkit.lm.lstm import LanguageModel
 from lrkit.models.frontends.conv3d import convolve_directly
 from lrkit.models.recognizer import Ensemble
 from lrkit.models.word_classifier import WordClassifier
-from lrkit.sync.network import SyncEnsemble, SyncNetwork
+from lrkit.sync.network import LandmarkSyncNetwork, PixelSyncNetwork, SyncEnsemble
 from lrkit.text.tokens import Tokenizer, Unit
 
 FORMAT_VERSION = 1
@@ -81,7 +81,11 @@ def build_network(kind: Kind, config: Config, tokenizer: Tokenizer) -> nn.Module
     if kind == "sync_network":
         assert config.sync
         return SyncEnsemble(
-            SyncNetwork(config.sync.network, model.frontend.build(config.crop, model.width))
+            LandmarkSyncNetwork(config.sync.network)
+            if config.crop.mode == "landmarks"
+            else PixelSyncNetwork(
+                config.sync.network, model.frontend.build(config.crop, model.width)
+            )
             for _ in range(config.sync.members)
         )
     return LanguageModel(config.lm.network, size)

@@ -208,9 +208,9 @@ class LmSettings(TrainingSettings):
 
 class SyncSettings(TrainingSettings):
     network: SyncNetworkSettings = SyncNetworkSettings()
-    members: int = Field(3, ge=2, le=10)
-    """Each leaves out its own share of the clips, so that one can judge any clip afresh."""
+    members: int = Field(3, ge=1, le=10)
+    """How many networks are trained. Their scores are averaged."""
     max_frames: int = Field(75, ge=20)
     """Longer clips are cut into pieces."""
     min_batches: PositiveInt = 8
-    """With little footage, an epoch goes over it again until each member has had so many."""
+    """With little data, an epoch goes over it again until each member has had so many."""

@@ -29,6 +29,7 @@ from lrkit.features.store import (
 from lrkit.media.crop import CropSettings
 from lrkit.media.faces import load_face_finder
 from lrkit.media.landmark_file import chosen_landmarks, find_landmark_file, landmark_digest
+from lrkit.media.tracking import ScorerFactory
 from lrkit.media.video import FRAME_RATE
 
 LEAST_SHARD = 16
@@ -55,6 +56,7 @@ def extract(
     min_kept: float = 0.5,
     face: int | None = None,
     landmarks: Path | None = None,
+    make_scorer: ScorerFactory | None = None,
 ) -> Path:
     """Extract what is missing or out of date, and return the features' directory.
 
@@ -64,7 +66,7 @@ def extract(
     keeps its landmarks too, unless a `landmark_model` is named, or a tree of published `landmarks`.
     """
     crop = resolve_crop(crop, directory, modality)
-    if face and crop.mode != "track":
+    if face and not crop.tracked:
         raise UsageError(f"{directory}: a face can be chosen only if crop.mode is track")
     if face and landmarks:
         raise UsageError("the files of --landmarks have chosen the faces, so --face cannot")
@@ -74,7 +76,7 @@ def extract(
     features, tracks = feature_dir(directory, crop), directory / "feats" / "tracks"
     with locked(directory), stage_log(directory / "log" / "extract.log"):
         renew_sources(directory / "feats", utterances)
-        tracked = crop.mode == "track" and modality != "audio"
+        tracked = crop.tracked and modality != "audio"
         digest = tree = None
         if landmarks and tracked:
             videos = (u.video for u in utterances if u.video)
@@ -84,12 +86,14 @@ def extract(
         if tracked and chosen_landmarks(landmark_model):
             digest = landmark_digest(landmark_model := find_landmark_file(landmark_model))
         convert = form is not None
-        form = "lossless" if imported else form or _stored_form(features)
+        form = (
+            "lossless" if crop.mode in ("imported", "landmarks") else form or _stored_form(features)
+        )
         rows = rows_per_frame(directory, utterances) if imported else 1
         plan = Extraction(
             crop, features, tracks, form, allow_pipes, landmark_model, digest, rows, face,
             usual=usual_face(directory) if tracked else None, landmarks=tree,
-            uses_video=modality != "audio" or imported,
+            uses_video=modality != "audio" or imported, make_scorer=make_scorer,
         )  # fmt: skip
         if wanted := _not_done(plan, utterances, convert):
             if not allow_pipes:
@@ -207,7 +211,7 @@ def _jobs(plan: Extraction, wanted: Sequence[Utterance]) -> list[Job]:
     tracks = _usable(plan.tracks, wanted)
     known = {u.id: tracks[u.id] for u in wanted if u.id in tracks and plan.accepts(tracks[u.id], u)}
     untracked = (u for u in wanted if u.video and not u.track and u.id not in known)
-    if plan.uses_video and plan.crop.mode == "track" and not plan.landmarks and any(untracked):
+    if plan.uses_video and plan.crop.tracked and not plan.landmarks and any(untracked):
         load_face_finder(find_landmark_file(plan.landmark_model))  # so that it fails once
     stored = current_records(plan.features, wanted)
     audio_only = {key for key, record in stored.items() if "sound_digest" in record.notes}

@@ -2,7 +2,7 @@
 
 import hashlib
 import time
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -23,7 +23,8 @@ from lrkit.media.audio import SAMPLES_PER_FRAME, Pipes, open_pipes, read_audio, 
 from lrkit.media.crop import CropSettings, FacePosition, crop_mouth
 from lrkit.media.faces import load_face_finder
 from lrkit.media.landmark_file import find_landmark_file, landmark_digest
-from lrkit.media.tracking import Track, track_face
+from lrkit.media.tracker import FIT_EVERY
+from lrkit.media.tracking import ScorerFactory, Track, track_face
 from lrkit.media.video import Video
 
 Notes = dict[str, Any]
@@ -58,6 +59,7 @@ class Extraction:
     uses_video: bool = True
     """A model of audio alone needs no crops."""
     landmarks: LandmarkTree | None = None
+    make_scorer: ScorerFactory | None = None
 
     def accepts(self, record: Record, utterance: Utterance) -> bool:
         """Whether it was made from the landmarks that are asked for."""
@@ -115,11 +117,9 @@ class _Reader:
             if utterance.video or not arrays:
                 notes["rejected"] = notes["no_picture" if utterance.video else "no_sound"]
             return arrays
-        arrays, segment = [crops], utterance.segment
+        arrays = [crops]
         try:
-            file, start = self._audio_file(utterance), segment.start if segment else 0.0
-            origin = origin if utterance.audio == utterance.video else None
-            arrays.append(read_audio(file, len(crops), start, origin, whole=not segment))
+            arrays.append(self._audio(utterance, len(crops), origin))
         except MediaError as error:
             notes["no_sound"] = self.pipes.explain(error)
         if not self.plan.uses_video:
@@ -128,6 +128,11 @@ class _Reader:
             return [np.zeros(0, np.uint8), arrays[1]] if arrays[1:] else []
         notes |= {"frames": len(crops), "digests": [_digest(array) for array in arrays]}
         return arrays
+
+    def _audio(self, utterance: Utterance, frames: int, origin: float | None) -> np.ndarray:
+        start = segment.start if (segment := utterance.segment) else 0.0
+        origin = origin if utterance.audio == utterance.video else None
+        return read_audio(self._audio_file(utterance), frames, start, origin, whole=not segment)
 
     def _video(self, utterance: Utterance, notes: Notes) -> tuple[np.ndarray, float | None]:
         """The crops or imported features, and the timestamp of the video's first frame."""
@@ -152,6 +157,12 @@ class _Reader:
             notes["other_faces"] = track.other_faces
             if not len(track.fitted):
                 notes["no_face"] = track.frames
+        if track and crop.mode == "landmarks":
+            if len(track.hidden) or not len(track.fitted):
+                raise MediaError(f"{file}: the face is lost for more than a second")
+            notes["columns"] = (shapes := track.lip_shapes()).shape[1]
+            next(video.frames())  # a given track has not opened it
+            return shapes, video.origin
         crops, notes["bridged_frames"] = crop_mouth(video, crop, track, self.plan.usual)
         if video.damaged_frames or video.broken_off:
             notes["damaged_frames"] = max(video.damaged_frames, 1)
@@ -163,15 +174,20 @@ class _Reader:
             face = face_of(known) if known else 0
         if face:
             notes["face"] = face
-        if known and face_of(known) == face:
+        # Stored tracks have too few landmarks to show speech, and other crops must not change.
+        cached = self.plan.crop.mode != "landmarks"
+        if cached and known and face_of(known) == face:
             origin = {"landmarks", "landmark_file", "no_landmarks"} & known.notes.keys()
             notes |= {note: known.notes[note] for note in sorted(origin)}
             count = known.notes.get("arrays", 5 if known.notes.get("eventful") else 2)
             fitted, landmarks, *others = map(known.array, range(count))
             return Track(fitted, landmarks, *known.notes["counts"], *others)
-        track = self._published(utterance, video, notes) or self._tracked(video, face, notes)
+        track = self._published(utterance, video, notes) or self._tracked(
+            utterance, video, face, notes
+        )
         counts, arrays = (track.frames, track.bridged_frames, track.other_faces), track.arrays()
-        self.add_track(utterance.id, {**notes, "counts": counts, "arrays": len(arrays)}, arrays)
+        if cached:
+            self.add_track(utterance.id, {**notes, "counts": counts, "arrays": len(arrays)}, arrays)
         return track
 
     def _published(self, utterance: Utterance, video: Video, notes: Notes) -> Track | None:
@@ -187,11 +203,23 @@ class _Reader:
         notes["landmarks"] = PUBLISHED
         return track
 
-    def _tracked(self, video: Video, face: int, notes: Notes) -> Track:
+    def _tracked(self, utterance: Utterance, video: Video, face: int, notes: Notes) -> Track:
         models, usual = find_landmark_file(self.plan.landmark_model), self.plan.usual
         notes["landmarks"] = landmark_digest(models)
         usual_mouth = usual.pose(video.size)[0] if usual else None
-        return track_face(video, load_face_finder(models), face, usual_mouth=usual_mouth)
+
+        def audio() -> Iterator[np.ndarray]:
+            samples = self._audio(utterance, sum(1 for _ in video), video.origin)
+            yield from samples.reshape(-1, SAMPLES_PER_FRAME)
+
+        return track_face(
+            video,
+            load_face_finder(models),
+            face,
+            usual_mouth=usual_mouth,
+            scorer=self.plan.make_scorer(audio()) if self.plan.make_scorer else None,
+            fit_every=1 if self.plan.crop.mode == "landmarks" else FIT_EVERY,
+        )
 
     def _audio_alone(self, utterance: Utterance, notes: Notes) -> list[np.ndarray]:
         """No crops and the audio, for audio models; or nothing."""

@@ -62,10 +62,11 @@ class CorpusFace(FacePosition):
 
 
 class CropSettings(Settings):
-    mode: Literal["auto", "track", "fixed", "cropped", "imported"] = "auto"
+    mode: Literal["auto", "track", "fixed", "cropped", "imported", "landmarks"] = "auto"
     """The data directory settles `auto`, and a missing `face`.
 
-    With `imported`, its feats.scp takes the crops' place.
+    With `imported`, its feats.scp takes the crops' place. With `landmarks`, which is for a sync
+    network, the tracked shape of the lips does.
     """
     width: int = Field(96, ge=8, le=512)
     height: int = Field(96, ge=8, le=512)
@@ -81,6 +82,10 @@ class CropSettings(Settings):
     @property
     def channels(self) -> int:
         return 3 if self.colour else 1
+
+    @property
+    def tracked(self) -> bool:
+        return self.mode in ("track", "landmarks")
 
     def needs_track(self, video: Video) -> bool:
         """A fixed position holds only for its own frame size. Other videos are tracked."""

@@ -19,6 +19,7 @@ from lrkit.media.encode import writing_video
 from lrkit.media.faces import FaceFinder, load_face_finder
 from lrkit.media.landmark_file import find_landmark_file
 from lrkit.media.stream import MouthFrame, stream_mouths
+from lrkit.media.tracking import ScorerFactory
 from lrkit.media.video import Video
 
 HEADER = "frame\tface\tmouth_x\tmouth_y\teye_distance\tseen\n"
@@ -35,6 +36,7 @@ def crop_videos(
     landmark_model: Path | None = None,
     overwrite: bool = False,
     jobs: int | None = 1,
+    make_scorer: ScorerFactory | None = None,
 ) -> list[Path]:
     """Write NAME.mp4 and NAME.tsv in `out` for each video. Returns those that were refused."""
     videos = list(dict.fromkeys(videos))
@@ -45,7 +47,7 @@ def crop_videos(
         raise UsageError(f"{out} is a file; name a folder")
     # A system's crop is taken from any video, whatever the corpus that it was set up for.
     crop = crop if crop.mode == "fixed" and crop.face else crop.replace(mode="track")
-    job = _Cropping(out, crop, face, find_landmark_file(landmark_model), overwrite)
+    job = _Cropping(out, crop, face, find_landmark_file(landmark_model), overwrite, make_scorer)
     targets = [path for video in videos for path in job.targets(video)]
     sources = {video.resolve() for video in videos}
     if replaced := [str(path) for path in targets if path.resolve() in sources]:
@@ -71,6 +73,7 @@ class _Cropping:
     face: int | None
     landmark_model: Path
     overwrite: bool
+    make_scorer: ScorerFactory | None
 
     def targets(self, video: Path) -> tuple[Path, Path]:
         return self.out / f"{video.stem}.mp4", self.out / f"{video.stem}.tsv"
@@ -89,10 +92,9 @@ class _Cropping:
 
     def _write(self, path: Path, remarks: list[str]) -> None:
         video, crop = Video(path, max_seconds=math.inf), self.crop
-        audio: Iterator[np.ndarray] | None
-        audio, mouths = (
-            stream_audio(video),
-            stream_mouths(video, crop, self._finder, self.face, remarks.append),
+        audio: Iterator[np.ndarray] | None = stream_audio(video)
+        mouths = stream_mouths(
+            video, crop, self._finder, self.face, remarks.append, make_scorer=self.make_scorer
         )
         mouths = chain([next(mouths)], mouths)  # the audio is timed from the first frame
         try:

@@ -16,6 +16,7 @@ import numpy as np
 from lrkit.core.errors import MediaError
 from lrkit.core.jobs import available_cores
 from lrkit.core.log import log
+from lrkit.media.audio import stream_audio_alone
 from lrkit.media.crop import (
     CropSettings,
     Window,
@@ -31,7 +32,7 @@ from lrkit.media.display import Frame
 from lrkit.media.faces import FaceFinder
 from lrkit.media.shots import REACH
 from lrkit.media.tracker import TrackedFrame, track_faces
-from lrkit.media.tracking import TURN_COST, NoFace, follow_speaker
+from lrkit.media.tracking import TURN_COST, NoFace, Scorer, ScorerFactory, follow_speaker
 from lrkit.media.video import FRAME_RATE, Video
 
 HISTORY = 4 * FRAME_RATE
@@ -73,6 +74,7 @@ def stream_mouths(
     warn: Callable[[str], None] | None = None,
     *,
     cropped: bool = False,
+    make_scorer: ScorerFactory | None = None,
 ) -> Iterator[MouthFrame]:
     """One for each frame, of number `face` from the left, or else of whoever is speaking.
 
@@ -87,7 +89,11 @@ def stream_mouths(
     if crop.needs_track(video) or (face and crop.mode == "fixed"):
         too_large = not video.live and 1.5 * np.prod(video.size) * sum(pace) > HELD_BYTES
         again = video.frames(threads) if too_large else None
-        blocks = _tracked(track_faces(frames, finder()), again, video.size, crop, face, pace)
+        scorer = None
+        if make_scorer and not video.live:
+            scorer = make_scorer(stream_audio_alone(video.path, video.origin + video.start))
+        tracked = track_faces(frames, finder())
+        blocks = _tracked(tracked, again, video.size, crop, face, pace, scorer)
     else:
         blocks = _untracked(frames, video.size, crop, pace[0])
     tally = _Tally(video, face, warn or partial(log.warning, "%s: %s", video.path))
@@ -130,18 +136,27 @@ def _tracked(
     crop: CropSettings,
     number: int | None,
     pace: tuple[int, int],
+    scorer: Scorer | None,
 ) -> Iterator[list[MouthFrame]]:
     """The frames wait to be cropped, unless they come `again`."""
     known, waiting = list[TrackedFrame](), deque[Frame]()
     frames = again or iter(waiting.popleft, None)
     (count, lead), done, settled, expected = pace, 0, None, None
+    first_frame = 0
     for new in chain(tracked, [None]):
         if new:
             waiting.extend(() if again else new[:1])
             known.append(new[1])
             if len(known) < done + count + lead:
                 continue
-        track, faces = follow_speaker(known, number, turn_cost=TURN_COST, settled=settled)
+        track, faces = follow_speaker(
+            known,
+            number,
+            turn_cost=TURN_COST,
+            settled=settled,
+            scorer=scorer,
+            first_frame=first_frame,
+        )
         end, hidden = len(known) - lead * bool(new), set(track.hidden.tolist())
         if new and end - 1 not in hidden and not any(f and f.seen for f in faces[end - 1 :]):
             continue  # it is too early to tell whether this gap will be bridged
@@ -166,6 +181,7 @@ def _tracked(
         last, expected, done = faces[end - 1], places[end] if new else None, min(end, HISTORY)
         settled = (done - 1, last.track) if last else None
         del known[: end - done]
+        first_frame += end - done
 
 
 def _eased(places: list[Window], expected: Window, width: int) -> list[Window]:
@@ -206,7 +222,7 @@ class _Tally:
 
     def add(self, mouth: MouthFrame) -> MouthFrame:
         if mouth.faces > 1 >= self.most_faces and not self.chosen:
-            self.warn("several faces; following the one whose lips move most. "
+            self.warn("several faces; following the one that speaks. "
                       "--face 1 chooses the leftmost")  # fmt: skip
         self.most_faces = max(self.most_faces, mouth.faces)
         self.frames += 1

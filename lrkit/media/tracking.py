@@ -1,7 +1,7 @@
 """Face tracks: of whoever speaks, or of everybody, from what the tracker sees on each frame."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple, Self
@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from lrkit.core.errors import MediaError
-from lrkit.media.faces import MOUTH, FaceFinder
+from lrkit.media.faces import LIP_SHAPE_SIZE, MOUTH, FaceFinder, lip_shapes
 from lrkit.media.tracker import FIT_EVERY, MAX_GAP, Observation, TrackedFrame, track_faces
 from lrkit.media.video import FRAME_RATE, Video
 
@@ -52,6 +52,13 @@ class Track:
         """The start and end of each stretch between cuts."""
         return pairwise([0, *self.cuts.tolist(), self.frames])
 
+    def lip_shapes(self) -> np.ndarray:
+        """On every frame, interpolated between those that have landmarks."""
+        if not len(self.fitted):
+            return np.zeros((self.frames, LIP_SHAPE_SIZE), np.float32)
+        frames, columns = np.arange(self.frames), lip_shapes(self.landmarks, self.depth).T
+        return np.stack([np.interp(frames, self.fitted, c) for c in columns], 1, dtype=np.float32)
+
     def arrays(self) -> list[np.ndarray]:
         """In the order of its fields, for storing."""
         return [self.fitted, self.landmarks, self.cuts, self.hidden, self.motion, self.depth]
@@ -83,6 +90,13 @@ class Track:
         )
 
 
+type Scorer = Callable[[Sequence[Track], int], np.ndarray]
+"""For the tracks of several faces, from a frame of the video on: (frames, faces) factors of up to
+1, by which a face's lip movement counts less where the audio is another's."""
+type ScorerFactory = Callable[[Iterator[np.ndarray]], Scorer]
+"""From the samples of each frame, which are not read unless there are faces to choose among."""
+
+
 class Speaker(NamedTuple):
     """The face that is followed through some frames."""
 
@@ -98,11 +112,14 @@ def follow_speaker(
     turn_cost: float = math.inf,
     settled: tuple[int, int] | None = None,
     near: complex | None = None,
+    scorer: Scorer | None = None,
+    first_frame: int = 0,
 ) -> Speaker:
     """The face with `number` in each shot, or the one `near` a place, or else whoever speaks.
 
     With the default `turn_cost` it keeps to one face for as long as that is in view. `settled` is
-    a frame, and the track that has already been chosen for it.
+    a frame, and the track that has already been chosen for it. `first_frame` tells the
+    `scorer` where in the video `frames` begin.
     """
     faces, cuts = list[Observation | None](), set[int]()
     starts = [index for index, frame in enumerate(frames) if frame.opens_shot or not index]
@@ -114,6 +131,9 @@ def follow_speaker(
         chosen = [next(iter(known), 0)] * len(shot)
         if len(known) > 1:
             gains = np.array([[_gain(frame.get(t), near) for t in known] for frame in shot])
+            if scorer and near is None:
+                tracks = [Track.of([frame.get(t) for frame in shot]) for t in known]
+                gains *= scorer(tracks, first_frame + start)
             if settled and start <= settled[0] < end and settled[1] in known:
                 gains[settled[0] - start, list(known).index(settled[1])] += 2 * turn_cost
             chosen = [list(known)[column] for column in _best_path(gains, turn_cost)]
@@ -162,15 +182,21 @@ class NoFace(MediaError):
 
 
 def track_face(
-    video: Video, finder: FaceFinder, face: int | None = None, *, usual_mouth: complex | None = None
+    video: Video,
+    finder: FaceFinder,
+    face: int | None = None,
+    *,
+    usual_mouth: complex | None = None,
+    scorer: Scorer | None = None,
+    fit_every: int = FIT_EVERY,
 ) -> Track:
     """The track of number `face` from the left, or else of each shot's speaker.
 
     A face that is lost for long raises `MediaError`, unless the video comes from a corpus that
     has its speakers at the place `usual_mouth`.
     """
-    frames = [tracked for _, tracked in track_faces(video, finder)]
-    track = follow_speaker(frames, face, near=usual_mouth).track
+    frames = [tracked for _, tracked in track_faces(video, finder, fit_every)]
+    track = follow_speaker(frames, face, near=usual_mouth, scorer=scorer).track
     if usual_mouth is not None:
         return track
     if not len(track.fitted):

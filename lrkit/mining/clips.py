@@ -1,4 +1,4 @@
-"""From verdicts to what one video gives: clips, their face tracks, and sound that is in step."""
+"""What one video gives: clips, their face tracks, and sound that is in step."""
 
 import io
 import math
@@ -10,43 +10,58 @@ import numpy as np
 from lrkit.data.directory import TimedWord
 from lrkit.features.tracks import write_track
 from lrkit.media.audio import SAMPLES_PER_FRAME
+from lrkit.media.faces import MOUTH, eye_line
+from lrkit.media.tracking import FaceTrack
 from lrkit.media.video import FRAME_RATE
 from lrkit.mining.footage import Footage, write_wav
-from lrkit.mining.judging import SLACK, Verdict, word_frames
 from lrkit.mining.results import Clip, Dropped, Line
+from lrkit.sync.detection import SLACK, detect_speakers, score_faces
+from lrkit.sync.model import SyncModel
 
 SHORT_FRAMES = 15
 
 
 def cut_clips(
-    footage: Footage, verdicts: Sequence[Verdict], max_seconds: float
+    footage: Footage, lines: Sequence[Line], model: SyncModel, max_seconds: float
 ) -> tuple[list[Clip], list[Clip], list[Dropped]]:
-    """Those with a face, those without, and the rest."""
+    """Those with a face that speaks them, those with no face in view, and the rest."""
     clips, faceless, dropped = list[Clip](), list[Clip](), list[Dropped]()
-    most = math.floor(max_seconds * FRAME_RATE)
-    for verdict in verdicts:
-        line, offset = verdict.line, verdict.offset
-        (low, high), words = (round(time * FRAME_RATE) for time in line.room), word_frames(line)
-        first, last = int(words.min()), int(words.max())
-        if verdict.faceless:
+    most, faces = math.floor(max_seconds * FRAME_RATE), footage.faces.sightings
+    sentences = [_word_frames(line) for line in lines]
+    candidates = score_faces(model, footage.open(), faces, footage.audio, sentences)
+    for number, part, offset, index, score, speaks in detect_speakers(sentences, candidates):
+        line, words = lines[number].part(part.start, part.stop), sentences[number][part]
+        low, high = (round(time * FRAME_RATE) for time in line.room)
+        first, last, score = int(words.min()), int(words.max()), round(score, 1)
+        if index is None:
             faceless.append(_clip(line, *_padded(first, last, low, high, most), 0))
             continue
-        if verdict.sighting is None:
-            dropped.append(
-                line.dropped("too_short" if last - first < SHORT_FRAMES else "voice_over")
-            )
-            continue
-        face = footage.faces.sightings[verdict.sighting]
+        face, first, last = faces[index], first - offset, last - offset
         # Where the offset changes, two lines of audio can lay claim to the same frames.
         low = max(face.start, low - offset, clips[-1].end if clips else 0)
         high = min(face.end, high - offset)
-        clip = _clip(line, *_padded(first - offset, last - offset, low, high, most), offset)
-        fitted = face.fitted
-        if low > first - offset + SLACK or not ((low <= fitted) & (fitted < high)).any():
-            dropped.append(line.dropped("voice_over"))
-            continue
-        clips.append(clip._replace(score=round(verdict.score, 1), sighting=verdict.sighting))
+        if speaks and low <= first + SLACK and ((low <= face.fitted) & (face.fitted < high)).any():
+            clip = _clip(line, *_padded(first, last, low, high, most), offset)
+            clips.append(clip._replace(score=score, sighting=index))
+        else:
+            short = not speaks and last - first < SHORT_FRAMES
+            left_out = line.dropped("too_short" if short else "voice_over")
+            dropped.append(left_out._replace(score=score, mouth=_mouth(face, (first + last) // 2)))
     return clips, faceless, dropped
+
+
+def _word_frames(line: Line) -> np.ndarray:
+    """(words, 2): the frames of the audio at which each starts and ends."""
+    frames = np.round(np.array([timed[1:] for timed in line.words]) * FRAME_RATE).astype(int)
+    frames[:, 0] = np.minimum(frames[:, 0], frames[:, 1] - 1).clip(0)
+    return frames
+
+
+def _mouth(face: FaceTrack, frame: int) -> tuple[float, ...]:
+    nearest = abs(face.fitted - frame).argmin()
+    centre = face.landmarks[nearest, MOUTH].mean()
+    size = abs(eye_line(face.landmarks[nearest], face.depth[nearest]))
+    return tuple(round(float(value), 1) for value in (centre.real, centre.imag, size))
 
 
 def _padded(start: int, end: int, low: int, high: int, most: int) -> tuple[int, int]:

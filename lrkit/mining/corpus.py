@@ -54,7 +54,7 @@ def write_corpus(
 ) -> None:
     rejected = rejection_rows({str(video): why for video, why in refused.items()})
     for video in mined:
-        for start, end, text, reason in video.result.dropped:
+        for start, end, text, reason, *_ in video.result.dropped:
             key = video.key(start, end)
             while key in rejected:
                 key += "+"

@@ -1,10 +1,9 @@
-"""One video's sound, shots, faces and mouths, each worked out once and kept on disk."""
+"""One video's sound, shots and faces, each worked out once and kept on disk."""
 
 import wave
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate
 from pathlib import Path
 
 import numpy as np
@@ -14,15 +13,15 @@ from lrkit.core.files import atomic
 from lrkit.core.fingerprint import Stamp, content_name, fingerprint
 from lrkit.features.shards import write_arrays
 from lrkit.media.audio import SAMPLE_RATE, SAMPLES_PER_FRAME, stream_audio_alone
-from lrkit.media.crop import CropSettings, crop_everybody
 from lrkit.media.faces import load_face_finder
 from lrkit.media.landmark_file import landmark_digest
 from lrkit.media.tracking import FaceTrack, track_everybody
 from lrkit.media.video import FRAME_RATE, Video
+from lrkit.sync.detection import FIT_EVERY
 
 MAX_HOURS = 12
 WAV_HEADER = 44
-TRACKER = 2
+TRACKER = 3
 """Its version. Faces that another found are looked for again."""
 
 
@@ -40,7 +39,6 @@ class Footage:
     video: Path
     work: Path
     audio_file: Path
-    crop: CropSettings
 
     @property
     def version(self) -> str:
@@ -56,7 +54,7 @@ class Footage:
 
     def store_audio(self) -> None:
         def frames() -> Iterable[np.ndarray]:
-            next((video := self._open()).frames())
+            next((video := self.open()).frames())
             for number, samples in enumerate(stream_audio_alone(self.video, video.origin)):
                 if number > MAX_HOURS * 3600 * FRAME_RATE:
                     raise MediaError(f"{self.video}: longer than {MAX_HOURS} hours; cut it")
@@ -66,16 +64,16 @@ class Footage:
 
     def store_faces(self, landmark_model: Path) -> None:
         def write(path: Path) -> None:
-            ends, sightings = track_everybody(
-                video := self._open(), load_face_finder(landmark_model)
-            )
+            video = self.open()
+            ends, sightings = track_everybody(video, load_face_finder(landmark_model), FIT_EVERY)
             header = [video.size, ends, [(s.start, s.identity) for s in sightings]]
             with path.open("wb") as file:
                 write_arrays(file, (np.array(values, int) for values in header))
                 write_arrays(file, (array for s in sightings for array in s.arrays()))
 
-        self.keep(self.work / "faces", digest := [TRACKER, landmark_digest(landmark_model)], write)
-        self.keep(self.work / "crops", [digest, self.crop.plain()], self._write_crops)
+        self.keep(self.work / "faces", [TRACKER, landmark_digest(landmark_model)], write)
+        for name in "crops", ".crops.stamp":  # lrkit 0.4.0 stored these
+            (self.work / name).unlink(missing_ok=True)
 
     @property
     def audio(self) -> np.ndarray:
@@ -90,27 +88,7 @@ class Footage:
             sightings = [FaceTrack(*row, *(np.load(file) for _ in range(5))) for row in starts]
         return Faces((width, height), ends, sightings)
 
-    def crops(self, sighting: int, frames: slice) -> np.ndarray:
-        """(time, height, width, channels), for frames of the video that the sighting has."""
-        shape = self.crop.height, self.crop.width, self.crop.channels
-        count = frames.stop - frames.start
-        size = int(np.prod(shape))
-        row = self._first_rows[sighting] + frames.start - self.faces.sightings[sighting].start
-        pixels = np.fromfile(self.work / "crops", np.uint8, count * size, offset=row * size)
-        return pixels.reshape(count, *shape)
-
-    @cached_property
-    def _first_rows(self) -> list[int]:
-        return list(accumulate((s.end - s.start for s in self.faces.sightings), initial=0))
-
-    def _write_crops(self, path: Path) -> None:
-        sightings = self.faces.sightings
-        with path.open("wb") as file:
-            for number, frame, crop in crop_everybody(self._open(), sightings, self.crop):
-                file.seek((self._first_rows[number] + frame - sightings[number].start) * crop.size)
-                file.write(crop.tobytes())
-
-    def _open(self) -> Video:
+    def open(self) -> Video:
         return Video(self.video, max_seconds=MAX_HOURS * 3600)
 
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path
 
@@ -16,7 +16,6 @@ from lrkit.core.log import log, progress, stage_log
 from lrkit.corpora.layout import names_in
 from lrkit.media.landmark_file import find_landmark_file, landmark_digest
 from lrkit.mining.alignment import make_transcript
-from lrkit.mining.calibration import calibrated
 from lrkit.mining.clips import cut_clips, pack_tracks, write_audio_in_step
 from lrkit.mining.corpus import (
     held_videos,
@@ -26,14 +25,13 @@ from lrkit.mining.corpus import (
     write_corpus,
 )
 from lrkit.mining.footage import TRACKER, Footage
-from lrkit.mining.judging import judge, weigh
 from lrkit.mining.recognizers import Posteriors, model_version, require_extra
 from lrkit.mining.report import REVIEW, Summary, summarize, write_report
 from lrkit.mining.results import Mined, Transcript, VideoResult
-from lrkit.mining.self_training import Syncing
 from lrkit.mining.settings import MiningSettings
 from lrkit.mining.sources import Source, find_sources
 from lrkit.mining.subtitles import read_cues
+from lrkit.sync.model import SyncModel
 from lrkit.transcribe.writers import Cue
 
 TRANSCRIPT, RESULT = "script.json", "result.json"
@@ -49,12 +47,13 @@ class Mining:
 
     out: Path
     settings: MiningSettings
-    syncing: Syncing
+    sync_model: SyncModel
+    device: str
     landmark_model: Path
 
     def footage(self, source: Source) -> Footage:
         work, audio = self.out / "work" / source.name, self.out / "sound" / f"{source.name}.wav"
-        return Footage(source.video, work, audio, self.syncing.crop)
+        return Footage(source.video, work, audio)
 
     def transcript(self, source: Source) -> Transcript:
         return Transcript.read(self.footage(source).work / TRANSCRIPT)
@@ -66,11 +65,11 @@ class Mining:
         """A quick one, by the files' status, which spares a job the thorough ones."""
         footage, settings = self.footage(source), self.settings
         files = [source.subtitles, footage.audio_file]
-        files += [footage.work / name for name in (TRANSCRIPT, "faces", "crops")]
+        files += [footage.work / name for name in (TRANSCRIPT, "faces")]
         inputs = fingerprint(
             [footage.version, TRACKER, landmark_digest(self.landmark_model)],
             [(file, file and file_status(file)) for file in files],
-            [ALIGNMENT, settings.plain(), footage.crop.plain()],
+            [ALIGNMENT, settings.plain()],
             [model_version(name) for name in (settings.aligner, settings.transcriber)],
         )
         return Stamp(footage.work / ".studied", inputs, [])
@@ -95,17 +94,16 @@ class Mining:
         return source, None
 
     def _align(self, footage: Footage, cues: list[Cue] | None) -> Transcript:
-        samples, device = footage.audio.ravel(), self.syncing.device
+        samples, device = footage.audio.ravel(), self.device
         store = footage.work / "heard" / footage.version
         heard = Posteriors(self.settings.aligner, device, samples, store)
         return make_transcript(cues, heard, self.settings, store)
 
     def collect(self, source: Source) -> Mined:
         """Decide on each of its lines, and write the files that its clips need."""
-        footage, syncing = self.footage(source), self.syncing
+        footage = self.footage(source)
         analyzed = [file_digest(footage.work / name) for name in (TRANSCRIPT, "faces")]
-        judged_by = syncing.version, syncing.learned_here, syncing.crop.plain()
-        inputs = [analyzed, *judged_by, self.settings.max_seconds]
+        inputs = [analyzed, self.sync_model.version, self.settings.max_seconds]
         footage.keep(footage.work / RESULT, inputs, lambda p: _store(p, self._decide(source)))
         result = VideoResult.read(footage.work / RESULT)
         clips, audio = result.clips, footage.audio_file
@@ -122,16 +120,16 @@ class Mining:
 
     def _decide(self, source: Source) -> VideoResult:
         footage, transcript = self.footage(source), self.transcript(source)
-        claims = weigh(footage, transcript.lines, self.syncing.judges(footage))
-        verdicts = judge(transcript.lines, calibrated(transcript.lines, claims))
-        clips, faceless, dropped = cut_clips(footage, verdicts, self.settings.max_seconds)
+        clips, faceless, dropped = cut_clips(
+            footage, transcript.lines, self.sync_model, self.settings.max_seconds
+        )
         *cuts, frames = footage.faces.shot_ends
         return VideoResult(
             frames=frames,
             cuts=cuts,
             clips=clips,
             faceless=faceless,
-            dropped=sorted(transcript.dropped + dropped),
+            dropped=sorted(transcript.dropped + dropped, key=lambda own: own[:4]),
             sentences=transcript.sentences,
             language=transcript.language,
         )
@@ -152,8 +150,9 @@ def mine(
     videos: Sequence[Path],
     out: Path,
     settings: MiningSettings,
-    syncing: Syncing,
+    sync_model: SyncModel,
     *,
+    device: str = "auto",
     subtitles: Sequence[Path] = (),
     lists: Mapping[str, Path | None],
     min_kept: float = 0.5,
@@ -169,7 +168,7 @@ def mine(
     held, landmark_model = held_videos(sources, lists), find_landmark_file(landmark_model)
     if not overwrite:
         _require_nothing_lost(out, named, [*refused, *(source.video for source in sources)])
-    plan = Mining(out.resolve(), settings, syncing, landmark_model)
+    plan = Mining(out.resolve(), settings, sync_model, device, landmark_model)
     with locked(out), stage_log(out / "log" / "mine.log"):
         (out / CLAIM).touch()
         names = [source.name for source in sources]
@@ -178,10 +177,8 @@ def mine(
         if len(sources) < max(min_kept * total, 1):
             advice = ". To go on with those, lower --min-kept" * bool(sources)
             raise LrkitError(f"{len(sources)} of {total} videos can be used{advice}")
-        spoken = {plan.footage(source): plan.transcript(source).lines for source in sources}
-        plan = replace(plan, syncing=syncing.trained_on(spoken, plan.out / "sync"))
-        # Judging these takes less time than starting a process.
-        jobs = jobs if sum(map(len, spoken.values())) > FEW_LINES else 1
+        # Scoring so few takes less time than starting a process.
+        jobs = jobs if sum(len(plan.transcript(s).lines) for s in sources) > FEW_LINES else 1
         mined = sorted(run_jobs(plan.collect, sources, jobs, out / "log"))
         require_held(mined, held)
         summary = _write(plan, mined, refused, held, overwrite)

@@ -45,6 +45,9 @@ class Dropped(NamedTuple):
     end: float
     text: str
     reason: Reason
+    score: float | None = None
+    mouth: tuple[float, ...] = ()
+    """Of any face that was tried: its sync score, and its mouth's x, y and eye distance."""
 
 
 class Transcript(Settings):

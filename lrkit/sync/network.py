@@ -1,20 +1,26 @@
-"""SyncNet (Chung and Zisserman, 2016): five frames of a mouth against 0.2 s of MFCCs."""
+"""Two-stream sync networks (Chung and Zisserman, 2016), on lip landmarks or on mouth crops.
+
+Each stream gives a vector of length 1 for every frame.
+"""
 
 from collections.abc import Iterable
-from typing import cast
+from itertools import pairwise
+from typing import Literal, cast
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
 from lrkit.core.settings import Settings
+from lrkit.features.augment import pad_clips
 from lrkit.features.spectra import CEPSTRA, HOP, mfcc
 from lrkit.media.audio import SAMPLES_PER_FRAME
+from lrkit.media.faces import LIP_SHAPE_SIZE
 from lrkit.models.frontends.base import Frontend, standardise_rows
+from lrkit.sync import lips
 
-SCALE = 12.0
-"""Turns a cosine into a logit."""
 LEVEL = 0.1
 
 
@@ -24,8 +30,37 @@ class SyncNetworkSettings(Settings):
     dropout: float = Field(0.1, ge=0, lt=1)
 
 
-class SyncNetwork(nn.Module):
-    """Each stream gives a vector for every frame. The product of two is their logit of fitting."""
+class LandmarkSyncNetwork(nn.Module):
+    """It takes the features that `lips` makes."""
+
+    SCALE, MARGIN = 8.0, lips.REACH
+    """What turns a cosine into a logit in training, and the frames at each end of a clip that are
+    not learned from: they see the padding, by which they could be matched."""
+
+    def __init__(self, settings: SyncNetworkSettings):
+        super().__init__()
+        sizes = [settings.width] * (lips.LAYERS - 1) + [settings.vector]
+        self.video, self.audio = (
+            nn.ModuleList(nn.Conv1d(*pair, lips.KERNEL) for pair in pairwise([inputs, *sizes]))
+            for inputs in (LIP_SHAPE_SIZE, lips.AUDIO_SIZE)
+        )
+        self.dropout = nn.Dropout(settings.dropout)
+
+    def encode_video(self, video: Tensor, mask: Tensor) -> Tensor:
+        return self._embed(video, self.video)
+
+    def encode_audio(self, audio: Tensor, mask: Tensor) -> Tensor:
+        return self._embed(audio, self.audio)
+
+    def _embed(self, frames: Tensor, stream: nn.ModuleList) -> Tensor:
+        layers = [(layer.weight, layer.bias) for layer in stream]
+        return lips.embed(F.pad(frames, (0, 0, lips.REACH, lips.REACH)), layers, self.dropout)
+
+
+class PixelSyncNetwork(nn.Module):
+    """Five frames of a mouth against 0.2 s of MFCCs."""
+
+    SCALE, MARGIN = 12.0, 0
 
     def __init__(self, settings: SyncNetworkSettings, frontend: Frontend):
         super().__init__()
@@ -34,11 +69,11 @@ class SyncNetwork(nn.Module):
         self.video = _Stream(frontend.outputs, 1, settings)
         self.audio = _Stream(CEPSTRA * SAMPLES_PER_FRAME // HOP, 2, settings)
 
-    def watch(self, video: Tensor, mask: Tensor) -> Tensor:
+    def encode_video(self, video: Tensor, mask: Tensor) -> Tensor:
         """(batch, time, channels, height, width) to (batch, time, vector)."""
-        return SCALE * self.video(self.frontend(video, mask), mask)
+        return self.video(self.frontend(video, mask), mask)
 
-    def listen(self, audio: Tensor, mask: Tensor) -> Tensor:
+    def encode_audio(self, audio: Tensor, mask: Tensor) -> Tensor:
         """(batch, time, samples), at any level, to (batch, time, vector)."""
         with torch.autocast(audio.device.type, enabled=False):
             power = audio.square().mean(2).sum(1) / mask.sum(1)
@@ -68,6 +103,9 @@ class _Stream(nn.Module):
         return F.normalize(self.head(frames), dim=-1)
 
 
+type SyncNetwork = LandmarkSyncNetwork | PixelSyncNetwork
+
+
 class SyncEnsemble(nn.Module):
     def __init__(self, members: Iterable[SyncNetwork]):
         super().__init__()
@@ -75,3 +113,12 @@ class SyncEnsemble(nn.Module):
 
     def member(self, number: int) -> SyncNetwork:
         return cast(SyncNetwork, self.members[number])
+
+    @torch.inference_mode()
+    def encode_clip(self, stream: Literal["video", "audio"], clip: np.ndarray) -> list[np.ndarray]:
+        """Each member's (time, vector)."""
+        batch = pad_clips([torch.tensor(clip)])[0].to(next(self.parameters()).device)
+        mask = batch.new_ones(batch.shape[:2], dtype=torch.bool)
+        members = map(self.member, range(len(self.members)))
+        encoders = (m.encode_video if stream == "video" else m.encode_audio for m in members)
+        return [encode(batch, mask)[0].cpu().numpy() for encode in encoders]

@@ -1,7 +1,7 @@
 """Learning which mouth goes with which audio. The pairs are their own labels."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -23,6 +23,7 @@ from lrkit.features.augment import draw_moves, moved, pad_clips
 from lrkit.features.store import FeatureSet
 from lrkit.media.video import FRAME_RATE
 from lrkit.models.padding import length_mask
+from lrkit.sync import lips
 from lrkit.sync.network import SyncEnsemble
 from lrkit.tasks.transcripts import open_training_data
 from lrkit.text.tokens import SPECIAL_TOKENS, Tokenizer
@@ -30,20 +31,18 @@ from lrkit.training import distributed
 from lrkit.training.run import Run
 from lrkit.training.task import DevFigures
 
-MARGIN = 3
+MARGIN = 5
 """Frames before the first word and after the last."""
 MIN_FRAMES, MOST_DEV_CLIPS, DEV_SHIFT = 10, 200, 15
 
 
 class SyncClip(NamedTuple):
-    """A stretch in which a mouth and an audio are in step."""
+    """A stretch in which a mouth and the audio are in step."""
 
     speaker: str
     frames: range
     read: Callable[[slice], tuple[np.ndarray, np.ndarray]]
-    """The crops and the (time, samples) audio of some of the frames."""
-    fold: int
-    """The member that does not learn from it, and so can judge it."""
+    """The crops or lip shapes, and the (time, samples) audio of some of the frames."""
 
 
 class Plan(NamedTuple):
@@ -66,40 +65,31 @@ def train_sync(config: Config, train: Sequence[Path], dev: Path, run: Run) -> No
         config, training, held = open_training_data(train, dev, config, "video")
         if training.imported:
             raise LrkitError(f"{training.name}: a sync network needs video, not imported features")
-        (clips, unused), (dev_clips, _) = (_clips(f, settings.members) for f in (training, held))
+        (clips, unused), (dev_clips, _) = _clips(training), _clips(held)
+        unused |= training.rejected
+
+        def make_task(network: nn.Module) -> SyncTask:
+            assert isinstance(network, SyncEnsemble)
+            listed = run.list_unused(unused)
+            if unused:
+                log.warning("%d clips cannot be used; see %s", len(unused), listed)
+            return SyncTask(network, config, clips, dev_clips)
+
         card = Card(
             kind="sync_network",
             inputs={"train": training.fingerprint, "dev": held.fingerprint},
             data=run.places(train=train[0], dev=dev),
         )
-        learn(config, card, clips, dev_clips, run, training.rejected | unused)
+        run.train(card, config, settings, Tokenizer("char", SPECIAL_TOKENS), make_task)
 
 
 def sync_settings(config: Config) -> SyncSettings:
     if not config.sync:
-        raise UsageError("this config has no `sync` section; use syncnet")
+        raise UsageError("this config has no `sync` section; use lipsync or syncnet")
     return config.sync
 
 
-def learn(
-    config: Config,
-    card: Card,
-    train: Sequence[SyncClip],
-    dev: Sequence[SyncClip],
-    run: Run,
-    unused: Mapping[str, str] = {},
-) -> None:
-    def make_task(network: nn.Module) -> SyncTask:
-        assert isinstance(network, SyncEnsemble)
-        listed = run.list_unused(unused)
-        if unused:
-            log.warning("%d clips cannot be used; see %s", len(unused), listed)
-        return SyncTask(network, config, train, dev)
-
-    run.train(card, config, sync_settings(config), Tokenizer("char", SPECIAL_TOKENS), make_task)
-
-
-def _clips(features: FeatureSet, members: int) -> tuple[list[SyncClip], dict[str, str]]:
+def _clips(features: FeatureSet) -> tuple[list[SyncClip], dict[str, str]]:
     clips, unused = list[SyncClip](), {}
     for utterance in features.kept:
         frames = range(features.frames(utterance))
@@ -112,7 +102,7 @@ def _clips(features: FeatureSet, members: int) -> tuple[list[SyncClip], dict[str
             unused[utterance.id] = f"it has fewer than {MIN_FRAMES} frames"
         else:
             read = partial(_read, features, utterance)
-            clips.append(SyncClip(utterance.speaker, frames, read, len(clips) % members))
+            clips.append(SyncClip(utterance.speaker, frames, read))
     if len(clips) < 2:
         raise LrkitError(f"{features.name}: a sync network needs clips with picture and audio")
     return clips, unused
@@ -133,6 +123,7 @@ class SyncTask:
         dev: Sequence[SyncClip],
     ):
         self.network, self._settings, self._augment = network, sync_settings(config), config.augment
+        self._on_landmarks = config.crop.mode == "landmarks"
         self._train = [piece for clip in train for piece in self._pieces(clip)]
         spread = dev[:: math.ceil(len(dev) / MOST_DEV_CLIPS)]
         self._dev = [self._pieces(clip)[0] for clip in spread]
@@ -147,7 +138,7 @@ class SyncTask:
     def plan_epoch(self, epoch: int, rng: np.random.Generator) -> list[Plan]:
         plans = list[Plan]()
         for member in range(len(self.network.members)):
-            own, batches = [c for c in self._train if c.fold != member], list[Plan]()
+            own, batches = self._train, list[Plan]()
             while len(batches) < self._settings.min_batches:
                 # Another speaker's audio is too easy to tell apart, so a batch keeps to one.
                 order = sorted((own[n] for n in rng.permutation(len(own))), key=lambda c: c.speaker)
@@ -156,45 +147,51 @@ class SyncTask:
         return [plans[n] for n in rng.permutation(len(plans))]
 
     def load(self, plan: Plan, rng: np.random.Generator) -> SyncBatch:
-        batch = _batch(plan)
+        batch = self._batch(plan, rng)
         return batch._replace(moves=draw_moves(batch.video, self._augment, rng))
 
-    def losses(self, batch: SyncBatch) -> dict[str, Tensor]:
-        return {"contrast": _contrast(self._logits(batch))}
-
-    def _logits(self, batch: SyncBatch) -> Tensor:
-        """(frames of audio, frames of video), over the whole batch."""
-        member = self.network.member(batch.member)
-        mask = length_mask(batch.lengths, batch.video.shape[1])
-        heard, seen = (
-            member.listen(batch.audio, mask),
-            member.watch(moved(batch.video, batch.moves), mask),
+    def _batch(self, plan: Plan, rng: np.random.Generator | None = None) -> SyncBatch:
+        pairs = (clip.read(slice(clip.frames.start, clip.frames.stop)) for clip in plan.clips)
+        inputs = (_landmark_inputs(*pair, rng) if self._on_landmarks else pair for pair in pairs)
+        (video, lengths), (audio, _) = (
+            pad_clips([torch.from_numpy(array) for array in arrays])
+            for arrays in zip(*inputs, strict=True)
         )
-        return (heard[mask] @ seen[mask].T).float()
+        return SyncBatch(plan.member, video, audio, lengths)
+
+    def losses(self, batch: SyncBatch) -> dict[str, Tensor]:
+        return {"contrast": _contrast(self._logits(batch)[0])}
+
+    def _logits(self, batch: SyncBatch) -> tuple[Tensor, Tensor]:
+        """(frames of audio, frames of video) over the whole batch, and how many each clip has."""
+        member, longest = self.network.member(batch.member), batch.video.shape[1]
+        mask = length_mask(batch.lengths, longest)
+        audio = member.encode_audio(batch.audio, mask)
+        video = member.encode_video(moved(batch.video, batch.moves), mask)
+        inner = length_mask(batch.lengths - member.MARGIN, longest)
+        inner[:, : member.MARGIN] = False
+        return member.SCALE * (audio[inner] @ video[inner].T).float(), inner.sum(1)
 
     def evaluate(self) -> DevFigures:
         """The error is the share of clips whose offset is found more than a frame from 0."""
         device, losses, wrong = next(self.network.parameters()).device, [], 0
         for member in range(len(self.network.members)):
-            for clips in distributed.share(
-                chunks([c for c in self._dev if c.fold == member], self._size)
-            ):
-                batch = to_device(_batch(Plan(member, clips)), device)
-                logits, lengths = self._logits(batch), batch.lengths.tolist()
+            for clips in distributed.share(chunks(self._dev, self._size)):
+                logits, counts = self._logits(to_device(self._batch(Plan(member, clips)), device))
                 losses += [_contrast(logits).item()] * len(clips)
-                for number, rows in enumerate(logits.split(lengths)):
+                for number, rows in enumerate(logits.split(lengths := counts.tolist())):
                     wrong += abs(_best_shift(rows.split(lengths, 1)[number])) > 1
         loss, errors, count = distributed.totals(sum(losses), wrong, len(losses))
         return DevFigures(loss / count, 100 * errors / count)
 
 
-def _batch(plan: Plan) -> SyncBatch:
-    pairs = (clip.read(slice(clip.frames.start, clip.frames.stop)) for clip in plan.clips)
-    (video, lengths), (audio, _) = (
-        pad_clips([torch.from_numpy(array) for array in arrays])
-        for arrays in zip(*pairs, strict=True)
-    )
-    return SyncBatch(plan.member, video, audio, lengths)
+def _landmark_inputs(
+    shapes: np.ndarray, audio: np.ndarray, rng: np.random.Generator | None
+) -> tuple[np.ndarray, np.ndarray]:
+    powers = lips.band_powers(audio)
+    if rng:
+        shapes, powers = lips.augmented(shapes, powers, rng)
+    return lips.lip_features(shapes), lips.audio_features(powers)
 
 
 def _contrast(logits: Tensor) -> Tensor:

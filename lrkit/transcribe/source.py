@@ -25,6 +25,7 @@ from lrkit.media.landmark_file import find_landmark_file
 from lrkit.media.stream import LIVE_DELAY, MouthFrame, stream_mouths
 from lrkit.media.tracking import NoFace
 from lrkit.media.video import FRAME_RATE, Video
+from lrkit.sync.detection import SpeakerScorer
 
 MAX_SECONDS = 30
 """Of a file that is read as one utterance."""
@@ -159,7 +160,9 @@ def _mouths(video: Video, settings: InputSettings) -> Iterator[MouthFrame]:
         return load_face_finder(find_landmark_file(settings.landmark_model))
 
     try:
-        yield from stream_mouths(video, settings.crop, finder, face, cropped=cropped)
+        yield from stream_mouths(
+            video, settings.crop, finder, face, cropped=cropped, make_scorer=SpeakerScorer
+        )
     except NoFace as error:
         if error.any_face or cropped:
             raise

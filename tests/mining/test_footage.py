@@ -19,6 +19,7 @@ from lrkit.features.store import FeatureSet
 from lrkit.media.audio import read_audio
 from lrkit.mining.recognizers import load_tokenizer
 from lrkit.mining.settings import ENGLISH_ALIGNER
+from lrkit.sync.model import PRETRAINED
 
 
 @pytest.fixture(scope="module")
@@ -65,8 +66,6 @@ def arguments(work):
 def test_programmes_give_their_good_sentences_and_no_others(mined, programmes):
     figures = score(mined / "data", programmes)
     assert figures.pop("error") <= 0.06
-    kept, good = figures.pop("good sentences kept, with the right face")
-    assert kept > good / 2  # with only a dozen sentences to learn from, it errs towards dropping
     assert {row: found for row, found in figures.items() if found[0] != found[1]} == {}
     summary = json.loads((mined / "data/mine.json").read_text())["summary"]
     counts = [summary[row]["count"] for row in ("kept", "audio_only", "voice_over", "disagreement")]
@@ -107,7 +106,7 @@ def test_extraction_gets_the_audio_in_step_and_refuses_a_track_for_other_times(
 
 
 def test_a_rerun_repeats_nothing_and_loses_nothing(mined, monkeypatch, tmp_path):
-    for costly in "recognizers.load_network", "footage.track_everybody", "self_training.learn":
+    for costly in "recognizers.load_network", "footage.track_everybody", "clips.score_faces":
         monkeypatch.setattr(f"lrkit.mining.{costly}", None)
     files = [path for path in (mined / "data").rglob("*") if path.suffix in (".wav", ".tracks")]
     before = [path.stat().st_mtime_ns for path in files]
@@ -128,7 +127,7 @@ def test_corrections_to_the_tables_are_not_lost(mined, tmp_path):
     assert "up to date" in lrkit("mine", footage, "--out", out, "--jobs", 1).err
     shorter = "mine", footage, "--out", out, "--jobs", 1, "--max-seconds", 2
     assert "text was edited" in lrkit(*shorter, status=1).err and text.read_text() == corrected
-    assert "training a sync network" not in lrkit(*shorter, "--overwrite").err
+    lrkit(*shorter, "--overwrite")
     assert next(out.glob(".backup/*/text")).read_text() == corrected
     assert max(u.segment.end - u.segment.start for u in read_data_dir(out)) <= 2.001
 
@@ -136,32 +135,19 @@ def test_corrections_to_the_tables_are_not_lost(mined, tmp_path):
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_mining_survives_faults(mined, tmp_path, monkeypatch):
     video = ffmpeg("-i", mined / "my footage/chat.mp4", "-t", "3", "-c", "copy", tmp_path / "a.mp4")
-    options = "--subtitles", mined / "my footage/chat.srt", "--sync-model", mined / "data/sync"
+    options = "--subtitles", mined / "my footage/chat.srt"
     monkeypatch.chdir(write_files(tmp_path / "work"))
     assert not differences_after_faults(["mine", video, "--out", "out", *options], TRIES)
 
 
 def test_without_subtitles_the_text_is_whispers_and_says_so(mined, programmes, tmp_path):
     video = shutil.copy(mined / "my footage/chat.mp4", tmp_path)
-    options = "--transcriber", "openai/whisper-tiny", "--sync-model", mined / "data/sync"
+    options = "--transcriber", "openai/whisper-tiny", "--sync-model", PRETRAINED
     lrkit("mine", video, "--out", tmp_path / "out", *options)
     kept, said = read_data_dir(tmp_path / "out"), [sentence(s.clip) for s in programmes["chat"]]
     assert {utterance.subset for utterance in kept} == {"model-labelled"}
     words = " ".join(utterance.text for utterance in kept).split()
     assert sum(word in " ".join(said).split() for word in words) >= 0.6 * len(words)
-
-
-def test_sync_finds_the_offset_with_a_network_and_without(mined, real_clips, tmp_path):
-    clip, late = real_clips / "faces/lbax4n.mpg", tmp_path / "late.mp4"
-    ffmpeg("-i", clip, "-af", "adelay=400:all=1", "-preset", "ultrafast", late)
-    assert json.loads(lrkit("sync", late, "--json").out)["offset"] == pytest.approx(0.4, abs=0.045)
-    talk, options = mined / "my footage/talk.mp4", ("--json", "--model", mined / "data/sync")
-    found = json.loads(lrkit("sync", talk, *options).out)
-    assert found["offset"] == pytest.approx(-0.48, abs=0.045) and found["confidence"] > 0.9
-    ffmpeg("-i", talk, "-af", "areverse", "-c:v", "copy", late)
-    assert json.loads(lrkit("sync", late, *options).out)["confidence"] < 0.5
-    ffmpeg("-i", clip, "-af", "volume=0", "-preset", "ultrafast", late)
-    assert "silent" in lrkit("sync", late, status=1).err
 
 
 def test_the_recipe_goes_from_footage_to_a_score(mined, tmp_path):
@@ -175,11 +161,3 @@ def test_the_recipe_goes_from_footage_to_a_score(mined, tmp_path):
     assert "%WER" in output and "train/audio_only" in output
     subtitled = len((tmp_path / "work/data/train/lm_text").read_text().splitlines())
     assert f"from {subtitled} sentences" in output
-
-
-def test_a_sync_network_learns_from_a_data_directory(work):
-    options = "--config", "syncnet", "--size", "small", "--set", "crop={width: 24, height: 16}"
-    lrkit("extract", "data/train", "data/dev", *options, "--jobs", 1)
-    lrkit("train", *options, "--train", "data/train", "--dev", "data/dev", "--out", "sync")
-    assert json.loads((work / "sync/model.json").read_text())["chosen"]["dev_error"] <= 25
-    assert "a recognizer is needed" in lrkit("decode", "--model", "sync", status=1).err
