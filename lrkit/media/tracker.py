@@ -28,6 +28,8 @@ GOOD_MATCH, FAIR_MATCH = 0.9, 0.75
 SAME_PERSON = 0.8
 """The correlation of two aligned faces, in colour. Of two people, 1 pair in 400 has as much."""
 LEAST_EYE_DISTANCE = 5
+MOUTH_VIDEO_SIDE = 128
+"""In a video no larger than this, a doubtful face must show its forehead."""
 SPEECH = 0.15
 """The lip movement of two seconds that is surely more than a listener's."""
 
@@ -256,9 +258,11 @@ def _settled_fit(finder: FaceFinder, frame: Frame, box: Box) -> Fit | None:
     return fit if abs(eye_line(fit.landmarks, fit.depth)) >= LEAST_EYE_DISTANCE else None
 
 
-def _is_mouth_crop(fit: Fit, size: tuple[int, int]) -> bool:
-    """In a video of the mouth alone, the mesh takes the nostrils for eyes."""
+def _is_mouth_crop(fit: Fit, size: tuple[int, int], sure: bool) -> bool:
+    """In a video of the mouth alone, the mesh invents eyes near the top edge."""
     eyes, eye_distance = fit.landmarks[36:48].mean(), abs(_Pose.of(fit).eyes)
+    if max(size) <= MOUTH_VIDEO_SIDE and not sure:
+        return max(size) < 5 * eye_distance and eyes.imag < 1.25 * eye_distance
     return max(size) < 3 * eye_distance and eyes.imag < eye_distance / 2
 
 
@@ -315,7 +319,7 @@ class _Search:
                 # Among many tiles, the detector is sure of a hand in one.
                 box = box._replace(sure=box.sure and tile.side == max(frame.size))
                 fit = None if is_known(box) else _settled_fit(self._finder, frame, box)
-                if fit and not is_known(fit.box) and not _is_mouth_crop(fit, frame.size):
+                if fit and not is_known(fit.box) and not _is_mouth_crop(fit, frame.size, box.sure):
                     found.append(fit)
 
     def _tiles(self, size: tuple[int, int], side: float) -> list[Box]:

@@ -88,6 +88,15 @@ def test_a_video_of_the_mouth_alone_is_read_with_cropped(clip, model):
     ]
 
 
+def test_a_mouth_crop_is_no_face_but_a_small_face_is(clip, real_clips, tmp_path):
+    lrkit("crop", *(real_clips / "faces").glob("[ps]w*"), "--out", "mouths", "--jobs", 1)
+    ffmpeg("-i", clip, "-vf", "crop=150:150:82:110,scale=96:96", "-t", "1", "small.mp4")
+    videos = *tmp_path.glob("mouths/*.mp4"), "small.mp4"
+    run = lrkit("crop", *videos, "--out", "again", "--jobs", 1, status=1)
+    assert run.err.count("no face found") == 2
+    assert [row["seen"] for row in rows(tmp_path / "again/small.tsv")] == ["1"] * 25
+
+
 def test_a_change_of_person_ends_an_utterance(clip, real_clips, model):
     graph = "[0]trim=end_frame=60[a];[1]trim=start_frame=15,setpts=PTS-STARTPTS,setsar=1[b];"
     graph += "[a][b]concat"
