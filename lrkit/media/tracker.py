@@ -27,6 +27,8 @@ GOOD_MATCH, FAIR_MATCH = 0.9, 0.75
 """Correlations with a template: to do without a fit, and to believe the motion at all."""
 SAME_PERSON = 0.8
 """The correlation of two aligned faces, in colour. Of two people, 1 pair in 400 has as much."""
+SAME_SCENE = 0.45
+"""The same, of one place on two frames in a row. A moving head in real footage keeps 0.55."""
 LEAST_EYE_DISTANCE = 5
 MOUTH_VIDEO_SIDE = 128
 """In a video no larger than this, a doubtful face must show its forehead."""
@@ -170,7 +172,8 @@ class _Face:
         self._template: _Template
         self._since_fit = 0
         self._take(frame, fit)
-        self._looks = [self._look(frame)] * 2
+        self._looks = [_look(frame, self._pose)] * 2
+        self._steady_in: Frame | None = None
 
     @property
     def box(self) -> Box:
@@ -191,12 +194,7 @@ class _Face:
 
     def likeness(self, other: _Face) -> float:
         """Of its first or its latest look to the other's."""
-        scores = (cv2.matchTemplate(a, other._looks[0], cv2.TM_CCOEFF_NORMED) for a in self._looks)
-        return max(score.item() for score in scores)
-
-    def _look(self, frame: Frame) -> np.ndarray:
-        centre, eyes = self._pose
-        return frame.patch(centre + 0.1j * eyes, eyes / 12, (28, 40), colour=True, most_samples=2)
+        return max(_correlation(look, other._looks[0]) for look in self._looks)
 
     def observation(self) -> Observation:
         fit = None if self._since_fit else self._fit
@@ -206,6 +204,8 @@ class _Face:
     def follow(self, frame: Frame, fit_every: int) -> None:
         """Go on to the next frame."""
         pose, match = self._template.align(frame, self._pose)
+        earlier, place = self._steady_in, self._pose
+        self._steady_in = frame if match >= GOOD_MATCH else None
         aligned = match >= FAIR_MATCH and self._since_fit < MAX_GAP
         self._motion = self._pose.motion_to(pose) if aligned else (1 + 0j, 0j)
         self._pose = pose if aligned else self._pose
@@ -213,7 +213,9 @@ class _Face:
         self._movements.append(0.0)
         if match < GOOD_MATCH or self._since_fit % fit_every == 0:
             fit = _settled_fit(self._finder, frame, self.box) or self._detected_nearby(frame)
-            if fit:
+            if fit and earlier and match < GOOD_MATCH and _is_replaced(earlier, place, frame, fit):
+                self.missed = MAX_GAP + 1
+            elif fit:
                 self.resume(frame, fit)
 
     def _detected_nearby(self, frame: Frame) -> Fit | None:
@@ -228,12 +230,30 @@ class _Face:
             self._motion, self.missed = pose.motion_to(self._pose), 0
         else:
             self._movements[-1] = abs(self._lips - lips)
-        self._looks[1] = self._look(frame)
+        self._looks[1] = _look(frame, self._pose)
 
     def _take(self, frame: Frame, fit: Fit) -> None:
         self._pose = self._fitted_pose = _Pose.of(fit)
         self._fit, self._since_fit, self._lips = fit, 0, _opening(fit, self._pose)
         self._template = _Template(frame, self._pose)
+
+
+def _look(frame: Frame, pose: _Pose) -> np.ndarray:
+    centre, eyes = pose
+    return frame.patch(centre + 0.1j * eyes, eyes / 12, (28, 40), colour=True, most_samples=2)
+
+
+def _correlation(one: np.ndarray, other: np.ndarray) -> float:
+    return cv2.matchTemplate(one, other, cv2.TM_CCOEFF_NORMED).item()
+
+
+def _is_replaced(earlier: Frame, place: _Pose, frame: Frame, fit: Fit) -> bool:
+    """By somebody else, as in an inset or a video call, where too little changes for a cut."""
+    was = _look(earlier, place)
+    return (
+        _correlation(was, _look(frame, place)) < SAME_SCENE
+        and _correlation(was, _look(frame, _Pose.of(fit))) < SAME_PERSON
+    )
 
 
 def _opening(fit: Fit, pose: _Pose) -> float:

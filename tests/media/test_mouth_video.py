@@ -97,11 +97,14 @@ def test_a_mouth_crop_is_no_face_but_a_small_face_is(clip, real_clips, tmp_path)
     assert [row["seen"] for row in rows(tmp_path / "again/small.tsv")] == ["1"] * 25
 
 
-def test_a_change_of_person_ends_an_utterance(clip, real_clips, model):
+@pytest.mark.parametrize("framing", ["null", "pad=1280:720:460:200:gray"], ids=["cut", "inset"])
+def test_a_change_of_person_ends_an_utterance(clip, real_clips, model, framing):
     graph = "[0]trim=end_frame=60[a];[1]trim=start_frame=15,setpts=PTS-STARTPTS,setsar=1[b];"
-    graph += "[a][b]concat"
+    graph += f"[a][b]concat,{framing}"
     both = "-i", clip, "-i", real_clips / "faces/lbax4n.mpg"
-    path = ffmpeg(*both, "-filter_complex", graph, "-an", "-crf", "15", "two.mp4")
+    path = ffmpeg(
+        *both, "-filter_complex", graph, "-an", "-crf", "15", "-preset", "ultrafast", "two.mp4"
+    )
     first, *others = load_model(model).transcribe(path).utterances
     assert (first.text, first.face, first.track) == (SAID, 1, 1) and first.end <= 2.4
     assert all(other.track == 2 and other.start >= 2.4 for other in others)
