@@ -166,24 +166,27 @@ def stream_audio_alone(source: Source, origin: float | None = None) -> Iterator[
         raise MediaError(f"{source}: its audio is empty")
 
 
-def stream_audio(video: Video) -> Iterator[np.ndarray]:
+def stream_audio(video: Video, any_length: bool = False) -> Iterator[np.ndarray]:
     """The samples of each frame of `video`, and then silence.
 
     Call this before iterating `video`, and take the samples of a frame after the frame. The first
-    step raises `MediaError` if there is no audio, or if a file's does not fit its video.
+    step raises `MediaError` if there is no audio or, unless it may have `any_length`, if a file's
+    does not fit its video.
     """
     if not video.live:
-        return _from_file(video)
+        return _from_file(video, any_length)
     buffer = _AudioBuffer(0.0)
     buffer.position = -(2**62)  # nothing is dropped before `origin` is known
     video.on_audio = buffer.feed
     return _from_live(video, buffer)
 
 
-def _from_file(video: Video) -> Iterator[np.ndarray]:
+def _from_file(video: Video, any_length: bool) -> Iterator[np.ndarray]:
     with _open_audio(video.path, video.start, video.origin) as buffer:
         buffer.reaches(0)
-        _check_in_step(video.path, buffer.start, _overhang(video.path) if video.end is None else 0)
+        if not any_length or buffer.start is None:
+            overhang = _overhang(video.path) if video.end is None else 0
+            _check_in_step(video.path, buffer.start, overhang)
         while True:
             yield buffer.read(1)
 

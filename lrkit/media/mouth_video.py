@@ -92,7 +92,7 @@ class _Cropping:
 
     def _write(self, path: Path, remarks: list[str]) -> None:
         video, crop = Video(path, max_seconds=math.inf), self.crop
-        audio: Iterator[np.ndarray] | None = stream_audio(video)
+        audio: Iterator[np.ndarray] | None = stream_audio(video, any_length=True)
         mouths = stream_mouths(
             video, crop, self._finder, self.face, remarks.append, make_scorer=self.make_scorer
         )

@@ -59,6 +59,13 @@ def test_crop_writes_the_mouth_its_audio_and_its_place(clip, real_clips, tmp_pat
     assert [row["seen"] for row in rows(tmp_path / "out/lost.tsv")] == ["1"] * 30 + ["0"] * 45
 
 
+def test_crop_keeps_audio_that_is_shorter_than_the_video(clip, tmp_path):
+    ffmpeg("-i", clip, "-af", "atrim=0:2", "-c:v", "copy", "short.mp4")
+    lrkit("crop", "short.mp4", "--out", "out")
+    audio = read_audio(tmp_path / "out/short.mp4", 75)
+    assert np.corrcoef(audio[:32_000], read_audio(clip, 75)[:32_000])[0, 1] > 0.95
+
+
 def test_crop_replaces_neither_a_source_nor_an_edited_table(clip, tmp_path):
     shutil.copy(clip, "a.mp4")
     assert (
