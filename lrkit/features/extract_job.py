@@ -139,7 +139,7 @@ class _Reader:
         crop, segment = self.plan.crop, utterance.segment
         if not utterance.video:
             raise MediaError(
-                f"it has no picture in {'feats' if crop.mode == 'imported' else 'video'}.scp"
+                f"it has no entry in {'feats' if crop.mode == 'imported' else 'video'}.scp"
             )
         file = self._file(utterance.video)
         if crop.mode == "imported":
