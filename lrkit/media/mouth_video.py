@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -92,13 +92,13 @@ class _Cropping:
 
     def _write(self, path: Path, remarks: list[str]) -> None:
         video, crop = Video(path, max_seconds=math.inf), self.crop
-        audio: Iterator[np.ndarray] | None = stream_audio(video, any_length=True)
+        samples = stream_audio(video, any_length=True)
         mouths = stream_mouths(
             video, crop, self._finder, self.face, remarks.append, make_scorer=self.make_scorer
         )
         mouths = chain([next(mouths)], mouths)  # the audio is timed from the first frame
         try:
-            audio = chain([next(audio)], audio)
+            audio = chain([next(samples)], samples)
         except MediaError as error:
             audio = None
             remarks.append(f"its crop is silent: {str(error).removeprefix(f'{path}: ')}")
