@@ -55,6 +55,7 @@ def load_model(
     second_lm: str | PathLike[str] | None = None,
     lexicon: str | PathLike[str] | None = None,
     hot_words: Sequence[str] = (),
+    min_confidence: float | None = None,
     device: str = "auto",
     landmark_model: str | PathLike[str] | None = None,
 ) -> LipReader:
@@ -64,6 +65,9 @@ def load_model(
 
     Giving `lm` (a file, an LSTM LM's directory or "none"), `second_lm` or `grammar` replaces that
     set-up. A `lexicon` file and `hot_words` add to it.
+
+    Utterances below `min_confidence` (by default 0.45) are marked as unsure, and left out of the
+    transcript.
     """
     with in_bulk():  # torch loads a third faster
         from lrkit.transcribe.reader import LipReader
@@ -75,6 +79,7 @@ def load_model(
         second_lm=second_lm,
         lexicon=lexicon,
         hot_words=hot_words,
+        min_confidence=min_confidence,
         device=device,
         landmark_model=landmark_model,
     )

@@ -86,16 +86,17 @@ add_word_times() {
 # first adapts one of its members without them, and that aligns.
 supply_word_times() {
   local first=$exp/aligner/first.ctm second=$exp/aligner/second.ctm times=$data/train/words.ctm
+  local anyway=(--overwrite --min-confidence 0) # The texts are right, and the face may be new.
   if [[ -e $times && -z $(lines_lacking "$data/train/utt2spk" "$times"{,.rejected}) ]]; then
     echo "Nothing to do: $data/train has word times." >&2
-  elif lrkit align --model "$init" --data "$data/train" --out "$first" --overwrite &&
+  elif lrkit align --model "$init" --data "$data/train" --out "$first" "${anyway[@]}" &&
     lines_lacking "$first" "$times" | is_confident; then
     add_word_times "$first" "$times"
     echo "$init is sure of them, so they are now in $times" >&2
   else
     echo "$init is unsure of these clips, so a copy learns from them first." >&2
     overwrite=yes train_network train --out "$exp/aligner" --init "$init" --set model.members=1
-    lrkit align --model "$exp/aligner" --data "$data/train" --out "$second" --overwrite
+    lrkit align --model "$exp/aligner" --data "$data/train" --out "$second" "${anyway[@]}"
     add_word_times "$second" "$times"
   fi
 }

@@ -39,7 +39,7 @@ def tune(
     device: Device = "auto",
     overwrite: Overwrite = False,
 ) -> None:
-    """Stage 6: choose search weights on dev. They are stored with the model."""
+    """Stage 6: choose search weights and calibrate confidences on dev. The model keeps both."""
     from lrkit.decoding import tune
     from lrkit.experiment.model_dir import find_model
 

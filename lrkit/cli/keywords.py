@@ -14,6 +14,7 @@ from lrkit.cli.options import (
     Device,
     Json,
     LandmarkModel,
+    MinConfidence,
     Model,
     Overwrite,
     OverwriteModel,
@@ -129,6 +130,7 @@ def search(
         Path | None, Option(help="Keep what was seen in this directory, and search it next time.")
     ] = None,
     method: Method = None,
+    min_confidence: MinConfidence = None,
     face: Face = None,
     cropped: Cropped = False,
     landmark_model: LandmarkModel = None,
@@ -141,6 +143,7 @@ def search(
     searcher = KeywordSearch(
         model, [*(keywords or ()), *_read(keyword_file)], method=method, threshold=threshold,
         index=index, face=face, cropped=cropped, device=device, landmark_model=landmark_model,
+        min_confidence=min_confidence,
     )  # fmt: skip
     found, refused = [], False
     for video in dict.fromkeys(videos):

@@ -60,6 +60,13 @@ LandmarkModel = Annotated[
         show_default="MediaPipe's",
     ),
 ]
+MinConfidence = Annotated[
+    float | None,
+    Option(
+        help="Leave out utterances that the model is less sure of; 0 keeps all.",
+        show_default="0.45",
+    ),
+]
 Cropped = Annotated[bool, Option("--cropped", help="The video shows only the mouth.")]
 Lm = Annotated[
     str | None,

@@ -19,6 +19,7 @@ from lrkit.cli.options import (
     LandmarkModel,
     Lexicon,
     Lm,
+    MinConfidence,
     Model,
     Overwrite,
     SecondLm,
@@ -54,6 +55,7 @@ def transcribe(
     second_lm: SecondLm = None,
     lexicon: Lexicon = None,
     hot_words: HotWords = None,
+    min_confidence: MinConfidence = None,
     landmark_model: LandmarkModel = None,
     device: Device = "auto",
 ) -> None:
@@ -71,6 +73,7 @@ def transcribe(
         second_lm=second_lm,
         lexicon=lexicon,
         hot_words=hot_words or (),
+        min_confidence=min_confidence,
         device=device,
         landmark_model=landmark_model,
     )
@@ -111,6 +114,10 @@ def align(
         Option(help="The CTM to write.", show_default="DATA/words.ctm; a video's is printed"),
     ] = None,
     overwrite: Overwrite = False,
+    min_confidence: Annotated[
+        float | None,
+        Option(help="Refuse a text that fits less well; 0 aligns any.", show_default="0.06"),
+    ] = None,
     face: Face = None,
     cropped: Cropped = False,
     landmark_model: LandmarkModel = None,
@@ -127,11 +134,18 @@ def align(
     from lrkit.transcribe.align import align_data, align_video
 
     if video is None or text is None:
-        align_data(model, data=data, out=out, overwrite=overwrite, device=device)
+        align_data(
+            model,
+            data=data,
+            out=out,
+            overwrite=overwrite,
+            device=device,
+            min_confidence=min_confidence,
+        )
         return
     lines = align_video(
         model, video, text, out=out, overwrite=overwrite, device=device,
-        landmark_model=landmark_model, face=face, cropped=cropped,
+        landmark_model=landmark_model, face=face, cropped=cropped, min_confidence=min_confidence,
     )  # fmt: skip
     if not out:
         print(*lines, sep="\n")

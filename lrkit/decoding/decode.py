@@ -16,6 +16,7 @@ from lrkit.core.jobs import Jobs
 from lrkit.core.log import log, progress
 from lrkit.core.slurm import Cluster
 from lrkit.data.directory import Utterance
+from lrkit.decoding.confidence import Calibration, calibrated
 from lrkit.decoding.directory import N_BEST, WORD_TIMES, Decoding, Shard, Tables, jobs_on
 from lrkit.decoding.recognizer import AS_RECORDED, Conditions, TrainedRecognizer, held_out_data
 from lrkit.decoding.searcher import Searcher
@@ -73,6 +74,8 @@ def decode(
         used = {name: getattr(language, name) for name in ("lm", "second_lm", "grammar", "lexicon")}
         outputs = [HYPOTHESES, WORD_TIMES, *[N_BEST] * bool(n_best)]
         how |= {"hot_words": language.hot_words}
+        if calibration := Calibration.of(model.files):
+            how |= {"calibration": calibration.weights}
         found = decoding.update(job, jobs_on(device, jobs), how, outputs, language.key, used)
         if unfit := found.get(UNFIT):
             log.warning("the grammar and lexicon allow nothing that fits %s", some(unfit))
@@ -88,7 +91,7 @@ def _decode_shards(
     n_best: int,
     shards: Sequence[Shard],
 ) -> Iterator[Tables]:
-    searcher = Searcher(model, language)
+    searcher, calibration = Searcher(model, language), Calibration.of(model.files)
     searcher.check(settings)
     for number, shard in enumerate(shards, 1):
         texts, timed, listed, unfit = {}, list[str](), list[str](), list[str]()
@@ -97,7 +100,8 @@ def _decode_shards(
         for name, encoding, results in searcher.search_all(encodings, settings, most):
             texts[name] = searcher.text(results)
             unfit += [] if results else [name]
-            words = time_words(model, encoding, results[0].tokens) if results else []
+            tokens = results[0].tokens if results else []
+            words, _ = calibrated(time_words(model, encoding, tokens), len(tokens), calibration)
             timed += [word.ctm_line(name) for word in words]
             listed += islice(_entries(name, results, model.tokenizer, settings), n_best)
         yield {HYPOTHESES: texts, WORD_TIMES: timed, N_BEST: listed, UNFIT: unfit}

@@ -1,26 +1,34 @@
-"""Choosing search weights on dev data, or inheriting them, and storing them with the model."""
+"""Choosing search weights and calibrating confidences on dev data, to be stored with the model."""
 
 import heapq
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
+
+import numpy as np
 
 from lrkit.core.errors import LrkitError, UsageError
 from lrkit.core.files import locked
 from lrkit.core.fingerprint import fingerprint
 from lrkit.core.log import log, progress, stage_log
+from lrkit.decoding.confidence import Calibration, Example, calibration_error
 from lrkit.decoding.recognizer import Encoding, TrainedRecognizer
 from lrkit.decoding.searcher import Searcher, load_grammar, load_scorers
 from lrkit.decoding.setups import STORED, Choice, Language, StoredSetups, Tuned
+from lrkit.decoding.word_times import time_words
 from lrkit.experiment.config import load_config
 from lrkit.experiment.model_dir import CONFIG, ModelDir
+from lrkit.features.modality import Clip
+from lrkit.features.store import FeatureSet
 from lrkit.lm.corpus import read_sentences
+from lrkit.scoring.align import align
 from lrkit.scoring.score import Counts, score
 from lrkit.search.hypothesis import Result
 from lrkit.search.settings import SearchSettings
 from lrkit.text.grammar import Grammar
+from lrkit.text.normalize import spaced
 
 LM_WEIGHTS = (0.0, 0.15, 0.3, 0.6, 1.0)
 CANDIDATES = {
@@ -33,6 +41,8 @@ CANDIDATES = {
 """For each scorer that a search has, the setting to tune and the values to try."""
 MIN_GAIN = 2
 """A weight moves only to remove this many errors. One error on a small dev set is luck."""
+CALIBRATION_CLIPS = 200
+"""Enough for three weights. Each is searched three times."""
 
 Lists = Mapping[str, list[Result]]
 
@@ -97,6 +107,52 @@ def tune(
         stored.store(results, winner if make_default else None, overwrite)
         if make_default:
             log.info("%s now decodes with %s", model_dir, winner)
+            settings = results[winner.key].search
+            inputs = fingerprint(tuned_on, winner.key, settings.plain())
+            if not ((known := Calibration.of(model.files)) and known.tuned_on == inputs):
+                _calibrate(model, Searcher(model, winner), settings, features, encodings(), inputs)
+
+
+def _calibrate(
+    model: TrainedRecognizer,
+    searcher: Searcher,
+    settings: SearchSettings,
+    features: FeatureSet,
+    encodings: Mapping[str, Encoding],
+    tuned_on: str,
+) -> None:
+    references = features.references(model.config.text)
+    sample = sorted(features.kept, key=lambda u: fingerprint(u.id))[:CALIBRATION_CLIPS]
+
+    def examples(encoded: Iterable[tuple[str, Encoding]]) -> Iterator[Example]:
+        for name, encoding, results in searcher.search_all(encoded, settings, 1):
+            advance(1)
+            if results and (words := time_words(model, encoding, results[0].tokens)):
+                (steps,) = align([(spaced(references[name]).split(), [w.word for w in words])])
+                right = [step == "C" for step in steps if step != "D"]
+                yield Example(words, len(results[0].tokens), right)
+
+    with progress("calibrating", 3 * len(sample)) as advance:
+        dev = list(examples((u.id, encodings[u.id]) for u in sample))
+        clips = ((u.id, clip) for u in sample for clip in _changed(features.clip(u)))
+        changed = list(examples((name, model.encode(clip)) for name, clip in clips))
+    if not dev:
+        log.warning("%s reads no word of %s, so its confidences cannot be calibrated",
+                    model.files.path, features.directory)  # fmt: skip
+        return
+    calibration = Calibration.fit(dev, changed, tuned_on)
+    calibration.store(model.files)
+    posteriors = np.array([word.confidence for example in dev for word in example.words])
+    before = calibration_error(posteriors, np.concatenate([example.right for example in dev]))
+    log.info("calibration error (ECE) of %d words of %s: %.1f%%, and %.1f%% without calibration",
+             len(posteriors), features.directory, calibration.dev_error, before)  # fmt: skip
+
+
+def _changed(clip: Clip) -> Iterator[Clip]:
+    """Backwards, which is speech that no model knows; and at half the frame rate, which is hard."""
+    times = np.arange(len(next(iter(clip.values()))))
+    for order in times[::-1], times - times % 2:
+        yield {modality: frames[order] for modality, frames in clip.items()}
 
 
 def _clearly_fewer(old_rate: float, new_rate: float, references: Mapping[str, str]) -> bool:

@@ -1,6 +1,7 @@
 """`lrkit kws search`: every occurrence of typed words in videos, with an index of them."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
@@ -10,15 +11,19 @@ import numpy as np
 from lrkit.core.errors import LrkitError, UsageError
 from lrkit.core.files import locked
 from lrkit.core.fingerprint import content_name, fingerprint
+from lrkit.core.log import log
+from lrkit.decoding.confidence import UNSURE_ADVICE, Calibration, checked_minimum
+from lrkit.decoding.recognizer import Encoding
+from lrkit.decoding.setups import StoredSetups
 from lrkit.experiment.model_dir import find_model
-from lrkit.features.modality import Clip
 from lrkit.features.shards import Record, new_shard, read_records, remove_unused
 from lrkit.kws.methods import open_method
-from lrkit.kws.methods.base import Evidence, Method, MethodName
+from lrkit.kws.methods.base import Evidence, Method, MethodName, RecognizerMethod
 from lrkit.kws.trials import find_threshold
 from lrkit.media.video import FRAME_RATE
 from lrkit.text.lists import several_entries
 from lrkit.text.normalize import TextSettings
+from lrkit.transcribe.recognize import SegmentDecoder
 from lrkit.transcribe.segmenter import Segment, split_at_pauses
 from lrkit.transcribe.source import InputSettings, read_frames
 
@@ -26,7 +31,7 @@ APART = 8
 """Frames within which two peaks of a keyword are one occurrence."""
 OVERLAP = 2 * FRAME_RATE
 """Where speech had to be cut, the next segment starts so much earlier, for the word at the cut."""
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 END = "end"
 """The key of a video's last record, which says which version of the file was read."""
 
@@ -47,7 +52,10 @@ class Hit(NamedTuple):
 
 
 class KeywordSearch:
-    """Looks for `keywords`, which are words or phrases, with a keyword spotter or a recogniser."""
+    """Looks for `keywords`, which are words or phrases, with a keyword spotter or a recogniser.
+
+    A recogniser's hits are left out where `transcribe` would leave out its words.
+    """
 
     def __init__(
         self,
@@ -56,6 +64,7 @@ class KeywordSearch:
         *,
         method: MethodName | None = None,
         threshold: float | None = None,
+        min_confidence: float | None = None,
         index: str | PathLike[str] | None = None,
         face: int | None = None,
         cropped: bool = False,
@@ -65,6 +74,9 @@ class KeywordSearch:
         if threshold is not None and not 0 < threshold <= 1:
             raise UsageError(f"the threshold is {threshold:g}; it must be above 0 and at most 1")
         self._method = open_method(find_model(model), method, device)
+        self._min_confidence = checked_minimum(min_confidence)
+        if min_confidence and not isinstance(self._method, RecognizerMethod):
+            raise UsageError(f"{model} is a keyword spotter, which has only a --threshold")
         if not self._method.locates:
             raise UsageError(f"{model} cannot tell when a word is said, so it cannot search")
         self._typed = written_keywords(keywords, self._method.files.config.text)
@@ -82,27 +94,68 @@ class KeywordSearch:
         """In order of time. Raises `LrkitError`, naming the cause, if the video cannot be read."""
         path, typed, found = Path(video), list(self._typed.values()), list[tuple[int, int, float]]()
         if (encoded := self._index.find(path) if self._index else None) is None:
-            segments = split_at_pauses(read_frames(path, self._input), self._input.crop)
-            encoded = self._method.encode(_speech(segments))
+            encoded = self._encode(path)
             encoded = self._index.keep(path, encoded) if self._index else encoded
-        for start, first, scores in self._method.score_all(encoded, self._queries):
-            rows, frames = np.nonzero(scores >= self.threshold)
+        unsure: dict[str, np.ndarray] = {}
+        marked = _noting_unsure(encoded, self._min_confidence, unsure)
+        for start, first, scores in self._method.score_all(marked, self._queries):
+            rows, frames = np.nonzero((scores >= self.threshold) & ~unsure[start])
             columns = first + rows, int(start) + frames, scores[rows, frames]
             found += zip(*(column.tolist() for column in columns), strict=True)
+        skipped = {int(start) + n for start, mask in unsure.items() for n in np.flatnonzero(mask)}
+        if skipped:
+            log.warning("%s: left out %.1f s in which any hit is probably wrong. %s",
+                        video, len(skipped) / FRAME_RATE, UNSURE_ADVICE)  # fmt: skip
         hits = (
             Hit(str(video), typed[keyword], round((frame + 0.5) / FRAME_RATE, 2), score)
             for keyword, frame, score in _peaks(sorted(found))
         )
         return sorted(hits, key=lambda hit: hit.time)
 
+    def _encode(self, path: Path) -> _Encoded:
+        method = self._method
+        segments = _speech(split_at_pauses(read_frames(path, self._input), self._input.crop))
+        if not isinstance(method, RecognizerMethod):
+            return method.encode((str(segment.start), segment.clip) for segment in segments)
+        confidences = {}
 
-def _speech(segments: Iterable[Segment]) -> Iterator[tuple[str, Clip]]:
-    """By first frame, the segments in which something may be said."""
+        def decoded() -> Iterator[tuple[str, Encoding]]:
+            for segment in segments:
+                encoding = method.model.encode(segment.clip)
+                parts = self._decoder.search([(segment, encoding)])
+                confidences[str(segment.start)] = [
+                    (part.segment.frames, 1 if part.segment.still else part.stretch.confidence or 0)
+                    for part in parts
+                ]
+                yield str(segment.start), encoding
+
+        return (
+            (start, evidence._replace(confidences=confidences.pop(start)))
+            for start, evidence in method.evidence(decoded())
+        )
+
+    @cached_property
+    def _decoder(self) -> SegmentDecoder:
+        assert isinstance(self._method, RecognizerMethod)
+        setup = StoredSetups(self._method.files).choose(None, None)
+        return SegmentDecoder(self._method.model, *setup)
+
+
+def _noting_unsure(encoded: _Encoded, least: float, unsure: dict[str, np.ndarray]) -> _Encoded:
+    """Passes all on, and adds to `unsure` whether each frame is in too doubtful an utterance."""
+    for start, evidence in encoded:
+        frames, confidences = zip(*evidence.confidences or [(evidence.frames, 1)], strict=True)
+        unsure[start] = np.repeat(np.less(confidences, least), frames)
+        yield start, evidence
+
+
+def _speech(segments: Iterable[Segment]) -> Iterator[Segment]:
+    """The segments in which something may be said."""
     lead = None
     for segment in (segment for segment in segments if segment.clip):
         longer = lead.followed_by(segment) if lead else segment
         if not longer.still:
-            yield str(longer.start), longer.clip
+            yield longer
         lead = segment.part(segment.frames - OVERLAP, segment.frames) if segment.cut_short else None
 
 
@@ -126,8 +179,14 @@ class _Index:
             raise LrkitError(f"{directory}: this is a file, and an index is a directory")
         files = method.files
         self._directory = directory
+        calibration = Calibration.of(files)  # it follows the stored LM and grammar too
         self._key = fingerprint(
-            FORMAT_VERSION, files.fingerprint, files.config.plain(), method.name, face
+            FORMAT_VERSION,
+            files.fingerprint,
+            files.config.plain(),
+            method.name,
+            face,
+            calibration and calibration.plain(),
         )
 
     def find(self, video: Path) -> _Encoded | None:
@@ -146,7 +205,7 @@ class _Index:
             with new_shard(folder) as add:
                 for key, evidence in encoded:
                     sizes = {"frames": evidence.frames, "arrays": len(evidence.arrays)}
-                    add(key, sizes, evidence.arrays)
+                    add(key, sizes | {"confidences": evidence.confidences}, evidence.arrays)
                     yield key, evidence
                 add(END, {"video": str(video.resolve()), "version": version}, [])
 
@@ -159,7 +218,8 @@ class _Index:
 
 def _evidence(record: Record) -> Evidence:
     try:
-        return Evidence(record.notes["frames"], [*map(record.array, range(record.notes["arrays"]))])
+        arrays = list(map(record.array, range(record.notes["arrays"])))
+        return Evidence(record.notes["frames"], arrays, record.notes["confidences"])
     except LrkitError:
         raise LrkitError(f"{record.shard}: damaged; delete it and search again") from None
 

@@ -2,18 +2,24 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from statistics import geometric_mean
 
 from lrkit.core.errors import LrkitError, some
 from lrkit.core.files import write_lines
 from lrkit.core.log import log
 from lrkit.core.outputs import replacing, require_replaceable
 from lrkit.data.tables import write_table
+from lrkit.decoding.confidence import checked_minimum, token_posteriors
 from lrkit.decoding.recognizer import Encoding, TrainedRecognizer, features_for
 from lrkit.decoding.word_times import SpokenWord, fit_words
 from lrkit.text.tokens import UNKNOWN
 from lrkit.transcribe.outputs import require_free
 from lrkit.transcribe.source import InputSettings, read_clip
 from lrkit.transcribe.writers import recording_name
+
+LEAST_FIT, LEAST_WORD_FIT = 0.06, 0.005
+"""Posteriors per token. A clip's own text has a geometric mean of 0.08 or more, on GRID's dev clips
+however they were filmed; another sentence rarely has 0.05."""
 
 
 class CannotAlign(LrkitError):
@@ -27,9 +33,10 @@ def align_data(
     out: Path | None = None,
     overwrite: bool = False,
     device: str = "auto",
+    min_confidence: float | None = None,
 ) -> Path:
     """Write a CTM, and beside it the utterances that are not in it. Returns the CTM's path."""
-    model = TrainedRecognizer(model_dir, device)
+    least, model = checked_minimum(min_confidence, LEAST_FIT), TrainedRecognizer(model_dir, device)
     data = data or model.files.data_dir("test")
     features = features_for(model.files, data, model.config.model.modality)
     features.require_transcripts()
@@ -41,7 +48,9 @@ def align_data(
     lines, rejected = [], dict(features.rejected)
     for name, encoding in model.encode_all(features, "aligning"):
         try:
-            lines += [word.ctm_line(name) for word in align_text(model, encoding, texts[name])]
+            words = align_text(model, encoding, texts[name])
+            _require_fit(model, words, least)
+            lines += [word.ctm_line(name) for word in words]
         except CannotAlign as cause:
             rejected[name] = str(cause)
     with replacing(listing, "align", overwrite) as temporary:
@@ -64,6 +73,7 @@ def align_video(
     out: Path | None = None,
     overwrite: bool = False,
     device: str = "auto",
+    min_confidence: float | None = None,
     landmark_model: Path | None = None,
     face: int | None = None,
     cropped: bool = False,
@@ -71,14 +81,17 @@ def align_video(
     """The lines of a CTM, which are also written to any `out`."""
     if out:
         require_free(out, overwrite, [video], "align")
-    model = TrainedRecognizer(model_dir, device)
+    least, model = checked_minimum(min_confidence, LEAST_FIT), TrainedRecognizer(model_dir, device)
     clip = read_clip(video, InputSettings.of(model.files, landmark_model, face, cropped))
     encoding = model.encode(clip)
     _warn_of_unknown_words(model, [text])
     try:
         words = align_text(model, encoding, text)
+        _require_fit(model, words, least)
     except CannotAlign as cause:
         raise LrkitError(f"{video}: {cause}") from None
+    if missed := [word for word, fit in _fits(model, words) if fit < LEAST_WORD_FIT]:
+        log.warning("%s: the model does not find %s in it; check the text", video, some(missed))
     lines = [word.ctm_line(recording_name(video)) for word in words]
     if out:
         _write(out, lines, overwrite)
@@ -110,6 +123,26 @@ def align_text(model: TrainedRecognizer, encoding: Encoding, text: str) -> list[
         words.append(timed._replace(word=word))
         reached = timed.end
     return words
+
+
+def _fits(model: TrainedRecognizer, words: Sequence[SpokenWord]) -> list[tuple[str, float]]:
+    """The words that the model can spell, each with its posterior per token."""
+    fits = []
+    for word in words:
+        text = model.config.text.normalize(word.word)
+        if text and all(map(model.tokenizer.can_write, text.split())):
+            (fit,) = token_posteriors([word], len(model.tokenizer.encode(text)))
+            fits.append((word.word, fit))
+    return fits
+
+
+def _require_fit(model: TrainedRecognizer, words: Sequence[SpokenWord], least: float) -> None:
+    fits = [fit for _, fit in _fits(model, words)]
+    if (mean := geometric_mean(fits) if fits else 0) < least:
+        raise CannotAlign(
+            f"the text does not fit the video (confidence {mean:.3f}): other words are said, or "
+            "the model does not know this face or these words; --min-confidence 0 aligns it anyway"
+        )
 
 
 def _warn_of_unknown_words(model: TrainedRecognizer, texts: Sequence[str]) -> None:

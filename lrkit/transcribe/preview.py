@@ -50,7 +50,7 @@ def previewed(
         for result in results:
             yield result
             segment, stretch = result.segment, result.stretch
-            subtitles, colour = cues(stretch), SPEAKING if stretch.words else SILENT
+            subtitles, colour = cues(stretch), SPEAKING if stretch.trusted_words else SILENT
             numbered = enumerate(segment.windows, segment.start)
             for (number, window), frame in zip(numbered, frames, strict=False):
                 image = np.array(frame.pixels(colour=True)[:height, :width])

@@ -8,8 +8,8 @@ from threading import Event
 
 from lrkit.core.errors import MediaError, UsageError
 from lrkit.core.log import log
+from lrkit.decoding.confidence import UNSURE_ADVICE, checked_minimum
 from lrkit.decoding.recognizer import TrainedRecognizer
-from lrkit.decoding.searcher import Searcher
 from lrkit.decoding.setups import Choice, StoredSetups
 from lrkit.experiment.model_dir import find_model
 from lrkit.media.container import Live, Source
@@ -39,17 +39,17 @@ class LipReader:
         second_lm: Choice = None,
         lexicon: Choice = None,
         hot_words: Sequence[str] = (),
+        min_confidence: float | None = None,
         device: str = "auto",
         landmark_model: PathName | None = None,
     ):
+        least = checked_minimum(min_confidence)
         self._model = model = TrainedRecognizer(find_model(directory), device)
         self._input = InputSettings.of(model.files, landmark_model)
         language, settings = StoredSetups(model.files).choose(
             lm, grammar, second_lm, lexicon, hot_words
         )
-        searcher = Searcher(model, language)
-        searcher.check(settings)
-        self._decoder = SegmentDecoder(model, searcher, settings)
+        self._decoder = SegmentDecoder(model, language, settings, least)
 
     def transcribe(
         self,
@@ -87,7 +87,7 @@ class LipReader:
             if Path(preview).resolve() == path.resolve():
                 raise UsageError(f"{video}: its preview would replace it")
             results = previewed(results, path, self._model.config.crop, Path(preview), overwrite)
-        return _stretches(path, results)
+        return _stretches(_with_warnings(path, results))
 
     def live(
         self,
@@ -102,7 +102,7 @@ class LipReader:
         It ends when the source does or `stop` is set, after reading what was being said.
         """
         live = Live(str(source))
-        return _stretches(live, self._decode(live, face, cropped, stop))
+        return _stretches(_with_warnings(live, self._decode(live, face, cropped, stop)))
 
     def _decode(
         self, source: Source, face: int | None, cropped: bool, stop: Event | None = None
@@ -131,23 +131,42 @@ def _until_fault(frames: Iterable[InputFrame], faults: list[MediaError]) -> Iter
         faults.append(fault)
 
 
-def _stretches(source: Source, results: Iterable[Decoded]) -> Iterator[Stretch]:
+def _with_warnings(source: Source, results: Iterable[Decoded]) -> Iterator[Stretch]:
+    """Says once how much may be speech and is not in the transcript."""
+    utterances, unsure, seconds, unread = 0, 0, 0.0, 0.0
+    try:
+        for segment, stretch, *_ in results:
+            utterances += bool(stretch.words)
+            if stretch.unsure:
+                if isinstance(source, Live) and not unsure:  # its end may be hours away
+                    log.info("%s: leaving out what is probably wrong, from %.1f s",
+                             source, stretch.start)  # fmt: skip
+                unsure, seconds = unsure + 1, seconds + stretch.end - stretch.start
+            elif not (stretch.words or segment.still):
+                unread += segment.active_frames / FRAME_RATE
+            yield stretch
+    finally:  # also if the file breaks off
+        wordless = f"the model can read no words in {unread:.1f} s that may be speech"
+        if unsure:
+            log.warning("%s: left out %d of %d utterances (%.1f s) as probably wrong%s. %s",
+                        source, unsure, utterances, seconds, f", and {wordless}" * bool(unread),
+                        UNSURE_ADVICE)  # fmt: skip
+        elif unread:
+            log.warning("%s: %s", source, wordless)
+    if not (utterances or unread):
+        log.warning("%s: nothing is said", source)
+
+
+def _stretches(parts: Iterable[Stretch]) -> Iterator[Stretch]:
     """A long time without words is read in parts, and is one stretch."""
-    waiting, spoken, unread = None, False, 0
-    for segment, stretch, *_ in results:
-        unread += 0 if stretch.words or segment.still else segment.active_frames
+    waiting = None
+    for stretch in parts:
         if waiting and waiting.kind == stretch.kind:
             stretch = replace(stretch, start=waiting.start)
         elif waiting:
             yield waiting
         waiting = None if stretch.words else stretch
         if stretch.words:
-            spoken = True
             yield stretch
-    if unread:
-        log.warning("%s: the model can read no words in %.1f s that may be speech",
-                    source, unread / FRAME_RATE)  # fmt: skip
-    elif not spoken:
-        log.warning("%s: nothing is said", source)
     if waiting:
         yield waiting

@@ -8,8 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lrkit.decoding.confidence import MIN_CONFIDENCE, Calibration, calibrated
 from lrkit.decoding.recognizer import Encoding, TrainedRecognizer
 from lrkit.decoding.searcher import Searcher
+from lrkit.decoding.setups import Language
 from lrkit.decoding.word_times import SpokenWord, time_words
 from lrkit.media.video import FRAME_RATE
 from lrkit.models.recognizer import SILENCE
@@ -45,7 +47,7 @@ class Decoded(NamedTuple):
     """How many the search found. `ctc_tokens` is how many any CTC head finds on its own."""
     ctc_tokens: float | None = None
     confidences: Sequence[float] = ()
-    """Of the search's words, even if they were dropped."""
+    """Of the search's words, before calibration, and even if they were dropped."""
 
     @property
     def completed(self) -> bool:
@@ -71,8 +73,16 @@ class Decoded(NamedTuple):
 class SegmentDecoder:
     """Encodes and searches segments, and divides those that hold more than the search read."""
 
-    def __init__(self, model: TrainedRecognizer, searcher: Searcher, settings: SearchSettings):
-        self._model, self._searcher, self._settings = model, searcher, settings
+    def __init__(
+        self,
+        model: TrainedRecognizer,
+        language: Language,
+        settings: SearchSettings,
+        min_confidence: float = MIN_CONFIDENCE,
+    ):
+        self._model, self._searcher, self._settings = model, Searcher(model, language), settings
+        self._searcher.check(settings)
+        self._calibration, self._min_confidence = Calibration.of(model.files), min_confidence
 
     def decode_all(self, segments: Iterable[Segment], *, live: bool = False) -> Iterator[Decoded]:
         """In order, and with every frame in one result."""
@@ -82,22 +92,23 @@ class SegmentDecoder:
             segment, carried = carried.followed_by(new) if carried else new, None
             batch.append(self._encode(segment))
             if live or new.cut_short or segment.end - batch[0][0].start >= BATCH_FRAMES:
-                results, batch = self._search(batch), []
+                results, batch = self.search(batch), []
                 # A sentence that was cut in the middle is read again with its other half.
                 if new.cut_short and results[-1].segment.frames <= SHORTEST_FORCED:
                     carried = results.pop().segment
                 yield from results
-        yield from self._search(batch)
+        yield from self.search(batch)
 
     def decode(self, *segments: Segment) -> list[Decoded]:
-        return self._search([self._encode(segment) for segment in segments])
+        return self.search([self._encode(segment) for segment in segments])
 
     def _encode(self, segment: Segment) -> _Encoded:
         return segment, None if segment.still else self._model.encode(segment.clip)
 
-    def _search(self, batch: list[_Encoded]) -> list[Decoded]:
+    def search(self, batch: list[_Encoded]) -> list[Decoded]:
+        """Of segments with their encodings. One without an encoding has no words."""
         results = [
-            Decoded(segment, _stretch(segment)) for segment, encoding in batch if not encoding
+            Decoded(segment, self._stretch(segment)) for segment, encoding in batch if not encoding
         ]
         named = [(str(number), encoding) for number, (_, encoding) in enumerate(batch) if encoding]
         parts = []
@@ -118,22 +129,28 @@ class SegmentDecoder:
             confidences = [word.confidence for word in words]
             if words and _is_hallucinated(segment, ctc_tokens, words):
                 words = []
-            stretch = _stretch(segment, self._searcher.text(n_best), words)
+            stretch = self._stretch(segment, self._searcher.text(n_best), words, len(tokens))
             results.append(Decoded(segment, stretch, len(tokens), ctc_tokens, confidences))
         if parts:
             results += self.decode(*parts)
         return sorted(results, key=lambda result: result.segment.start)
 
-
-def _stretch(segment: Segment, text: str = "", words: Sequence[SpokenWord] = ()) -> Stretch:
-    start, end = segment.start / FRAME_RATE, segment.end / FRAME_RATE
-    if not words:
-        return Stretch("silence" if segment.clip else "no_face", start, end)
-    timed = (
-        word._replace(start=round(start + word.start, 3), end=round(start + word.end, 3))
-        for word in words
-    )
-    return Stretch("speech", start, end, text, tuple(timed), segment.face, segment.track)
+    def _stretch(
+        self, segment: Segment, text: str = "", words: Sequence[SpokenWord] = (), tokens: int = 0
+    ) -> Stretch:
+        start, end = segment.start / FRAME_RATE, segment.end / FRAME_RATE
+        if not words:
+            return Stretch("silence" if segment.clip else "no_face", start, end)
+        words, confidence = calibrated(words, tokens, self._calibration)
+        timed = tuple(
+            word._replace(start=round(start + word.start, 3), end=round(start + word.end, 3))
+            for word in words
+        )
+        confidence = round(confidence, 3)
+        return Stretch(
+            "speech", start, end, text, timed, segment.face, segment.track, confidence,
+            unsure=confidence < self._min_confidence,
+        )  # fmt: skip
 
 
 def _greedy_length(encoding: Encoding) -> float | None:

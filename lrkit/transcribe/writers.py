@@ -25,31 +25,32 @@ Writer = Callable[[str, Iterable[Stretch]], Iterator[str]]
 
 
 def _txt(video: str, stretches: Iterable[Stretch]) -> Iterator[str]:
-    for number, stretch in enumerate(_utterances(stretches)):
+    for number, stretch in enumerate(_trusted(stretches)):
         yield " " * bool(number) + stretch.text
     yield "\n"
 
 
 def _txt_lines(video: str, stretches: Iterable[Stretch]) -> Iterator[str]:
-    return (f"{stretch.text}\n" for stretch in _utterances(stretches))
+    return (f"{stretch.text}\n" for stretch in _trusted(stretches))
 
 
 def _json_object(video: str, stretches: Iterable[Stretch]) -> Iterator[str]:
-    texts, no_face, seconds = list[str](), [], 0.0
+    texts, no_face, seconds, separator = list[str](), [], 0.0, ""
     yield f'{{"video": {json.dumps(video)}, "utterances": ['
     for stretch in stretches:
         seconds = stretch.end
         if stretch.kind == "no_face":
             no_face.append({"start": stretch.start, "end": stretch.end})
         elif stretch.kind == "speech":
-            yield "," * bool(texts) + "\n " + _json(_entry(stretch))
-            texts.append(stretch.text)
+            yield f"{separator}\n {_json(_entry(stretch))}"
+            separator = ","
+            texts += [] if stretch.unsure else [stretch.text]
     rest = {"no_face": no_face, "seconds": seconds, "text": " ".join(texts)}
     yield f"\n], {_json(rest).removeprefix('{')}\n"
 
 
 def _json_lines(video: str, stretches: Iterable[Stretch]) -> Iterator[str]:
-    return (f"{_json(_entry(stretch))}\n" for stretch in _utterances(stretches))
+    return (f"{_json(_entry(stretch))}\n" for stretch in stretches if stretch.kind == "speech")
 
 
 def _srt(video: str, stretches: Iterable[Stretch]) -> Iterator[str]:
@@ -66,7 +67,7 @@ def _vtt(video: str, stretches: Iterable[Stretch]) -> Iterator[str]:
 
 def _ctm(video: str, stretches: Iterable[Stretch]) -> Iterator[str]:
     name = recording_name(video)
-    for stretch in _utterances(stretches):
+    for stretch in _trusted(stretches):
         yield "".join(f"{word.ctm_line(name)}\n" for word in stretch.words)
 
 
@@ -84,7 +85,7 @@ class Cue(NamedTuple):
 
 def cues(stretch: Stretch) -> list[Cue]:
     """They lie inside the stretch, and never overlap."""
-    groups = list(_groups(stretch.words)) if stretch.words else []
+    groups = list(_groups(stretch.trusted_words))
     limits = [*(group[0].start for group in groups), stretch.end]
     return [
         Cue(start, min(max(group[-1].end, start + SHORTEST), limit), _lines(group))
@@ -147,14 +148,15 @@ def recording_name(video: str | Path) -> str:
     return "_".join(Path(video).stem.split()) or "video"
 
 
-def _utterances(stretches: Iterable[Stretch]) -> Iterator[Stretch]:
-    return (stretch for stretch in stretches if stretch.kind == "speech")
+def _trusted(stretches: Iterable[Stretch]) -> Iterator[Stretch]:
+    return (stretch for stretch in stretches if stretch.trusted_words)
 
 
 def _entry(stretch: Stretch) -> dict[str, Any]:
     words = [word._replace(confidence=round(word.confidence, 3)) for word in stretch.words]
     span: dict[str, Any] = {"start": stretch.start, "end": stretch.end}
     span |= {"face": stretch.face, "track": stretch.track}
+    span |= {"confidence": stretch.confidence, "unsure": stretch.unsure}
     return span | {"text": stretch.text, "words": [word._asdict() for word in words]}
 
 

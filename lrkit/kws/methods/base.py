@@ -2,12 +2,15 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from lrkit.core.errors import some
 from lrkit.core.jobs import chunks
+from lrkit.decoding.recognizer import Encoding, TrainedRecognizer
 from lrkit.experiment.model_dir import ModelDir
 from lrkit.features.modality import Clip
 
@@ -22,6 +25,8 @@ class Evidence(NamedTuple):
 
     frames: int
     arrays: Sequence[np.ndarray]
+    confidences: Sequence[tuple[int, float]] = ()
+    """In a search with a recogniser: each utterance's number of frames, and its confidence."""
 
 
 class Queries(NamedTuple):
@@ -67,6 +72,28 @@ class Method(ABC):
             for number, query in enumerate(queries.parts):
                 for name, scores in zip(batch, self.score([*batch.values()], query), strict=True):
                     yield name, number * KEYWORDS_AT_ONCE, scores
+
+
+class RecognizerMethod(Method):
+    def __init__(self, directory: Path, device: str):
+        self.files, self._device = ModelDir(directory), device
+
+    @cached_property
+    def model(self) -> TrainedRecognizer:
+        """An index can be searched without it."""
+        return TrainedRecognizer(self.files.path, self._device)
+
+    def encode(self, clips: Iterable[tuple[str, Clip]]) -> Iterator[tuple[str, Evidence]]:
+        return self.evidence((name, self.model.encode(clip)) for name, clip in clips)
+
+    @abstractmethod
+    def evidence(
+        self, encodings: Iterable[tuple[str, Encoding]]
+    ) -> Iterator[tuple[str, Evidence]]: ...
+
+    def _frames(self, encoding: Encoding) -> int:
+        steps = min(stream.mask.shape[1] for stream in encoding.streams[0][0])
+        return steps // self.files.config.model.steps_per_frame
 
 
 def _batches(clips: Iterable[tuple[str, Evidence]], most: int) -> Iterator[dict[str, Evidence]]:

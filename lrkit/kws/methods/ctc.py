@@ -1,17 +1,14 @@
 """Finding keywords in a recogniser's CTC posteriors, by an exact sum over all paths."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from numba import njit
 
-from lrkit.decoding.recognizer import TrainedRecognizer
-from lrkit.experiment.model_dir import ModelDir
-from lrkit.features.modality import Clip
-from lrkit.kws.methods.base import Evidence, Method
+from lrkit.decoding.recognizer import Encoding
+from lrkit.kws.methods.base import Evidence, RecognizerMethod
 from lrkit.text.normalize import spaced
 from lrkit.text.tokens import BLANK, UNKNOWN, Tokenizer
 
@@ -105,26 +102,21 @@ class Query(NamedTuple):
     powers: np.ndarray
 
 
-class ByCtc(Method):
+class ByCtc(RecognizerMethod):
     name = "ctc"
 
     def __init__(self, directory: Path, device: str):
-        self.files, self._device = ModelDir(directory), device
+        super().__init__(directory, device)
         self._parting = parting_tokens(self.files.tokenizer)
 
-    @cached_property
-    def _model(self) -> TrainedRecognizer:
-        """An index can be searched without it."""
-        return TrainedRecognizer(self.files.path, self._device)
-
-    def encode(self, clips: Iterable[tuple[str, Clip]]) -> Iterator[tuple[str, Evidence]]:
-        for name, clip in clips:
-            posteriors = np.stack(self._model.encode(clip).ctc)
+    def evidence(self, encodings: Iterable[tuple[str, Encoding]]) -> Iterator[tuple[str, Evidence]]:
+        for name, encoding in encodings:
+            posteriors = np.stack(encoding.ctc)
             kept = min(KEPT_TOKENS, posteriors.shape[-1])
             tokens = np.argpartition(posteriors, -kept)[..., -kept:]
             values = np.take_along_axis(posteriors, tokens, -1).astype(np.float16)
             small = tokens.astype(np.min_scalar_type(posteriors.shape[-1]))
-            yield name, Evidence(len(next(iter(clip.values()))), [small, values])
+            yield name, Evidence(self._frames(encoding), [small, values])
 
     def prepare(self, keywords: Sequence[str]) -> Query:
         tokenizer = self.files.tokenizer
@@ -143,7 +135,7 @@ class ByCtc(Method):
         )
 
     def score(self, clips: Sequence[Evidence], query: Query) -> Iterator[np.ndarray]:
-        for frames, (tokens, values) in clips:
+        for frames, (tokens, values), _ in clips:
             members = zip(tokens, np.exp(values, dtype=float), strict=True)
             counts = sum(self._counts(*member, query) for member in members) / len(tokens)
             by_frame = np.reshape(counts, (len(query.ends), frames, -1)).sum(2)

@@ -6,12 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from lrkit.decoding.recognizer import Encoding, TrainedRecognizer
+from lrkit.decoding.recognizer import Encoding
 from lrkit.decoding.searcher import Searcher
 from lrkit.decoding.setups import Language
 from lrkit.decoding.word_times import time_words
-from lrkit.features.modality import Clip
-from lrkit.kws.methods.base import Evidence, Method
+from lrkit.kws.methods.base import Evidence, RecognizerMethod
 from lrkit.media.video import FRAME_RATE
 from lrkit.search.hypothesis import Result
 from lrkit.text.normalize import spaced
@@ -24,32 +23,30 @@ Query = dict[str, list[tuple[int, list[str]]]]
 """By first word, the number and the words of each keyword."""
 
 
-class ByNbest(Method):
+class ByNbest(RecognizerMethod):
     """The evidence is the hypotheses' weights, and for each word its hypothesis, text and frame."""
 
     name = "nbest"
 
     def __init__(self, directory: Path, device: str):
-        self._model = TrainedRecognizer(directory, device)
-        self.files, self._searcher = self._model.files, Searcher(self._model, Language())
+        super().__init__(directory, device)
+        self._searcher = Searcher(self.model, Language())
         search = self.files.config.search
         method = "ctc" if search.method == "greedy" else search.method
         self._settings = search.replace(method=method, beam=HYPOTHESES)
 
-    def encode(self, clips: Iterable[tuple[str, Clip]]) -> Iterator[tuple[str, Evidence]]:
-        encodings = ((name, self._model.encode(clip)) for name, clip in clips)
+    def evidence(self, encodings: Iterable[tuple[str, Encoding]]) -> Iterator[tuple[str, Evidence]]:
         found = self._searcher.search_all(encodings, self._settings, HYPOTHESES)
         return ((name, self._evidence(encoding, results)) for name, encoding, results in found)
 
     def _evidence(self, encoding: Encoding, results: list[Result]) -> Evidence:
-        frames = min(stream.mask.shape[1] for stream in encoding.streams[0][0])
-        frames //= self.files.config.model.steps_per_frame
+        frames = self._frames(encoding)
         scores = np.array([result.score for result in results]) / TEMPERATURE
         weights = np.exp(scores - np.logaddexp.reduce(scores))
         texts = [spaced(self.files.tokenizer.decode(result.tokens)).split() for result in results]
         # Only the best is aligned. The others' words take the times of the same share of its text.
         best = next((r.tokens for r, text in zip(results, texts, strict=True) if text), ())
-        timed = time_words(self._model, encoding, best)
+        timed = time_words(self.model, encoding, best)
         anchors = (
             _places([w.word for w in timed]),
             [FRAME_RATE * (w.start + w.end) / 2 for w in timed],
@@ -73,7 +70,7 @@ class ByNbest(Method):
     def score(self, clips: Sequence[Evidence], query: tuple[int, Query]) -> Iterator[np.ndarray]:
         """An occurrence's score is the weight of the hypotheses that have it."""
         count, starting = query
-        for frames, arrays in clips:
+        for frames, arrays, _ in clips:
             weights, owners, words, places = (array.tolist() for array in arrays)
             scores, taken = np.zeros((count, frames)), set()
             for first, (owner, word) in enumerate(zip(owners, words, strict=True)):
