@@ -110,7 +110,8 @@ def tune(
             settings = results[winner.key].search
             inputs = fingerprint(tuned_on, winner.key, settings.plain())
             if not ((known := Calibration.of(model.files)) and known.tuned_on == inputs):
-                _calibrate(model, Searcher(model, winner), settings, features, encodings(), inputs)
+                searcher = Searcher(model, stored.default)  # storing may have renamed its files
+                _calibrate(model, searcher, settings, features, encodings(), inputs)
 
 
 def _calibrate(
