@@ -62,7 +62,7 @@ def read_truth(talk: Path) -> list[lrkit.TimedWord]:
 
 
 def accuracy(options: argparse.Namespace) -> None:
-    model, truth = lrkit.load_model(options.model), read_truth(options.talk)
+    model, truth = lrkit.load_model(options.model, min_confidence=0), read_truth(options.talk)
     said = {"talk": " ".join(word.word for word in truth)}
     result = model.transcribe(options.talk / "talk.mp4")
     scored = lrkit.score(said, {"talk": result.text})

@@ -247,7 +247,7 @@ def test_it_is_an_ordinary_model(imported, trained, tmp_path, monkeypatch):
     lrkit("decode", *reading, "--beam", 3, "--lm", trained / "lm.arpa", "--out", "decoded")
     said = (data / "dev/text").read_text().split()
     assert len(Path("decoded/text").read_text().splitlines()) == 8
-    lrkit("align", *reading, "--out", "words.ctm")
+    lrkit("align", *reading, "--out", "words.ctm", "--min-confidence", 0)  # its weights are random
     assert {line.split()[4] for line in Path("words.ctm").read_text().splitlines()} <= set(said)
     lrkit(
         "train", "--config", "exp/config.yaml", "--init", "exp", "--out", "tuned",
@@ -267,4 +267,5 @@ def test_it_reads_a_video_through_its_own_crop(imported, real_clips, finder, tmp
     video, model = sorted((real_clips / "grid/s1").iterdir())[0], TrainedRecognizer(files.path)
     encoding = model.encode(read_clip(video, InputSettings.of(files)))
     expected = Searcher(model, Language()).best_text(encoding, talkative)
-    assert lrkit("transcribe", video, "--model", files.path).out.strip() == expected != ""
+    guess = lrkit("transcribe", video, "--model", files.path, "--min-confidence", 0).out
+    assert guess.strip() == expected != ""
