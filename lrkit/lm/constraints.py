@@ -69,7 +69,9 @@ def read_lexicon(path: Path, normalize: Callable[[str], str], tokenizer: Tokeniz
     if crowded := [(number, line) for number, line in lines if words_after_first(line)]:
         number, line = crowded[0]
         cause = f"{path}:{number}: only the first word of a line counts, as in '{line[:60]}'"
-        if len(lines) == 1:
+        rest = {word for _, line in crowded for word in words_after_first(line)}
+        # No spelling or pronunciation is made of the model's own words.
+        if len(lines) == 1 or (tokenizer.unit == "word" and all(map(tokenizer.can_write, rest))):
             raise LrkitError(f"{cause}; put one word on each line")
         log.warning("%s; lines that seem to have more: %d", cause, len(crowded))
     words = set(normalize(" ".join(entries)).split())

@@ -70,10 +70,13 @@ def track_faces(
         period = min(fit_every, FIT_EVERY_AMONG_OTHERS) if len(in_view) > 1 else fit_every
         for face in in_view:
             face.follow(shown.frame, period)
+            face.faded |= face.missed > 0 and is_blank(shown.thumbnail)
         away += [(face, face.number) for face in in_view if face.missed > MAX_GAP]
         in_view = _without_twins([face for face in in_view if face.missed <= MAX_GAP])
         for fit in search.new_faces(shown, in_view):
-            if lost := next((face for face in in_view if face.may_be(fit)), None):
+            if lost := next(
+                (face for face in in_view if face.may_be(fit) and not face.faded), None
+            ):
                 lost.resume(shown.frame, fit)
                 continue
             new = _Face(finder, shown.frame, fit)
@@ -174,6 +177,8 @@ class _Face:
         self._take(frame, fit)
         self._looks = [_look(frame, self._pose)] * 2
         self._steady_in: Frame | None = None
+        self.faded = False
+        """Whether it was lost in a fade to black, after which anybody may be in its place."""
 
     @property
     def box(self) -> Box:
@@ -194,7 +199,10 @@ class _Face:
 
     def likeness(self, other: _Face) -> float:
         """Of its first or its latest look to the other's."""
-        return max(_correlation(look, other._looks[0]) for look in self._looks)
+        return self._likeness(other._looks[0])
+
+    def _likeness(self, other: np.ndarray) -> float:
+        return max(_correlation(look, other) for look in self._looks)
 
     def observation(self) -> Observation:
         fit = None if self._since_fit else self._fit
@@ -213,9 +221,16 @@ class _Face:
         self._movements.append(0.0)
         if match < GOOD_MATCH or self._since_fit % fit_every == 0:
             fit = _settled_fit(self._finder, frame, self.box) or self._detected_nearby(frame)
-            if fit and earlier and match < GOOD_MATCH and _is_replaced(earlier, place, frame, fit):
+            if not fit:
+                return
+            if self.faded:
+                other = self._likeness(_look(frame, _Pose.of(fit))) < SAME_PERSON
+            else:
+                jumped = earlier if match < GOOD_MATCH else None
+                other = jumped is not None and _is_replaced(jumped, place, frame, fit)
+            if other:
                 self.missed = MAX_GAP + 1
-            elif fit:
+            else:
                 self.resume(frame, fit)
 
     def _detected_nearby(self, frame: Frame) -> Fit | None:
@@ -230,7 +245,7 @@ class _Face:
             self._motion, self.missed = pose.motion_to(self._pose), 0
         else:
             self._movements[-1] = abs(self._lips - lips)
-        self._looks[1] = _look(frame, self._pose)
+        self._looks[1], self.faded = _look(frame, self._pose), False
 
     def _take(self, frame: Frame, fit: Fit) -> None:
         self._pose = self._fitted_pose = _Pose.of(fit)

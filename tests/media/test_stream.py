@@ -173,3 +173,15 @@ def test_everybody_gets_a_track_with_lip_landmarks_on_every_frame(clips, finder,
     ends, (left, right) = track_everybody(Video(path), finder, fit_every=1)
     assert ends == [20] and left.fitted.tolist() == right.fitted.tolist() == [*range(20)]
     assert left.landmarks[:, MOUTH].real.max() < 360 < right.landmarks[:, MOUTH].real.min()
+
+
+@pytest.mark.parametrize(("second", "track"), [("faces/lbax4n.mpg", 2), ("grid/s1/bbaf3s.mp4", 1)])
+def test_a_fade_through_black_ends_a_track_if_the_person_changes(
+    clips, real_clips, finder, tmp_path, second, track
+):
+    graph = (
+        "[0]trim=end_frame=30,fade=out:20:8,setsar=1[a];"
+        "[1]trim=end_frame=30,fade=in:2:8,setsar=1[b];[a][b]concat"
+    )
+    mouths = streamed(edited([clips[0], real_clips / second], graph, tmp_path / "v.mp4"), finder)
+    assert (mouths[0].track, mouths[-1].track) == (1, track)
