@@ -34,7 +34,7 @@ def previewed(
     """Pass the results on, and draw each on the frames of a second pass through the file."""
     require_replaceable([out], "preview", overwrite)
     video = Video(path, max_seconds=math.inf)
-    samples, frames = stream_audio(video), video.frames()
+    samples, frames = stream_audio(video, any_length=True), video.frames()
     frames = chain([next(frames)], frames)  # the audio is timed from the first
     try:
         audio = chain([next(samples)], samples)

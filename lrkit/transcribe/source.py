@@ -164,8 +164,10 @@ def _mouths(video: Video, settings: InputSettings) -> Iterator[MouthFrame]:
             video, settings.crop, finder, face, cropped=cropped, make_scorer=SpeakerScorer
         )
     except NoFace as error:
-        if error.any_face or cropped:
+        if error.any_face:
             raise
+        if cropped:
+            raise MediaError(f"{video.path}: its frames are blank") from None
         raise MediaError(f"{error}; if it shows only a mouth, give --cropped") from None
 
 
