@@ -1,15 +1,18 @@
 """`lrkit mine` on programmes whose truth is known.
 
     python benchmarks/mine.py programmes CLIPS WORK [--dev] [-- OPTIONS OF lrkit mine]
+    python benchmarks/mine.py speed CLIPS WORK
     python benchmarks/mine.py join CLIPS WORK
 
 CLIPS is the folder of real clips that docs/development.md describes. `programmes` assembles its
-test clips, or with --dev some training clips, mines them and scores that. `join` writes all of
-talker 1's training clips as ten videos with late subtitles.
+test clips, or with --dev some training clips, mines them and scores that. `speed` does so afresh
+for only two. `join` writes all of talker 1's training clips as ten videos with late subtitles.
 """
 
 import argparse
+import os
 import random
+import shutil
 import subprocess
 import sys
 import time
@@ -61,9 +64,10 @@ def by_scene(directory: Path, heard: bool, programmes: dict) -> dict[tuple[str, 
     found = {}
     for u in read_complete_utterances(directory)[0] if directory.exists() else ():
         middle = u.segment.start + (u.words[0].start + u.words[-1].end) / 2
-        offsets = np.array([scene.offset for scene in programmes[u.speaker]]) / FRAME_RATE
+        name = u.speaker.partition(".")[0]
+        offsets = np.array([scene.offset for scene in programmes[name]]) / FRAME_RATE
         centres = SECONDS * (np.arange(len(offsets)) + 0.45) + offsets * heard
-        found[u.speaker, int(abs(centres - middle).argmin())] = u
+        found[name, int(abs(centres - middle).argmin())] = u
     return found
 
 
@@ -111,21 +115,22 @@ def _face_is_right(utterance: Utterance, scene: Scene) -> bool:
     return video.size[0] == WIDTH or on_right == on_the_right(scene)
 
 
-def measure(root: Path, work: Path, dev: bool, options: list[str]) -> None:
-    programmes, footage = plan(root, dev), work / "footage"
+def measure(programmes: dict[str, list[Scene]], work: Path, options: list[str]) -> None:
+    footage = work / "footage"
     for seed, (name, scenes) in enumerate(programmes.items()):
         if not (footage / f"{name}.mp4").exists():
             footage.mkdir(parents=True, exist_ok=True)
             write_programme(footage / f"{name}.mp4", scenes, seed, lag=1.5 + seed)
     began = time.perf_counter()
-    command = [sys.executable, "-m", "lrkit", "mine", footage, "--out", work / "mined", *options]
-    subprocess.run(command, check=True)
+    command = [sys.executable, "-m", "lrkit", "mine", "--out", work / "mined", *options]
+    subprocess.run(command + [footage / f"{name}.mp4" for name in programmes], check=True)
     taken, length = time.perf_counter() - began, SECONDS * sum(map(len, programmes.values()))
     figures = score(work / "mined", programmes)
     print(f"median word-boundary error: {1000 * figures.pop('error'):.0f} ms")
     for row, (right, total) in figures.items():
         print(f"{row}: {right} of {total} ({right / total:.1%})")
     print(f"{length:.0f} s of video in {taken:.0f} s: {length / taken:.1f} times real time")
+    print(f"{sum(os.times()[2:4]):.0f} s of CPU time")
 
 
 def join(root: Path, work: Path) -> None:
@@ -149,7 +154,7 @@ def sample(root: Path, count: int) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("measure", choices=["programmes", "join"])
+    parser.add_argument("measure", choices=["programmes", "speed", "join"])
     parser.add_argument("clips", type=Path)
     parser.add_argument("work", type=Path)
     parser.add_argument("--dev", action="store_true")
@@ -157,4 +162,8 @@ if __name__ == "__main__":
     if arguments.measure == "join":
         join(arguments.clips, arguments.work)
     else:
-        measure(arguments.clips, arguments.work, arguments.dev, [o for o in passed_on if o != "--"])
+        planned = plan(arguments.clips, arguments.dev)
+        if arguments.measure == "speed":
+            planned = dict(list(planned.items())[:2])
+            shutil.rmtree(arguments.work / "mined", ignore_errors=True)
+        measure(planned, arguments.work, [option for option in passed_on if option != "--"])

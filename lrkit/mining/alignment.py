@@ -98,7 +98,7 @@ def make_transcript(
         foreign = _foreign_windows(transcript, heard, whisper)
     else:
         windows = list(whisper.transcribe(heard, store))
-        cues = [Cue(w.start, w.end, lines) for w in windows if (lines := spoken_lines([w.text]))]
+        cues = [Cue(w.start, w.end, said) for w in windows if (said := spoken_lines([w.text]))]
         transcript = align(cut_sentences(cues), heard, settings)
         foreign = [window for window in windows if window.language]
 
@@ -193,7 +193,8 @@ def _expected_times(
     written, times = list[int](), list[float]()
     for number, parts in spelled.items():
         written += (own := [token for forms in parts for token in heard.tokens(forms[0].spelling)])
-        times += np.linspace(*clock[number], len(own), endpoint=False).tolist()
+        start, end = clock[number]
+        times += np.linspace(start, end, len(own), endpoint=False).tolist()
     if written:
         tokens, steps = heard.best_path()
         size = round(ANCHOR_BITS / math.log2(heard.costs(0, 1).shape[1])) if len(steps) else 1

@@ -112,18 +112,22 @@ def _write_splits(
 
 
 def remove_unused(out: Path, mined: Sequence[Mined], listed: Collection[str]) -> None:
-    """What `mine` stored for videos that are no longer `listed`, or as they were before."""
-    stored = {
-        stamp.parent.name: stamp.parent for stamp in out.glob("work/*/.*.wav.stamp")
-    }  # a folder without that is not ours
-    gone = sorted(stored.keys() - set(listed))
-    unused = {out / "sound" / f"{name}{end}" for name in gone for end in (".wav", ".in_step.wav")}
-    unused |= {out / "tracks" / f"{name}.tracks" for name in gone}
-    unused |= {v.audio.with_suffix(".in_step.wav") for v in mined if v.audio_in_step == v.audio}
-    if unused := set(filter(Path.exists, unused)):
+    """What `mine` stored for videos that are no longer `listed`, and for clips that are gone."""
+    ours = {stamp.parent.name for stamp in out.glob("work/*/.*.wav.stamp")}
+    gone = sorted(ours - set(listed))
+    names, unused = {*gone, *(video.source.name for video in mined)}, set[Path]()
+    for pattern in "sound/*.wav", "tracks/*.tracks":
+        unused |= {path for path in out.glob(pattern) if path.name.partition(".")[0] in names}
+    for video in mined:
+        unused -= {video.audio, video.audio_in_step, video.tracks_file}
+    if unused:
         unused -= _files_in_use(out)
-    for path in *unused, *(stored[name] for name in gone):
+    for path in unused:
         remove(path)
+        stamp = out / "work" / path.name.partition(".")[0] / f".{path.name}.stamp"
+        stamp.unlink(missing_ok=True)
+    for name in gone:
+        remove(out / "work" / name)
     if gone:
         log.info("removed the work files of %s", some(gone))
 
@@ -131,9 +135,8 @@ def remove_unused(out: Path, mined: Sequence[Mined], listed: Collection[str]) ->
 def _files_in_use(out: Path) -> set[Path]:
     """By the data directories in `out` and beside it, such as its subsets and copies."""
     used = set[str]()
-    folders = [*((out.parent, "*/" * depth) for depth in range(4)), (out / ".backup", "**/")]
-    for (folder, pattern), name in product(folders, ("wav.scp", "tracks.scp")):
-        for table in folder.glob(pattern + name):
+    for depth, name in product(range(4), ("wav.scp", "tracks.scp")):
+        for table in out.parent.glob("*/" * depth + name):
             with suppress(LrkitError, OSError):  # somebody else's, or not a table
                 used |= {split_entry(line.split(None, 1)[-1])[0] for _, line in read_lines(table)}
     return set(map(Path, used))

@@ -72,7 +72,7 @@ class Footage:
                 write_arrays(file, (array for s in sightings for array in s.arrays()))
 
         self.keep(self.work / "faces", [TRACKER, landmark_digest(landmark_model)], write)
-        for name in "crops", ".crops.stamp":  # lrkit 0.4.0 stored these
+        for name in "crops", ".crops.stamp", "harvest.json", ".harvest.json.stamp":  # from 0.4.0
             (self.work / name).unlink(missing_ok=True)
 
     @property

@@ -9,7 +9,7 @@ from pathlib import Path
 import cv2
 
 from lrkit.core.errors import LrkitError, MediaError, some
-from lrkit.core.files import copy_file, locked, read_json, write_bytes, write_json
+from lrkit.core.files import copy_file, locked, read_json, remove, write_bytes, write_json
 from lrkit.core.fingerprint import Stamp, file_digest, file_status, fingerprint, long_fingerprint
 from lrkit.core.jobs import Jobs, run_jobs
 from lrkit.core.log import log, progress, stage_log
@@ -24,6 +24,7 @@ from lrkit.mining.corpus import (
     table_digests,
     write_corpus,
 )
+from lrkit.mining.diarization import with_speakers
 from lrkit.mining.footage import TRACKER, Footage
 from lrkit.mining.recognizers import Posteriors, model_version, require_extra
 from lrkit.mining.report import REVIEW, Summary, summarize, write_report
@@ -96,6 +97,8 @@ class Mining:
     def _align(self, footage: Footage, cues: list[Cue] | None) -> Transcript:
         samples, device = footage.audio.ravel(), self.device
         store = footage.work / "heard" / footage.version
+        for other in {*store.parent.glob("*")} - {store}:  # the video has changed since
+            remove(other)
         heard = Posteriors(self.settings.aligner, device, samples, store)
         return make_transcript(cues, heard, self.settings, store)
 
@@ -107,16 +110,15 @@ class Mining:
         footage.keep(footage.work / RESULT, inputs, lambda p: _store(p, self._decide(source)))
         result = VideoResult.read(footage.work / RESULT)
         clips, audio = result.clips, footage.audio_file
-        # Features are made again when their files change, so these are not written in vain.
+        # Named by content, so that no table that points to an earlier one is spoiled.
         packed, places = pack_tracks(footage, clips)
-        tracks = self.out / "tracks" / f"{source.name}.tracks"
-        footage.keep(tracks, sha256(packed).hexdigest(), lambda path: path.write_bytes(packed))
+        tracks = self.out / "tracks" / f"{source.name}.{sha256(packed).hexdigest()[:8]}.tracks"
+        footage.keep(tracks, None, lambda path: path.write_bytes(packed))
         if any(clip.offset for clip in clips):
-            audio = audio.with_suffix(".in_step.wav")
             shifts = [(clip.end, clip.offset) for clip in clips]
+            audio = audio.with_suffix(f".{fingerprint(footage.version, shifts)[:8]}.wav")
             footage.keep(audio, shifts, lambda path: write_audio_in_step(path, footage, shifts))
-        entries = [f"{tracks}:{place}" for place in places]
-        return Mined(source, result, entries, audio, footage.audio_file)
+        return Mined(source, result, tracks, places, audio, footage.audio_file)
 
     def _decide(self, source: Source) -> VideoResult:
         footage, transcript = self.footage(source), self.transcript(source)
@@ -127,7 +129,7 @@ class Mining:
         return VideoResult(
             frames=frames,
             cuts=cuts,
-            clips=clips,
+            clips=with_speakers(source.video, footage.faces.sightings, clips),
             faceless=faceless,
             dropped=sorted(transcript.dropped + dropped, key=lambda own: own[:4]),
             sentences=transcript.sentences,
@@ -262,7 +264,7 @@ def _write(
     write_report(out, mined, summary, plan.transcript)
     videos = {video.source.name: str(video.source.video) for video in mined}
     record = {"settings": plan.settings.plain(), "videos": videos, "refused": faults}
-    record |= {"summary": summary.totals, "yield": [row._asdict() for row in summary.videos]}
-    write_json(out / RECORD, record | {"tables": table_digests(out)})
+    figures = {"summary": summary.totals, "yield": [row._asdict() for row in summary.videos]}
+    write_json(out / RECORD, record | figures | {"tables": table_digests(out)})
     stamp.record()
     return summary

@@ -284,7 +284,7 @@ def quantize(network: nn.Module) -> None:
             elif name in ("fc1", "fc2", "intermediate_dense", "output_dense", "proj_out") or (
                 name.endswith("_proj") and type(parent).__name__ in ATTENTIONS
             ):
-                setattr(parent, name, _Linear(child.weight, child.bias))
+                setattr(parent, name, _Linear(*child.parameters()))
 
 
 def _is_group_normed(encoder: nn.Module) -> bool:
@@ -294,7 +294,7 @@ def _is_group_normed(encoder: nn.Module) -> bool:
 class _Linear(nn.Module):
     """Each output has a scale for its weights, and each step one for its inputs."""
 
-    def __init__(self, weight: Tensor, bias: Tensor | None):
+    def __init__(self, weight: Tensor, bias: Tensor | None = None):
         super().__init__()
         weight = weight.detach()
         # Seven bits, as CPUs without VNNI add pairs of products in 16.

@@ -2,7 +2,6 @@
 
 import base64
 import heapq
-from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -23,6 +22,8 @@ from lrkit.features.tracks import read_track
 from lrkit.media.crop import mouth_poses
 from lrkit.media.display import Frame
 from lrkit.media.video import FRAME_RATE, Video
+from lrkit.mining.alignment import words_between
+from lrkit.mining.diarization import frames_at
 from lrkit.mining.results import REASONS, Clip, Mined, Transcript
 from lrkit.mining.sources import Source
 from lrkit.scoring.align import align
@@ -38,7 +39,7 @@ LABELS: dict[str, str] = {
 REVIEW = "review.html"
 MOST_ROWS, MOST_VIDEOS = 100, 200
 """The page has so many kept sentences, as many others, and so many videos."""
-PICTURE_HEIGHT, SEEK_FRAMES = 96, 10 * FRAME_RATE
+PICTURE_HEIGHT = 96
 
 
 class Yield(NamedTuple):
@@ -126,7 +127,8 @@ def summarize(mined: Sequence[Mined], refused: Mapping[Path, str]) -> Summary:
 
 
 def _main_loss(lengths: Mapping[str, list[float]], language: str) -> str:
-    causes = {"audio_only": "no face is in view", **REASONS, "language": f"it is in {language}"}
+    causes = {str(reason): words for reason, words in REASONS.items()}
+    causes |= {"audio_only": "no face is in view", "language": f"it is in {language}"}
     row = max(causes, key=lambda row: (sum(lengths[row]), len(lengths[row])))
     if not lengths["kept"]:
         return f"nothing: {causes[row] if lengths[row] else 'no words were found'}"
@@ -145,6 +147,8 @@ class _Row(NamedTuple):
     score: float | None = None
     offset: float = 0
     track: str | None = None
+    mouth: tuple[float, ...] = ()
+    """Without a track, as `Dropped` has it."""
 
 
 def write_report(
@@ -164,8 +168,7 @@ def write_report(
     for source, own_rows in rows.items():
         words = transcript(source).heard
         for row in own_rows:
-            first, end = (bisect_left(words, (time + row.offset,)) for time in row[1:3])
-            heard[row] = [word for _, word in words[first:end]]
+            heard[row] = words_between(words, row.start + row.offset, row.end + row.offset)
 
     def cells(row: _Row) -> dict[str, object]:
         image = _jpeg(*images[row]) if row in images else ""
@@ -189,7 +192,7 @@ def write_report(
     )
     write_text(out / REVIEW, page)
     write_lines(out / "summary.txt", summary.lines())
-    faces = [(r.note, own) for r in kept if (own := images.get(r, (0, None))[1]) is not None]
+    faces = [(r.note, crops) for r in kept if r in images and (crops := images[r][1]) is not None]
     if faces:
         rest = _spread(faces[ROWS // 4 :], ROWS - ROWS // 4)
         write_sheet(out / "contact_sheet.png", faces[: ROWS // 4] + rest)
@@ -205,7 +208,10 @@ def _rows(mined: Sequence[Mined]) -> tuple[list[_Row], list[_Row]]:
             times = clip.start / FRAME_RATE, clip.end / FRAME_RATE
             sync = clip.score, clip.offset / FRAME_RATE
             kept.append(_Row(number, *times, u.text or "", u.id, *sync, u.track))
-        own = [_Row(number, *d[:3], REASONS[d.reason]) for d in video.result.dropped]
+        own = [
+            _Row(number, *d[:3], REASONS[d.reason], d.score, mouth=d.mouth)
+            for d in video.result.dropped
+        ]
         for u in video.audio_only():
             assert u.segment
             own.append(_Row(number, *u.segment[1:], u.text or "", "no face: kept as audio"))
@@ -236,29 +242,22 @@ def _pictures(path: Path, rows: Sequence[_Row]) -> dict[_Row, tuple[np.ndarray, 
             wanted.setdefault(number, []).append(row)
     scenes, faces, poses = {}, dict[_Row, list[np.ndarray]](), {}
     with suppress(MediaError):  # the row then has no picture
-        for number, frame, size in _frames_at(path, sorted(wanted)):
+        for number, frame in frames_at(path, sorted(wanted)):
             for row in wanted[number]:
-                centre = eyes = 0j
+                x, y, eyes = row.mouth or (0, 0, 0)
+                mouth = complex(x, y)
                 if row.track:
                     if row not in poses:
-                        (video := Video(path, row.start, row.end)).size = size
+                        (video := Video(path, row.start, row.end)).size = frame.size
                         poses[row] = mouth_poses(read_track(row.track, video))
                     mouth, eyes = (p[number - round(row.start * FRAME_RATE)] for p in poses[row])
-                    centre, square = mouth - 0.5j * eyes, (PICTURE_HEIGHT, PICTURE_HEIGHT)
-                    crop = frame.patch(centre, 3 * eyes / PICTURE_HEIGHT, square, colour=True)
+                centre, square = mouth - 0.5j * eyes, (PICTURE_HEIGHT, PICTURE_HEIGHT)
+                if eyes:
+                    crop = frame.patch(centre, complex(3 * eyes / square[0]), square, colour=True)
                     faces.setdefault(row, []).append(crop)
                 if not row.track or len(faces[row]) == COLUMNS // 2:
                     scenes[row] = _scene(frame, centre, 1.5 * abs(eyes))
-    return {row: (scenes[row], np.array(faces[row]) if row.track else None) for row in scenes}
-
-
-def _frames_at(path: Path, numbers: Sequence[int]) -> Iterator[tuple[int, Frame, tuple[int, int]]]:
-    """With the video's size. It seeks only where that is quicker than decoding on."""
-    for run in np.split(numbers, 1 + np.flatnonzero(np.diff(numbers) > SEEK_FRAMES)):
-        own, video = set(run.tolist()), Video(path, run[0] / FRAME_RATE, max_seconds=np.inf)
-        for number, frame in zip(range(run[0], run[-1] + 1), video.frames(), strict=False):
-            if number in own:
-                yield number, frame, video.size
+    return {row: (scenes[row], np.array(faces[row]) if row in faces else None) for row in scenes}
 
 
 def _scene(frame: Frame, centre: complex, radius: float) -> np.ndarray:
@@ -273,6 +272,8 @@ def _scene(frame: Frame, centre: complex, radius: float) -> np.ndarray:
 
 
 def _jpeg(scene: np.ndarray, faces: np.ndarray | None) -> str:
-    image = np.hstack([scene] if faces is None else [scene, *faces[3::4][:2]])
+    image = np.hstack(
+        [scene] if faces is None else [scene, *(faces[3::4][:2] if len(faces) > 1 else faces)]
+    )
     encoded = cv2.imencode(".jpg", image[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, 80])[1]
     return f"data:image/jpeg;base64,{base64.b64encode(encoded.tobytes()).decode()}"

@@ -70,6 +70,8 @@ class Clip(NamedTuple):
     offset: int = 0
     score: float = 0
     sighting: int = 0
+    speaker: int = 0
+    """Counts the speakers of its video."""
 
 
 class VideoResult(Settings):
@@ -85,19 +87,26 @@ class VideoResult(Settings):
 class Mined(NamedTuple):
     source: Source
     result: VideoResult
-    tracks: list[str]
-    """The entry of each clip in tracks.scp."""
+    tracks_file: Path
+    track_places: list[int]
+    """Where in that each clip's track is."""
     audio_in_step: Path
     audio: Path
 
-    def key(self, start: float, end: float) -> str:
+    def speaker(self, number: int) -> str:
+        """No video's name has a dot, and that sorts after the hyphen of `key`, as Kaldi needs."""
+        return self.source.name + f".{number + 1}" * (number > 0)
+
+    def key(self, start: float, end: float, speaker: int = 0) -> str:
         """Of a stretch, in hundredths of a second."""
-        return f"{self.source.name}-{round(100 * start):07d}-{round(100 * end):07d}"
+        return f"{self.speaker(speaker)}-{round(100 * start):07d}-{round(100 * end):07d}"
 
     def utterances(self) -> list[Utterance]:
         return [
-            self._utterance(clip, str(self.source.video), self.audio_in_step, track)
-            for clip, track in zip(self.result.clips, self.tracks, strict=True)
+            self._utterance(
+                clip, str(self.source.video), self.audio_in_step, f"{self.tracks_file}:{at}"
+            )
+            for clip, at in zip(self.result.clips, self.track_places, strict=True)
         ]
 
     def audio_only(self) -> list[Utterance]:
@@ -108,8 +117,8 @@ class Mined(NamedTuple):
     ) -> Utterance:
         name, start, end = self.source.name, clip.start / FRAME_RATE, clip.end / FRAME_RATE
         return Utterance(
-            id=self.key(start, end),
-            speaker=name,
+            id=self.key(start, end, clip.speaker),
+            speaker=self.speaker(clip.speaker),
             text=" ".join(timed.word for timed in clip.words),
             video=video,
             audio=str(audio),

@@ -66,6 +66,8 @@ def arguments(work):
 def test_programmes_give_their_good_sentences_and_no_others(mined, programmes):
     figures = score(mined / "data", programmes)
     assert figures.pop("error") <= 0.06
+    kept, good = figures.pop("good sentences kept, with the right face")
+    assert kept >= good - 3  # the aligner mishears two of these, and one is near the sync threshold
     assert {row: found for row, found in figures.items() if found[0] != found[1]} == {}
     summary = json.loads((mined / "data/mine.json").read_text())["summary"]
     counts = [summary[row]["count"] for row in ("kept", "audio_only", "voice_over", "disagreement")]
@@ -75,13 +77,14 @@ def test_programmes_give_their_good_sentences_and_no_others(mined, programmes):
     assert summary["in"]["hours"] * 3600 == pytest.approx(42)
     assert "not a media file" in (mined / "data/rejected").read_text()
     assert (mined / "data/contact_sheet.png").exists()
+    assert (mined / "data/review.html").read_text().count("<img") == sum(counts)
 
 
 def test_splits_are_by_video_and_kaldi_accepts_them(mined, programmes):
     for split, name in ("train", "news"), ("dev", "chat"), ("test", "talk"):
         assert_kaldi_would_accept(directory := mined / "data" / split)
         lrkit("data", "validate", directory)
-        assert set(read_table(directory / "utt2spk").values()) == {name}
+        assert {s.partition(".")[0] for s in read_table(directory / "spk2utt")} == {name}
         subtitles = [scene.said or sentence(scene.clip) for scene in programmes[name]]
         assert (directory / "lm_text").read_text().splitlines() == subtitles
     assert_kaldi_would_accept(mined / "data/train/audio_only")
@@ -126,10 +129,13 @@ def test_corrections_to_the_tables_are_not_lost(mined, tmp_path):
     (text := out / "text").write_text(corrected := text.read_text().replace("\n", " too\n", 1))
     assert "up to date" in lrkit("mine", footage, "--out", out, "--jobs", 1).err
     shorter = "mine", footage, "--out", out, "--jobs", 1, "--max-seconds", 2
+    named = {path: path.read_bytes() for path in out.glob("tracks/*")}
     assert "text was edited" in lrkit(*shorter, status=1).err and text.read_text() == corrected
+    assert all(path.read_bytes() == content for path, content in named.items())
     lrkit(*shorter, "--overwrite")
     assert next(out.glob(".backup/*/text")).read_text() == corrected
     assert max(u.segment.end - u.segment.start for u in read_data_dir(out)) <= 2.001
+    assert len(list(out.glob("tracks/*"))) == 3
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
@@ -152,7 +158,7 @@ def test_without_subtitles_the_text_is_whispers_and_says_so(mined, programmes, t
 
 def test_the_recipe_goes_from_footage_to_a_score(mined, tmp_path):
     footage = mined / "my footage"
-    shutil.copytree(mined / "data", tmp_path / "work/data")  # which spares it the listening
+    shutil.copytree(mined / "data", tmp_path / "work/data")  # which spares it the aligner
     options = "--footage", footage, "--modality", "av", "--jobs", 1
     options += "--test-list", mined / "test.list", "--dev-list", mined / "dev.list"
     tiny = "pretrain.epochs=0", "train.epochs=1", "lm.epochs=1", "model.members=1"
