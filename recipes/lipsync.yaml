@@ -3,12 +3,12 @@
 crop: {mode: landmarks}
 
 sync:
-  members: 1
+  members: 2
   network: {width: 64, vector: 32}
-  epochs: 16
+  epochs: 10
   batch_frames: 400
-  average: 3
-  optimizer: {learning_rate: 0.004, weight_decay: 0.05}
+  average: 1
+  optimizer: {kind: muon, learning_rate: 0.006, weight_decay: 0.05}
 
 small:
   sync: {epochs: 5}

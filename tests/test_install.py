@@ -55,7 +55,9 @@ def test_a_wheel_and_git_install_the_same_and_it_runs_outside_the_checkout(tmp_p
         return run(*installed, *command.split(), *options, cwd=tmp_path, env=environment)
 
     assert json.loads(lrkit("info lipnet --json"))["parameters"] > 1_000_000
-    assert json.loads(lrkit("info --json", target / "lrkit/sync/pretrained"))["parameters"] == 62912
+    assert (
+        json.loads(lrkit("info --json", target / "lrkit/sync/pretrained"))["parameters"] == 125_824
+    )
 
 
 PYTHON = r"""#!/bin/bash

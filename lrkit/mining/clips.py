@@ -26,7 +26,7 @@ def cut_clips(
 ) -> tuple[list[Clip], list[Clip], list[Dropped]]:
     """Those with a face that speaks them, those with no face in view, and the rest."""
     clips, faceless, dropped = list[Clip](), list[Clip](), list[Dropped]()
-    most, faces = math.floor(max_seconds * FRAME_RATE), footage.faces.sightings
+    most, faces = math.floor(max_seconds * FRAME_RATE), footage.faces.tracks
     sentences = [_word_frames(line) for line in lines]
     candidates = score_faces(model, footage.open(), faces, footage.audio, sentences)
     for number, part, offset, index, score, speaks in detect_speakers(sentences, candidates):
@@ -42,7 +42,7 @@ def cut_clips(
         high = min(face.end, high - offset)
         if speaks and low <= first + SLACK and ((low <= face.fitted) & (face.fitted < high)).any():
             clip = _clip(line, *_padded(first, last, low, high, most), offset)
-            clips.append(clip._replace(score=score, sighting=index))
+            clips.append(clip._replace(score=score, face=index))
         else:
             short = not speaks and last - first < SHORT_FRAMES
             left_out = line.dropped("too_short" if short else "voice_over")
@@ -81,7 +81,7 @@ def pack_tracks(footage: Footage, clips: Sequence[Clip]) -> tuple[bytes, list[in
     """The content of a file of tracks, and each clip's place in it."""
     faces, file, places = footage.faces, io.BytesIO(), []
     for clip in clips:
-        track = faces.sightings[clip.sighting].excerpt(clip.start, clip.end).track()
+        track = faces.tracks[clip.face].excerpt(clip.start, clip.end).track()
         places.append(write_track(file, track, clip.start, faces.size))
     return file.getvalue(), places
 

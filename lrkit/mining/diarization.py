@@ -50,12 +50,12 @@ class Person:
 
 def with_speakers(video: Path, tracks: Sequence[FaceTrack], clips: Sequence[Clip]) -> list[Clip]:
     """The clips with their speakers' numbers. Whoever speaks most is 0."""
-    if len({tracks[clip.sighting].identity for clip in clips}) < 2:
+    if len({tracks[clip.face].identity for clip in clips}) < 2:
         return list(clips)
     speech, middles = Counter[int](), dict[int, int]()
     for clip in clips:
-        speech[clip.sighting] += clip.end - clip.start
-        middles.setdefault(clip.sighting, (clip.start + clip.end) // 2)
+        speech[clip.face] += clip.end - clip.start
+        middles.setdefault(clip.face, (clip.start + clip.end) // 2)
     people, extents = dict[int, Person](), np.array([(t.start, t.end) for t in tracks])
     for number, frame in frames_at(video, sorted({*middles.values()})):
         for index in np.flatnonzero((extents[:, 0] <= number) & (number < extents[:, 1])).tolist():
@@ -65,7 +65,7 @@ def with_speakers(video: Path, tracks: Sequence[FaceTrack], clips: Sequence[Clip
                 if track.seen[number - track.start]:
                     people[index].frames.add(number)
     speakers = speaker_numbers(list(people.values()), speech)
-    return [clip._replace(speaker=speakers.get(clip.sighting, 0)) for clip in clips]
+    return [clip._replace(speaker=speakers.get(clip.face, 0)) for clip in clips]
 
 
 def speaker_numbers(people: Sequence[Person], speech: Counter[int]) -> dict[int, int]:

@@ -29,7 +29,7 @@ TRACKER = 3
 class Faces:
     size: tuple[int, int]
     shot_ends: list[int]
-    sightings: list[FaceTrack]
+    tracks: list[FaceTrack]
 
 
 @dataclass(frozen=True)
@@ -65,11 +65,11 @@ class Footage:
     def store_faces(self, landmark_model: Path) -> None:
         def write(path: Path) -> None:
             video = self.open()
-            ends, sightings = track_everybody(video, load_face_finder(landmark_model), FIT_EVERY)
-            header = [video.size, ends, [(s.start, s.identity) for s in sightings]]
+            ends, tracks = track_everybody(video, load_face_finder(landmark_model), FIT_EVERY)
+            header = [video.size, ends, [(s.start, s.identity) for s in tracks]]
             with path.open("wb") as file:
                 write_arrays(file, (np.array(values, int) for values in header))
-                write_arrays(file, (array for s in sightings for array in s.arrays()))
+                write_arrays(file, (array for s in tracks for array in s.arrays()))
 
         self.keep(self.work / "faces", [TRACKER, landmark_digest(landmark_model)], write)
         for name in "crops", ".crops.stamp", "harvest.json", ".harvest.json.stamp":  # from 0.4.0
@@ -85,8 +85,8 @@ class Footage:
     def faces(self) -> Faces:
         with (self.work / "faces").open("rb") as file:
             (width, height), ends, starts = (np.load(file).tolist() for _ in range(3))
-            sightings = [FaceTrack(*row, *(np.load(file) for _ in range(5))) for row in starts]
-        return Faces((width, height), ends, sightings)
+            tracks = [FaceTrack(*row, *(np.load(file) for _ in range(5))) for row in starts]
+        return Faces((width, height), ends, tracks)
 
     def open(self) -> Video:
         return Video(self.video, max_seconds=MAX_HOURS * 3600)

@@ -129,7 +129,7 @@ class Mining:
         return VideoResult(
             frames=frames,
             cuts=cuts,
-            clips=with_speakers(source.video, footage.faces.sightings, clips),
+            clips=with_speakers(source.video, footage.faces.tracks, clips),
             faceless=faceless,
             dropped=sorted(transcript.dropped + dropped, key=lambda own: own[:4]),
             sentences=transcript.sentences,

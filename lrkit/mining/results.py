@@ -69,7 +69,8 @@ class Clip(NamedTuple):
     """From the clip's start."""
     offset: int = 0
     score: float = 0
-    sighting: int = 0
+    face: int = 0
+    """Its place among the video's face tracks."""
     speaker: int = 0
     """Counts the speakers of its video."""
 

@@ -18,19 +18,19 @@ from lrkit.sync.model import SyncModel, pretrained_model
 MAX_OFFSET = 30
 OFFSETS = np.arange(-MAX_OFFSET, MAX_OFFSET + 1)
 """By how many frames the audio may be late."""
-GAIN, BASELINE, THRESHOLD = 3.6, 0.08, 20.0
+GAIN, BASELINE, THRESHOLD = 3.6, 0.13, 15.0
 """A frame scores the first times its similarity above the second. A face speaks a run of words
 whose scores come to the third."""
-SHORTFALL, LEAST_SENTENCES = 0.3, 3
+SHORTFALL, LEAST_SENTENCES = 0.35, 3
 """In a video with so many sentences that fit very well, the baseline is only so far below their
 similarity: a voice-over in the same rhythm fits in part."""
 FIT_EVERY = 1
 """Frames between landmarks."""
 SPLIT_COST = 20.0
 """Of taking a face's words to begin or end in the middle of a sentence."""
-FIRST_COST, DRIFT_COST, JUMP_COST = 16.0, 8.0, 30.0
-"""Of an unexpected offset at the start, of a change by a frame, and of a larger one."""
-LEAST_FRAMES, SLACK, EDGE = 8, 2, 2
+FIRST_COST, DRIFT_COST, JUMP_COST = 2.0, 8.0, 30.0
+"""Of each squared frame of offset at the start, of a change by a frame, and of a larger one."""
+LEAST_FRAMES, SLACK, EDGE = 8, 2, 3
 """For which a face must be in view; for which a word may lack it; and that count with a word."""
 
 
@@ -136,7 +136,7 @@ def _likeliest_offsets(fits: np.ndarray, expected: int) -> list[int]:
     """An offset lasts, so the sentences round a doubtful one settle it. Gives columns of `fits`."""
     change = abs(OFFSETS - OFFSETS[:, None])
     costs = np.select([change == 0, change == 1], [0, DRIFT_COST], JUMP_COST)
-    totals, came_from = -FIRST_COST * np.minimum(np.square((OFFSETS - expected) / 4), 1), []
+    totals, came_from = -np.minimum(FIRST_COST * np.square(OFFSETS - expected), JUMP_COST), []
     for row in fits:
         ways = totals - costs
         came_from.append(ways.argmax(1))
@@ -160,7 +160,7 @@ def _detect(
         if 2 * seen.any(0).sum() < len(words):
             face = None
         elif face is None:
-            face = candidates[seen.sum(1).argmax()].face
+            face = candidates[int(seen.sum(1).argmax())].face
         yield Detection(sentence, words, offset, face, score, False)
         return
     yield from _detect(sentence, range(words.start, first), candidates, column)

@@ -70,7 +70,7 @@ def augmented(
     shapes: np.ndarray, powers: np.ndarray, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """Lip shapes and band powers as another talker, camera and room might have given them."""
-    speed = np.exp(rng.uniform(-0.25, 0.25))
+    speed = np.exp(rng.uniform(-0.1, 0.45))
     count = int(len(shapes) / speed)
     shapes = _resampled(shapes, np.arange(count) * speed + rng.uniform(-0.3, 0.3))
     middle = (STEPS - 1) / 2
@@ -82,13 +82,13 @@ def _other_face(shapes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     (frames, size), shapes = shapes.shape, shapes - shapes.mean(0)
     spread = shapes.std()
     shapes = shapes * np.exp(rng.normal(0, 0.3, size) + np.tile(rng.normal(0, 0.3, 2), size // 2))
-    shapes += shapes @ rng.normal(0, rng.uniform(0, 0.3), (size, size))
+    shapes += shapes @ rng.normal(0, rng.uniform(0, 0.12), (size, size))
     # An error in the head's pose moves all points together.
     drift = running_mean(rng.normal(size=(frames, 4)), 2 * int(rng.integers(4)) + 1)
     drift *= rng.uniform(0, 0.5) / drift.std()
     noise = np.tile(drift[:, :2], size // 2) + drift[:, 2:] @ rng.normal(0, 0.5, (2, size))
-    shapes += spread * (noise + rng.normal(0, rng.uniform(0, 0.9), shapes.shape))
-    if rng.random() < 0.5:  # landmarks on every second frame
+    shapes += spread * (noise + rng.normal(0, rng.uniform(0, 0.3), shapes.shape))
+    if rng.random() < 0.1:  # landmarks on every second frame
         first = rng.integers(2)
         shapes = _resampled(shapes[first::2], (np.arange(frames) - first) / 2)
     return shapes

@@ -188,7 +188,9 @@ class _AudioShifter:
         self._offsets = [stretch.offset for stretch in stretches]
         codec, rate = _encoder(source, output)
         layout = av.AudioLayout(f"{source.channels}c").name
-        self._stream = output.add_stream(codec, rate, layout=layout)
+        stream = output.add_stream(codec, rate, layout=layout)
+        assert isinstance(stream, av.AudioStream)
+        self._stream = stream
         least = min(96_000, 4 * rate) * source.channels
         self._stream.codec_context.bit_rate = max(source.bit_rate or 0, least)
         self._resampler = av.AudioResampler("fltp", layout, rate)

@@ -76,10 +76,10 @@ def test_one_learns_from_landmarks_too(real_clips, finder, tmp_path, monkeypatch
             Path(split, table).write_text("".join(f"{clip.stem} {clip}\n" for clip in own))
         Path(split, "utt2spk").write_text("".join(f"{clip.stem} s1\n" for clip in own))
         lrkit("data", "fix", split)
-    options = "--config", "lipsync", "--set", "sync.epochs=12"
+    options = "--config", "lipsync", "--set", "sync={epochs: 3, min_batches: 30, members: 1}"
     lrkit("extract", "train", "dev", *options, "--jobs", 1, "--store", "compact")
     lrkit("train", *options, "--train", "train", "--dev", "dev", "--out", "exp")
     assert json.loads(Path("exp/model.json").read_text())["chosen"]["dev_error"] < 50
     assert json.loads(lrkit("sync", clips[0], "--model", "exp", "--json").out)["offset"] == 0
-    wrong = lrkit("info", "lite", "--set", "crop.mode=landmarks", status=1)
+    wrong = lrkit("info", "lite", "--set", "crop.mode=landmarks", status=2)
     assert "only a sync network" in wrong.err

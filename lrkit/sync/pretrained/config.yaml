@@ -103,13 +103,13 @@ train:
   keep_tokens: false
 kws: null
 sync:
-  epochs: 16
+  epochs: 10
   batch_frames: 400
   batches_per_step: 1
   compile: false
   optimizer:
-    kind: adamw
-    learning_rate: 0.004
+    kind: muon
+    learning_rate: 0.006
     weight_decay: 0.05
     betas: [0.9, 0.999]
     recurrent: false
@@ -121,10 +121,10 @@ sync:
   phases: null
   stop: null
   select: loss
-  average: 3
+  average: 1
   checkpoint_minutes: 10.0
   network: {width: 64, vector: 32, dropout: 0.1}
-  members: 1
+  members: 2
   max_frames: 75
   min_batches: 8
 lm:
