@@ -113,11 +113,17 @@ def detect_speakers(
     rates = [d.score / frames[d.sentence][d.words].sum() for d in detections if d.speaks]
     if len(rates) < LEAST_SENTENCES or (more := np.median(rates) - GAIN * SHORTFALL) <= 0:
         return detections
-    stricter = [
-        [candidate._replace(scores=candidate.scores - more * counts) for candidate in own]
-        for own, counts in zip(candidates, frames, strict=True)
+    return _detect_all(sentences, lowered(sentences, candidates, float(more)), expected)
+
+
+def lowered(
+    sentences: Sequence[np.ndarray], candidates: Sequence[Sequence[Candidate]], by: float
+) -> list[list[Candidate]]:
+    """With scores that are so much lower on each frame."""
+    return [
+        [face._replace(scores=face.scores - by * np.diff(_with_pauses(words))) for face in own]
+        for words, own in zip(sentences, candidates, strict=True)
     ]
-    return _detect_all(sentences, stricter, expected)
 
 
 def _detect_all(

@@ -28,6 +28,7 @@ from lrkit.sync.detection import (
     Detection,
     best_scores,
     detect_speakers,
+    lowered,
     score_faces,
 )
 from lrkit.sync.model import SyncModel
@@ -36,10 +37,12 @@ LOUD_SHARE = 0.02
 """Of the power of the loudest twentieth of the frames."""
 PAUSE, WORD, LONGEST = 10, 5, 100
 """In frames: what ends a stretch of audio, what it is divided into, and its limit."""
-TEMPERATURE = 4
-"""A score divided by this is about the log of the odds that the face speaks."""
-CHANCE_SHARE = 0.4
-"""If less of the audio with a face in view fits, that may be luck, and the confidence falls."""
+BONUS, TEMPERATURE, PRIOR_OF_NONE = 0.22, 8, 100
+"""With the first added on each frame, since a weak fit also tells the offset, a score divided by
+the second is about a log-likelihood ratio. That no offset fits counts as much as the third many."""
+CHANCE_SHARE, GRACE = 0.4, 15
+"""If less of the audio with a face in view fits, but for so many words, the confidence falls: over
+a long video, luck adds up."""
 LEAST_CONFIDENCE = 0.5
 
 
@@ -71,15 +74,16 @@ def find_offset(path: Path, model: SyncModel, finder: FaceFinder) -> Sync:
         raise NoFace(video)
     candidates = score_faces(model, video, faces, audio, sentences)
     # Each stretch may be a voice-over, which says nothing about the offset.
-    fits = np.array([best_scores(own) for own in candidates]) / TEMPERATURE
+    lenient = lowered(sentences, candidates, -BONUS)
+    fits = np.array([best_scores(own) for own in lenient]) / TEMPERATURE
     totals = (np.logaddexp(fits, 0) - math.log(2)).sum(0)
     odds, best = np.exp(totals - totals.max()), int(totals.argmax())
-    others = odds.sum() + len(OFFSETS) * math.exp(-max(totals.max(), 0))
+    others = odds.sum() + PRIOR_OF_NONE * math.exp(-max(totals.max(), 0))
     detections = detect_speakers(sentences, candidates, expected=int(OFFSETS[best]))
     spoken = [detection for detection in detections if detection.speaks]
     in_step = sum(len(detection.words) for detection in spoken)
     in_view = sum(len(detection.words) for detection in detections if detection.face is not None)
-    enough = min(in_step / max(CHANCE_SHARE * in_view, 1), 1)
+    enough = min((in_step + GRACE) / max(CHANCE_SHARE * in_view, 1), 1)
     confidence = round(float(enough * odds[max(best - 1, 0) : best + 2].sum() / others), 3)
     share = round(in_step / sum(map(len, sentences)), 3)
     if confidence < LEAST_CONFIDENCE:
