@@ -161,7 +161,7 @@ def _detect(
     offset = int(OFFSETS[column])
     runs = (run for candidate in candidates for run in _runs(candidate, words, column))
     score, first, end, face = max(runs, default=(0.0, 0, 0, None))
-    if score < THRESHOLD:
+    if score < THRESHOLD or _has_rival(candidates, face, range(first, end), column):
         seen = np.array([own.seen[words, column] for own in candidates]).reshape(-1, len(words))
         if 2 * seen.any(0).sum() < len(words):
             face = None
@@ -172,6 +172,14 @@ def _detect(
     yield from _detect(sentence, range(words.start, first), candidates, column)
     yield Detection(sentence, range(first, end), offset, face, score, True)
     yield from _detect(sentence, range(end, words.stop), candidates, column)
+
+
+def _has_rival(
+    candidates: Sequence[Candidate], face: int | None, words: range, column: int
+) -> bool:
+    """Whether another offset fits better, as it often does where the fit is luck."""
+    totals = next(own for own in candidates if own.face == face).scores[words].sum(0)
+    return totals[abs(OFFSETS - OFFSETS[column]) > SLACK].max() > totals[column]
 
 
 def _runs(

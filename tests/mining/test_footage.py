@@ -33,7 +33,7 @@ def programmes(real_clips, finder):
     return {
         "news": [
             Scene("alone", a[0], 9), Scene("beside_talking", b[0], 9, a[1]),
-            Scene("voice_over", a[2], 9, b[3]), Scene("beside_silent", a[4], 9, b[1]),
+            Scene("voice_over", a[2], 9, b[4]), Scene("beside_silent", a[4], 9, b[1]),
             Scene("wrong_line", a[5], 9, said=sentence(a[11])), Scene("faceless", a[6], 9),
         ],
         "talk": [Scene("alone", clip, -12) for clip in (a[7], a[8], a[12], a[13])],

@@ -13,8 +13,11 @@ from lrkit.experiment.config import load_config
 from lrkit.features.shards import read_records
 from lrkit.media.audio import read_audio
 from lrkit.media.stream import stream_mouths
+from lrkit.media.tracking import track_everybody
 from lrkit.media.video import Video
-from lrkit.sync.detection import SpeakerScorer
+from lrkit.sync.detection import SpeakerScorer, detect_speakers, score_faces
+from lrkit.sync.model import pretrained_model
+from lrkit.sync.offset import loud_stretches
 
 
 @pytest.fixture(scope="module")
@@ -57,6 +60,21 @@ def test_an_offset_that_changes_is_undone_in_each_stretch(faces, tmp_path):
     (before,), (after,) = sync(video, "--out", tmp_path / "b.mp4"), sync(tmp_path / "b.mp4")
     assert [s["offset"] for s in before["stretches"]] == pytest.approx([0.32, -0.24], abs=0.045)
     assert [s["offset"] for s in after["stretches"]] == pytest.approx([0], abs=0.045)
+
+
+def test_faces_speak_their_own_audio_and_mostly_not_anothers(faces, finder):
+    tracks = [track_everybody(Video(face), finder, 1)[1] for face in faces]
+
+    def speaks(track, audio):
+        sentences = list(loud_stretches(audio))
+        candidates = score_faces(pretrained_model(), None, track, audio, sentences)
+        return any(found.speaks for found in detect_speakers(sentences, candidates))
+
+    audios = [read_audio(face, FRAMES).reshape(FRAMES, -1) for face in faces]
+    accepted = np.array([[speaks(track, audio) for audio in audios] for track in tracks])
+    assert accepted.diagonal().all()
+    # All GRID sentences have much the same rhythm, so dubbing fits better than it usually does.
+    assert accepted.sum() - len(faces) <= 6
 
 
 def test_a_guess_is_no_result(faces, tmp_path):
