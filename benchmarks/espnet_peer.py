@@ -8,7 +8,7 @@ from espnet.nets.scorers.ctc import CTCPrefixScorer
 from espnet.nets.scorers.length_bonus import LengthBonus as PeerLengthBonus
 from espnet2.asr.decoder.transformer_decoder import TransformerDecoder
 
-from lrkit.models.decoders.transformer import TransformerDecoderSettings
+from lrkit.models.decoders.settings import TransformerDecoderSettings
 from lrkit.models.stream import Stream, as_batch
 from lrkit.search.hypothesis import WeightedScorers
 from lrkit.search.joint import joint_search

@@ -16,10 +16,11 @@ import torch
 from ctc_search import build_lm
 from search_inputs import UNITS, print_header, print_row, real_task, synthetic_task
 
-from lrkit.lm.lstm import LanguageModel, LstmScorer, LstmSettings
+from lrkit.lm.lstm import LanguageModel, LstmScorer
 from lrkit.lm.ngram import Ngram
 from lrkit.lm.ngram_scorer import NgramScorer
 from lrkit.models.scorer import Scorer, State
+from lrkit.models.settings import LstmSettings
 from lrkit.search.ctc import prefix_search
 from lrkit.search.hypothesis import WeightedScorers
 from lrkit.search.joint import joint_search

@@ -19,10 +19,11 @@ from lrkit.data.directory import Utterance
 from lrkit.experiment.device import choose_device
 from lrkit.experiment.model_dir import ModelDir
 from lrkit.experiment.weights import count_parameters
-from lrkit.features.augment import AugmentSettings, draw_moves, moved, pad_clips
+from lrkit.features.augment import draw_moves, moved, pad_clips
 from lrkit.features.copies import find_described
 from lrkit.features.modality import MODALITIES, Clip, Modality, ModalitySetting
-from lrkit.features.noise import Decibels, Noise, NoiseKind
+from lrkit.features.noise import Noise
+from lrkit.features.settings import AugmentSettings, Decibels, NoiseKind
 from lrkit.features.store import FeatureSet
 from lrkit.models.recognizer import Ensemble
 from lrkit.models.stream import Stream, side_by_side

@@ -12,10 +12,10 @@ from lrkit.core.errors import LrkitError, UsageError
 from lrkit.core.plain_yaml import parse_yaml, read_yaml
 from lrkit.core.settings import Settings, explain, merge
 from lrkit.experiment.settings import LmSettings, PretrainSettings, SyncSettings, TrainSettings
-from lrkit.features.augment import AugmentSettings, TtaSettings
+from lrkit.features.settings import AugmentSettings, TtaSettings
 from lrkit.kws.settings import KeywordSettings
 from lrkit.media.crop import CropSettings
-from lrkit.models.recognizer import RecognizerSettings
+from lrkit.models.settings import RecognizerSettings
 from lrkit.search.settings import SearchSettings
 from lrkit.text.normalize import TextSettings
 from lrkit.text.tokens import TokenSettings

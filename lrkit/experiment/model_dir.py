@@ -5,10 +5,9 @@ import re
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import yaml
-from torch import Tensor, nn
 
 from lrkit.core.errors import LrkitError, UsageError, some
 from lrkit.core.files import read_json, read_lines, remove, write_json, write_lines
@@ -16,20 +15,10 @@ from lrkit.core.fingerprint import file_digest, fingerprint
 from lrkit.core.outputs import adopt, is_own, is_recorded, replacing
 from lrkit.core.settings import Settings
 from lrkit.experiment.config import Config, Size, load_config
-from lrkit.experiment.weights import (
-    Uninitialised,
-    count_parameters,
-    load_into,
-    read_tensors,
-    write_tensors,
-)
-from lrkit.kws.network import KeywordSpotter
-from lrkit.lm.lstm import LanguageModel
-from lrkit.models.frontends.conv3d import convolve_directly
-from lrkit.models.recognizer import Ensemble
-from lrkit.models.word_classifier import WordClassifier
-from lrkit.sync.network import LandmarkSyncNetwork, PixelSyncNetwork, SyncEnsemble
 from lrkit.text.tokens import Tokenizer, Unit
+
+if TYPE_CHECKING:  # torch is imported with the weights, so that all else is quick to read
+    from torch import Tensor, nn
 
 FORMAT_VERSION = 1
 CARD, CONFIG, WEIGHTS = "model.json", "config.yaml", "model.safetensors"
@@ -67,6 +56,12 @@ class Card(Settings):
 
 
 def build_network(kind: Kind, config: Config, tokenizer: Tokenizer) -> nn.Module:
+    from lrkit.kws.network import KeywordSpotter
+    from lrkit.lm.lstm import LanguageModel
+    from lrkit.models.recognizer import Ensemble
+    from lrkit.models.word_classifier import WordClassifier
+    from lrkit.sync.network import LandmarkSyncNetwork, PixelSyncNetwork, SyncEnsemble
+
     model, size = config.model, len(tokenizer)
     if kind == "recognizer":
         return Ensemble(model, config.crop, size, word_tokens=tokenizer.unit == "word")
@@ -153,6 +148,8 @@ class ModelDir:
         return found
 
     def weights(self) -> dict[str, Tensor]:
+        from lrkit.experiment.weights import read_tensors
+
         self._require_finished()
         tensors, notes = read_tensors(self.path / WEIGHTS)
         if notes.get("tokens") != fingerprint(self.tokenizer.tokens):
@@ -161,6 +158,9 @@ class ModelDir:
 
     def load(self, kind: Kind) -> nn.Module:
         """The trained network, on the CPU and in evaluation mode."""
+        from lrkit.experiment.weights import Uninitialised, load_into
+        from lrkit.models.frontends.conv3d import convolve_directly
+
         if self.card.kind != kind:
             found, wanted = (name.replace("_", " ") for name in (self.card.kind, kind))
             raise LrkitError(f"{self.path}: this is a {found}, and a {wanted} is needed")
@@ -226,6 +226,8 @@ class ModelDir:
         self.config = config
 
     def finish(self, network: nn.Module, chosen: dict[str, Any]) -> None:
+        from lrkit.experiment.weights import write_tensors
+
         self.card = self.card.replace(chosen=chosen)
         write_json(self.path / CARD, self.card.plain())
         notes = {"tokens": fingerprint(self.tokenizer.tokens)}
@@ -271,6 +273,8 @@ def _fetch(repository: str, patterns: list[str]) -> Path:
 
 def describe(name: str, size: Size = "paper", changes: Sequence[str] = ()) -> dict[str, Any]:
     """A system's parameters are counted at its published vocabulary, without auxiliary heads."""
+    from lrkit.experiment.weights import Uninitialised, count_parameters
+
     if (model := ModelDir(Path(name))).started:
         if changes:
             raise UsageError(f"{name} is a trained model, so --set cannot change it")

@@ -15,9 +15,8 @@ from pydantic import (
 )
 
 from lrkit.core.settings import Settings
-from lrkit.lm.lstm import LstmSettings
 from lrkit.models.encoders import EncoderSettings, TemporalConvSettings
-from lrkit.sync.network import SyncNetworkSettings
+from lrkit.models.settings import LstmSettings
 
 
 class Patience(Settings):
@@ -204,6 +203,12 @@ class TrainSettings(TrainingSettings):
 
 class LmSettings(TrainingSettings):
     network: LstmSettings = LstmSettings()
+
+
+class SyncNetworkSettings(Settings):
+    width: PositiveInt = 128
+    vector: PositiveInt = 64
+    dropout: float = Field(0.1, ge=0, lt=1)
 
 
 class SyncSettings(TrainingSettings):

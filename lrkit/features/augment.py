@@ -2,68 +2,17 @@
 
 import math
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
 import torch.nn.functional as F
-from pydantic import Field, NonNegativeFloat, NonNegativeInt
 from torch import Tensor
 
-from lrkit.core.settings import Settings
 from lrkit.data.directory import Utterance
-from lrkit.features.noise import NoiseSettings
+from lrkit.features.settings import AugmentSettings
 from lrkit.features.store import FeatureSet
 from lrkit.media.video import FRAME_RATE
-
-
-class AugmentSettings(Settings):
-    mirror: float = Field(0.5, ge=0, le=1)
-    """The chance of a left-right mirroring."""
-    shift: float = Field(0.0, ge=0, le=0.5)
-    """The largest shift, as a share of the crop's width."""
-    rotate: float = Field(0.0, ge=0, le=45)
-    """The largest roll, in degrees."""
-    zoom: float = Field(0.0, ge=0, le=0.5)
-    """The largest change of log scale."""
-    speed: float = Field(0.0, ge=0, le=0.5)
-    """The largest change of log speed. The audio keeps its pitch."""
-    trim: float = Field(0.0, ge=0, le=1)
-    """The chance that the silence round the words is cut short."""
-    trim_margin: NonNegativeFloat = 0.4
-    """The most seconds of it that then stay on each side."""
-    swap_words: float = Field(0.8, ge=0, le=1)
-    """The chance that, at a word boundary, an utterance goes on with another's words."""
-    swapped_copies: NonNegativeInt = 0
-    """How many such recombinations of each batch are added to it, after the front end."""
-    drop_frames: float = Field(0.0, ge=0, le=0.5)
-    """The chance that a frame is dropped, with its audio."""
-    double_frames: float = Field(0.0, ge=0, le=0.5)
-    """The chance that a frame is repeated, with its audio."""
-    time_masks: float = Field(0.0, ge=0, le=25)
-    """How many stretches a second are masked, in each modality."""
-    time_mask_seconds: NonNegativeFloat = 0.4
-    """The longest of them."""
-    noise: NoiseSettings = NoiseSettings()
-    modality_dropout: float = Field(0.0, ge=0, le=1)
-    """The chance that an audio-visual utterance keeps only one modality.
-
-    At 0.667, video, audio and both are equally likely.
-    """
-    av_shift: NonNegativeInt = 0
-    """The most frames by which the video is early or late against the audio."""
-
-
-class TtaSettings(Settings):
-    """Test-time augmentation: the clip is read together with randomly changed copies."""
-
-    copies: int = Field(0, ge=0, le=100)
-    mirror: float = Field(0.5, ge=0, le=1)
-    """The chance that a copy is mirrored. Every clip gets the same changes."""
-    shift: float = Field(0.04, ge=0, le=0.5)
-    """The largest shift of a copy, as a share of the crop's width."""
-    average: Literal["features", "logits"] = "logits"
-    """The visual front end's features, or the logits, which costs a whole pass for each copy."""
 
 
 def pad_clips(clips: Sequence[Tensor]) -> tuple[Tensor, Tensor]:

@@ -1,29 +1,16 @@
 """White noise and babble, added at a set signal-to-noise ratio."""
 
 from functools import cached_property
-from typing import Annotated, Literal
 
 import numpy as np
-from pydantic import Field
 
 from lrkit.core.errors import LrkitError
-from lrkit.core.settings import Settings
+from lrkit.features.settings import NoiseKind
 from lrkit.features.store import FeatureSet
-
-NoiseKind = Literal["white", "babble"]
-Decibels = Annotated[float, Field(ge=-60, le=120)]
 
 BABBLERS = 20
 BABBLE_POOL = 400
 """Babble is drawn from this many utterances, spread evenly over the set and kept in memory."""
-
-
-class NoiseSettings(Settings):
-    kind: NoiseKind = "babble"
-    snr: tuple[Decibels, ...] = Field((0.0,), min_length=1)
-    """In dB. One of these is drawn for each noisy utterance."""
-    chance: float = Field(0.0, ge=0, le=1)
-    """That an utterance gets noise."""
 
 
 class Noise:

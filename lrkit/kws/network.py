@@ -1,30 +1,17 @@
 """The zero-shot keyword spotter of Stafylakis and Tzimiropoulos (2018)."""
 
 from collections.abc import Sequence
-from typing import Literal
 
 import torch
 import torch.nn.functional as F
-from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
-from lrkit.core.settings import Settings
+from lrkit.kws.settings import Classifier, KeywordEncoderSettings, SpotterSettings
 from lrkit.models.frontends.base import Frontend
 from lrkit.models.padding import last, unpack
 from lrkit.models.recurrent import Bidirectional, final_cell, run_rnn
 from lrkit.text.tokens import END
-
-Classifier = Literal["summing", "locating"]
-
-
-class KeywordEncoderSettings(Settings):
-    width: PositiveInt = 64
-    vector: PositiveInt = 128
-    target: Literal["phonemes", "letters"] | None = "phonemes"
-    """What the decoder writes; null for no decoder."""
-    phonemes: PositiveInt = 69
-    """Training replaces it by the lexicon's number."""
 
 
 def reversed_letters(keywords: Sequence[Sequence[int]]) -> Tensor:
@@ -63,19 +50,6 @@ class Pronouncer(nn.Module):
         """The (keywords, length, symbols) logits of what follows each of `before`."""
         cell, hidden = (s.contiguous() for s in self.projection(vectors).float()[None].chunk(2, -1))
         return self.output(run_rnn(self.writer, self.embedding(before), (hidden, cell))[0])
-
-
-class SpotterSettings(Settings):
-    keywords: KeywordEncoderSettings = KeywordEncoderSettings()
-    width: PositiveInt = 256
-    """Of each direction of the stack's LSTMs, and of the linear layer after them."""
-    dropout: float = Field(0.2, ge=0, lt=1)
-    summing: tuple[PositiveInt, PositiveInt] = (128, 64)
-    """The first classifier's widths, before and after its sum over time."""
-    locating: PositiveInt = 16
-    """The second classifier's width."""
-    join: Literal["frames", "video"] = "frames"
-    """What the keyword is joined to: every frame, or one embedding of the whole video."""
 
 
 class KeywordSpotter(nn.Module):

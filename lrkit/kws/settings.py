@@ -1,15 +1,38 @@
-"""What keyword spotting adds to the trainer's settings."""
+"""The keyword spotter's settings, and what it adds to the trainer's."""
 
 import math
 from collections.abc import Mapping
-from typing import Self
+from typing import Literal, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
 
 from lrkit.core.settings import Settings
 from lrkit.experiment.settings import Phase, TrainingSettings
-from lrkit.kws.network import Classifier, SpotterSettings
 from lrkit.text.pronunciations import CMUDICT
+
+Classifier = Literal["summing", "locating"]
+
+
+class KeywordEncoderSettings(Settings):
+    width: PositiveInt = 64
+    vector: PositiveInt = 128
+    target: Literal["phonemes", "letters"] | None = "phonemes"
+    """What the decoder writes; null for no decoder."""
+    phonemes: PositiveInt = 69
+    """Training replaces it by the lexicon's number."""
+
+
+class SpotterSettings(Settings):
+    keywords: KeywordEncoderSettings = KeywordEncoderSettings()
+    width: PositiveInt = 256
+    """Of each direction of the stack's LSTMs, and of the linear layer after them."""
+    dropout: float = Field(0.2, ge=0, lt=1)
+    summing: tuple[PositiveInt, PositiveInt] = (128, 64)
+    """The first classifier's widths, before and after its sum over time."""
+    locating: PositiveInt = 16
+    """The second classifier's width."""
+    join: Literal["frames", "video"] = "frames"
+    """What the keyword is joined to: every frame, or one embedding of the whole video."""
 
 
 class DictionarySplit(Settings):

@@ -2,19 +2,12 @@
 
 import numpy as np
 import torch
-from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
-from lrkit.core.settings import Settings
 from lrkit.models.recurrent import Memory, run_rnn
 from lrkit.models.scorer import Scorer, State
+from lrkit.models.settings import LstmSettings
 from lrkit.text.tokens import BLANK, END
-
-
-class LstmSettings(Settings):
-    width: PositiveInt = 256
-    layers: PositiveInt = 2
-    dropout: float = Field(0.1, ge=0, lt=1)
 
 
 class LanguageModel(nn.Module):

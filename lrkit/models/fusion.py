@@ -2,20 +2,11 @@
 
 from collections.abc import Sequence
 
-from pydantic import NonNegativeInt
 from torch import nn
 
-from lrkit.core.settings import Settings
-from lrkit.models.encoders import EncoderSettings
 from lrkit.models.padding import pack, unpack
+from lrkit.models.settings import FusionSettings
 from lrkit.models.stream import Stream, side_by_side
-
-
-class FusionSettings(Settings):
-    hidden: NonNegativeInt = 0
-    """The width of a ReLU layer, with batch norm, before the projection; 0 for none."""
-    encoder: EncoderSettings | None = None
-    """What runs after the projection. With one stream it is all that runs."""
 
 
 class Fusion(nn.Module):

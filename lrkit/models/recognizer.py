@@ -1,74 +1,19 @@
 """A recogniser: a front end and an encoder for each modality, and the heads that give tokens."""
 
-import math
 from collections.abc import Iterator, Mapping
-from typing import Self
 
 import numpy as np
-from pydantic import Field, model_validator
 from torch import Tensor, nn
 
-from lrkit.core.settings import Settings
-from lrkit.features.modality import MODALITIES, Modality, ModalitySetting
+from lrkit.features.modality import Modality
 from lrkit.media.crop import CropSettings
-from lrkit.models.decoders import DecoderSettings
-from lrkit.models.encoders import EncoderSettings, TemporalConvSettings
-from lrkit.models.frontends import (
-    AudioFrontendSettings,
-    FrontendSettings,
-    MotionConvSettings,
-    SpectralSettings,
-)
 from lrkit.models.frontends.base import Frontend
-from lrkit.models.fusion import Fusion, FusionSettings
+from lrkit.models.fusion import Fusion
 from lrkit.models.padding import length_mask
+from lrkit.models.settings import RecognizerSettings
 from lrkit.models.stream import Stream
 
 SILENCE = 0
-
-
-class RecognizerSettings(Settings):
-    members: int = Field(1, ge=1, le=32)
-    """Train this many recognisers, each on its own draw of the data, and search with them all."""
-    modality: ModalitySetting = "video"
-    """What it reads: lips, audio or both."""
-    width: int = Field(160, ge=2)
-    """Of the encoders, and of a Transformer decoder."""
-    frontend: FrontendSettings = MotionConvSettings()
-    """From mouth crops to a vector a frame."""
-    audio_frontend: AudioFrontendSettings = SpectralSettings()
-    """From samples to a vector a frame."""
-    encoder: EncoderSettings = TemporalConvSettings()
-    """Each modality has its own."""
-    fusion: FusionSettings | None = None
-    """Joins two streams by a projection.
-
-    Without it, the decoder attends to each modality, and the heads read them side by side.
-    """
-    ctc: bool = True
-    """Whether it has a CTC head. Any system can have that, a decoder or both."""
-    decoder: DecoderSettings | None = None
-    """An attention decoder. It counts only in the joint search."""
-    word_states: int = Field(0, ge=0, le=16)
-    """Label each frame with its word and with one of this many parts of the word; 0 for no such
-    head. It is trained on word times. With word tokens it is also a scorer in the joint search."""
-
-    @model_validator(mode="after")
-    def _can_decode(self) -> Self:
-        if not self.ctc and not self.decoder:
-            raise ValueError("a recogniser needs `ctc`, a `decoder` or both")
-        return self
-
-    @property
-    def modalities(self) -> tuple[Modality, ...]:
-        return MODALITIES[self.modality]
-
-    @property
-    def steps_per_frame(self) -> int:
-        """Of what the heads read."""
-        steps = getattr(self.audio_frontend, "steps", 1) if self.modality == "audio" else 1
-        encoders = self.encoder, self.fusion and self.fusion.encoder
-        return steps * math.prod(getattr(encoder, "upsample", 1) for encoder in encoders)
 
 
 class Recognizer(nn.Module):

@@ -13,7 +13,7 @@ from lrkit.core.log import log
 from lrkit.decoding.recognizer import AS_RECORDED, Conditions, Encoding, TrainedRecognizer
 from lrkit.decoding.searcher import Searcher
 from lrkit.features.modality import Clip
-from lrkit.features.noise import NoiseKind
+from lrkit.features.settings import NoiseKind
 from lrkit.features.store import FeatureSet
 from lrkit.models.probe import watch
 from lrkit.models.stream import side_by_side

@@ -10,10 +10,9 @@ from typing import Literal, cast
 import numpy as np
 import torch
 import torch.nn.functional as F
-from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
-from lrkit.core.settings import Settings
+from lrkit.experiment.settings import SyncNetworkSettings
 from lrkit.features.augment import pad_clips
 from lrkit.features.spectra import CEPSTRA, HOP, mfcc
 from lrkit.media.audio import SAMPLES_PER_FRAME
@@ -22,12 +21,6 @@ from lrkit.models.frontends.base import Frontend, standardise_rows
 from lrkit.sync import lips
 
 LEVEL = 0.1
-
-
-class SyncNetworkSettings(Settings):
-    width: PositiveInt = 128
-    vector: PositiveInt = 64
-    dropout: float = Field(0.1, ge=0, lt=1)
 
 
 class LandmarkSyncNetwork(nn.Module):

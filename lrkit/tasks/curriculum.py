@@ -10,8 +10,9 @@ import numpy as np
 from lrkit.core.bulk import in_bulk
 from lrkit.experiment.config import Config
 from lrkit.experiment.settings import RecognitionPhase
-from lrkit.features.augment import AugmentSettings, Excerpt
+from lrkit.features.augment import Excerpt
 from lrkit.features.batching import budget_batches
+from lrkit.features.settings import AugmentSettings
 from lrkit.media.video import FRAME_RATE
 from lrkit.tasks.transcripts import Transcript
 from lrkit.text.tokens import Tokenizer

@@ -8,8 +8,7 @@ from lrkit.core.errors import LrkitError
 from lrkit.core.log import log
 from lrkit.experiment.config import Config
 from lrkit.features.store import FeatureSet
-from lrkit.models.frontends.base import PixelStatistics
-from lrkit.models.frontends.vectors import VectorSettings
+from lrkit.models.frontends.settings import PixelStatistics, VectorSettings
 from lrkit.tasks.transcripts import Transcript
 
 MEASURED_CLIPS = 1000

@@ -11,7 +11,6 @@ from torch.nn.utils.rnn import pad_sequence
 from lrkit.data.directory import Utterance
 from lrkit.experiment.config import Config
 from lrkit.features.augment import (
-    AugmentSettings,
     draw_moves,
     drop_and_double,
     mask_time,
@@ -23,6 +22,7 @@ from lrkit.features.augment import (
 )
 from lrkit.features.modality import Modality
 from lrkit.features.noise import Noise
+from lrkit.features.settings import AugmentSettings
 from lrkit.features.shards import Record
 from lrkit.features.spectra import SPECTRUM_SIZE, log_mel
 from lrkit.features.store import FeatureSet

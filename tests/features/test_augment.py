@@ -3,7 +3,6 @@ import pytest
 import torch
 
 from lrkit.features.augment import (
-    AugmentSettings,
     Excerpt,
     draw_moves,
     drop_and_double,
@@ -14,6 +13,7 @@ from lrkit.features.augment import (
     swap_words,
 )
 from lrkit.features.batching import budget_batches
+from lrkit.features.settings import AugmentSettings
 from lrkit.features.spectra import BANDS, SPECTRUM_SIZE, log_mel, magnitudes, mfcc
 
 

@@ -13,9 +13,10 @@ from support import lrkit, program, random_log_posteriors, sentence_score, write
 
 from lrkit.core.errors import UsageError
 from lrkit.lm.constraints import HotWordScorer, LexiconScorer
-from lrkit.lm.lstm import LanguageModel, LstmScorer, LstmSettings
+from lrkit.lm.lstm import LanguageModel, LstmScorer
 from lrkit.lm.ngram import Ngram
 from lrkit.lm.ngram_scorer import NgramScorer, UnlistedNgramScorer
+from lrkit.models.settings import LstmSettings
 from lrkit.search.ctc import prefix_search
 from lrkit.search.hypothesis import WeightedScorers
 from lrkit.search.joint import joint_search

@@ -9,7 +9,7 @@ from torch import nn
 
 from lrkit.models.attention import sinusoids
 from lrkit.models.encoders.conformer import RelativeAttention
-from lrkit.models.encoders.recurrent import RecurrentSettings
+from lrkit.models.encoders.settings import RecurrentSettings
 from lrkit.models.frontends.conv3d import ClipConv3d, WinogradConv2d
 from lrkit.models.frontends.visual_attention import SeparateAttention
 from lrkit.models.padding import length_mask

@@ -8,8 +8,9 @@ import pytest
 import torch
 from support import random_log_posteriors, sentence_score
 
-from lrkit.lm.lstm import LanguageModel, LstmScorer, LstmSettings
+from lrkit.lm.lstm import LanguageModel, LstmScorer
 from lrkit.models.scorer import Scorer, State
+from lrkit.models.settings import LstmSettings
 from lrkit.search.ctc import greedy_search, prefix_search
 from lrkit.search.hypothesis import WeightedScorers
 from lrkit.search.joint import joint_search

@@ -7,7 +7,6 @@ n as `attention n`, with the shape (batch, heads, tokens, steps).
 from typing import Annotated
 
 from lrkit.core.settings import by_kind
-from lrkit.models.decoders.recurrent import RecurrentDecoderSettings
-from lrkit.models.decoders.transformer import TransformerDecoderSettings
+from lrkit.models.decoders.settings import RecurrentDecoderSettings, TransformerDecoderSettings
 
 DecoderSettings = Annotated[TransformerDecoderSettings | RecurrentDecoderSettings, by_kind]

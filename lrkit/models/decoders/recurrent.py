@@ -1,35 +1,18 @@
 """A recurrent decoder with an additive attention for each stream: WLAS's speller, and LipMVA's."""
 
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
-from pydantic import Field, NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 
-from lrkit.core.settings import Settings
 from lrkit.models.decoders.common import Groups, mix_in_guesses
+from lrkit.models.decoders.settings import RecurrentDecoderSettings
 from lrkit.models.probe import show
 from lrkit.models.scorer import Scorer, State
 from lrkit.models.stream import Stream
 from lrkit.text.tokens import END
-
-
-class RecurrentDecoderSettings(Settings):
-    kind: Literal["recurrent"] = "recurrent"
-    cell: Literal["gru", "lstm"] = "lstm"
-    layers: PositiveInt = 3
-    width: PositiveInt = 512
-    embedding: PositiveInt = 512
-    attention: PositiveInt = 256
-    """The width of the attention's hidden layer."""
-    output_hidden: NonNegativeInt = 0
-    """The width of a ReLU layer before the output; 0 for none."""
-    dropout: float = Field(0.1, ge=0, lt=1)
-
-    def build(self, streams: int, width: int, tokens: int) -> RecurrentDecoder:
-        return RecurrentDecoder(self, streams, width, tokens)
 
 
 class Source(NamedTuple):

@@ -1,38 +1,20 @@
 """A Transformer decoder."""
 
 from collections.abc import Sequence
-from typing import Literal
 
 import numpy as np
 import torch
-from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
-from lrkit.core.settings import Settings
 from lrkit.models.attention import Attention, feed_forward, sinusoids, with_positions
 from lrkit.models.decoders.common import Groups, mix_in_guesses
+from lrkit.models.decoders.settings import TransformerDecoderSettings
 from lrkit.models.scorer import Scorer, State
 from lrkit.models.stream import Stream
 from lrkit.text.tokens import END
 
 Source = tuple[Tensor, Tensor | None]
 """A stream's keys and values for one block, and its mask."""
-
-
-class TransformerDecoderSettings(Settings):
-    kind: Literal["transformer"] = "transformer"
-    layers: PositiveInt = 1
-    heads: PositiveInt = 4
-    feed_forward: PositiveInt = 320
-    dropout: float = Field(0.1, ge=0, lt=1)
-    source_positions: bool = True
-    """Add positions to the encoder's outputs."""
-    scale_embedding: bool = False
-    """By the root of the width."""
-    norm_epsilon: PositiveFloat = 1e-5
-
-    def build(self, streams: int, width: int, tokens: int) -> TransformerDecoder:
-        return TransformerDecoder(self, streams, width, tokens)
 
 
 class DecoderBlock(nn.Module):

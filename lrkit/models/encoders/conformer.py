@@ -1,32 +1,16 @@
 """The Conformer (Gulati et al., 2020), as Auto-AVSR arranges it."""
 
-from typing import Literal
-
 import torch
 import torch.nn.functional as F
-from pydantic import Field, NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 
-from lrkit.core.settings import Settings
 from lrkit.models.attention import Attention, feed_forward, sinusoids
 from lrkit.models.encoders.blocks import depthwise, over_time, run_blocks
+from lrkit.models.encoders.settings import ConformerSettings
 from lrkit.models.padding import pack, unpack
 from lrkit.models.stream import Stream
 
 NORM_EPSILON = 1e-12
-
-
-class ConformerSettings(Settings):
-    kind: Literal["conformer"] = "conformer"
-    layers: PositiveInt = 12
-    heads: PositiveInt = 12
-    feed_forward: PositiveInt = 3072
-    reach: NonNegativeInt = 15
-    """How many frames each convolution sees on either side."""
-    dropout: float = Field(0.1, ge=0, lt=1)
-
-    def build(self, inputs: int, width: int) -> Conformer:
-        return Conformer(self, inputs, width)
 
 
 class RelativeAttention(nn.Module):

@@ -1,33 +1,13 @@
 """GRU and LSTM encoders."""
 
-from typing import Literal
-
 import torch
 import torch.nn.functional as F
-from pydantic import Field, NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 
-from lrkit.core.settings import Settings
+from lrkit.models.encoders.settings import RecurrentSettings
 from lrkit.models.padding import last, reverse
 from lrkit.models.recurrent import Bidirectional, final_cell, run_rnn
 from lrkit.models.stream import Stream
-
-
-class RecurrentSettings(Settings):
-    kind: Literal["recurrent"] = "recurrent"
-    cell: Literal["gru", "lstm"] = "gru"
-    layers: PositiveInt = 2
-    direction: Literal["both", "onward", "reverse"] = "both"
-    """With `both`, each direction has half of the width."""
-    upsample: int = Field(1, ge=1, le=8)
-    """How many steps each frame is repeated for."""
-    dense_layers: NonNegativeInt = 0
-    """Fully connected ReLU layers that follow, each of `dense_width`."""
-    dense_width: PositiveInt = 256
-    dropout: float = Field(0.0, ge=0, lt=1)
-
-    def build(self, inputs: int, width: int) -> RecurrentEncoder:
-        return RecurrentEncoder(self, inputs, width)
 
 
 class RecurrentEncoder(nn.Module):

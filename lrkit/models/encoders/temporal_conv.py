@@ -1,30 +1,13 @@
 """An encoder of convolutions over time."""
 
-from typing import Literal
-
 import torch.nn.functional as F
-from pydantic import Field, NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 
-from lrkit.core.settings import Settings
 from lrkit.models.attention import projection
 from lrkit.models.encoders.blocks import depthwise, over_time, run_blocks
+from lrkit.models.encoders.settings import TemporalConvSettings
 from lrkit.models.recurrent import Bidirectional
 from lrkit.models.stream import Stream
-
-
-class TemporalConvSettings(Settings):
-    kind: Literal["temporal_conv"] = "temporal_conv"
-    layers: PositiveInt = 5
-    reach: NonNegativeInt = 2
-    """How many frames each layer sees on either side."""
-    expansion: PositiveInt = 2
-    recurrent: bool = False
-    """Finish with a bidirectional LSTM, which sees the whole utterance."""
-    dropout: float = Field(0.1, ge=0, lt=1)
-
-    def build(self, inputs: int, width: int) -> TemporalConv:
-        return TemporalConv(self, inputs, width)
 
 
 class TemporalBlock(nn.Module):

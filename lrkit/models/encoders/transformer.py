@@ -1,25 +1,11 @@
 """A self-attention encoder with sinusoidal positions."""
 
-from typing import Literal
-
-from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
-from lrkit.core.settings import Settings
 from lrkit.models.attention import Attention, feed_forward, projection, with_positions
 from lrkit.models.encoders.blocks import run_blocks
+from lrkit.models.encoders.settings import TransformerSettings
 from lrkit.models.stream import Stream
-
-
-class TransformerSettings(Settings):
-    kind: Literal["transformer"] = "transformer"
-    layers: PositiveInt = 6
-    heads: PositiveInt = 8
-    feed_forward: PositiveInt = 2048
-    dropout: float = Field(0.1, ge=0, lt=1)
-
-    def build(self, inputs: int, width: int) -> TransformerEncoder:
-        return TransformerEncoder(self, inputs, width)
 
 
 class TransformerBlock(nn.Module):

@@ -6,11 +6,14 @@ Each takes a padded batch and its (batch, time) mask, and gives (batch, time, `o
 from typing import Annotated
 
 from lrkit.core.settings import by_kind
-from lrkit.models.frontends.conv_stack import ConvStackSettings
-from lrkit.models.frontends.motion import MotionConvSettings
-from lrkit.models.frontends.resnet import ResNetSettings, WaveResNetSettings
-from lrkit.models.frontends.spectral import SpectralSettings
-from lrkit.models.frontends.vectors import VectorSettings
+from lrkit.models.frontends.settings import (
+    ConvStackSettings,
+    MotionConvSettings,
+    ResNetSettings,
+    SpectralSettings,
+    VectorSettings,
+    WaveResNetSettings,
+)
 
 FrontendSettings = Annotated[
     MotionConvSettings | ConvStackSettings | ResNetSettings | VectorSettings, by_kind

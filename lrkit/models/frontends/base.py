@@ -1,12 +1,9 @@
 """What front ends have in common."""
 
-from typing import Literal
-
 import torch
-from pydantic import PositiveFloat
 from torch import Tensor, nn
 
-from lrkit.core.settings import Settings
+from lrkit.models.frontends.settings import Pixels, PixelStatistics
 from lrkit.models.padding import pack, split_clips
 
 
@@ -15,16 +12,6 @@ class Frontend(nn.Module):
     steps: int = 1
     """How many of the encoder's steps lie side by side in a frame's outputs."""
 
-
-class PixelStatistics(Settings):
-    """The statistics by which pixels are standardised, of each colour or of all, from 0 to 1."""
-
-    mean: tuple[float] | tuple[float, float, float]
-    deviation: tuple[PositiveFloat] | tuple[PositiveFloat, PositiveFloat, PositiveFloat]
-
-
-Pixels = Literal["clip", "corpus"] | PixelStatistics
-"""What pixels are standardised over. Training replaces `corpus` by the figures that it measures."""
 
 UNMEASURED = PixelStatistics(mean=(0.5,), deviation=(0.25,))
 

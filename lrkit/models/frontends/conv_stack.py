@@ -1,56 +1,15 @@
 """A plain stack of 3-D convolutions: LipNet's, its baselines', LipMVA's, and WLAS's VGG-M."""
 
-from typing import Literal, Self
-
 import torch.nn.functional as F
-from pydantic import Field, PositiveInt, model_validator
 from torch import Tensor, nn
 
 from lrkit.core.errors import UsageError
-from lrkit.core.settings import Settings
 from lrkit.media.crop import CropSettings
-from lrkit.models.frontends.base import Frontend, Pixels, real_frames
+from lrkit.models.frontends.base import Frontend, real_frames
 from lrkit.models.frontends.conv3d import ClipConv3d
-from lrkit.models.frontends.visual_attention import VisualAttention, VisualAttentionSettings
+from lrkit.models.frontends.settings import ConvLayerSettings, ConvStackSettings
+from lrkit.models.frontends.visual_attention import VisualAttention
 from lrkit.models.padding import unpack
-
-
-class ConvLayerSettings(Settings):
-    kernel: tuple[PositiveInt, PositiveInt, PositiveInt] = (3, 3, 3)
-    """In frames, rows and columns."""
-    stride: PositiveInt = 1
-    norm: bool = False
-    pool: bool = False
-
-    @model_validator(mode="after")
-    def _has_a_middle(self) -> Self:
-        if not all(size % 2 for size in self.kernel):
-            raise ValueError("a kernel's sizes must be odd")
-        return self
-
-
-class ConvStackSettings(Settings):
-    kind: Literal["conv_stack"] = "conv_stack"
-    pixels: Pixels = "clip"
-    """Standardise over each clip, over the training set, or by given statistics."""
-    layers: tuple[ConvLayerSettings, ...] = ()
-    channels: tuple[PositiveInt, ...] = ()
-    """Of each of `layers`."""
-    dropout: float = Field(0.0, ge=0, lt=1)
-    """Of whole channels, for a whole clip, after each convolution."""
-    attention: VisualAttentionSettings | None = None
-    """LipMVA's attention modules."""
-    dense: tuple[PositiveInt, ...] = ()
-    """The widths of the fully connected ReLU layers that follow."""
-
-    @model_validator(mode="after")
-    def _channels_fit(self) -> Self:
-        if len(self.channels) != len(self.layers):
-            raise ValueError(f"`channels` needs a number for each of the {len(self.layers)} layers")
-        return self
-
-    def build(self, crop: CropSettings, width: int) -> Frontend:
-        return ConvStack(self, crop)
 
 
 class ConvLayer(nn.Module):

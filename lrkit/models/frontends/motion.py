@@ -1,29 +1,12 @@
 """The front end of `lite`."""
 
-from typing import Literal
-
 import torch
-from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
-from lrkit.core.settings import Settings
 from lrkit.media.crop import CropSettings
-from lrkit.models.frontends.base import Frontend, Pixels, real_frames
+from lrkit.models.frontends.base import Frontend, real_frames
+from lrkit.models.frontends.settings import MotionConvSettings
 from lrkit.models.padding import unpack
-
-
-class MotionConvSettings(Settings):
-    kind: Literal["motion_conv"] = "motion_conv"
-    pixels: Pixels = "clip"
-    """Standardise over each clip, over the training set, or by given statistics."""
-    layers: tuple[tuple[PositiveInt, PositiveInt, PositiveInt], ...] = Field(
-        ((24, 5, 2), (48, 3, 2), (64, 3, 2), (96, 3, 1)), min_length=1
-    )
-    """The channels, kernel and stride of each convolution."""
-    dropout: float = Field(0.0, ge=0, lt=1)
-
-    def build(self, crop: CropSettings, width: int) -> Frontend:
-        return MotionConv(self, crop, width)
 
 
 class MotionConv(Frontend):

@@ -1,45 +1,21 @@
 """ResNet-18 front ends: on frames after a 3-D convolution, and on the raw waveform."""
 
 import math
-from typing import Literal
 
 import torch
 import torch.nn.functional as F
-from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
-from lrkit.core.settings import Settings
 from lrkit.media.audio import SAMPLES_PER_FRAME
 from lrkit.media.crop import CropSettings
-from lrkit.models.frontends.base import Frontend, Pixels, real_frames, standardise_rows
+from lrkit.models.frontends.base import Frontend, real_frames, standardise_rows
 from lrkit.models.frontends.conv3d import ClipConv3d, WinogradConv2d
+from lrkit.models.frontends.settings import (
+    ResNetSettings,
+    TrunkSettings,
+    WaveResNetSettings,
+)
 from lrkit.models.padding import pack, unpack
-
-
-class TrunkSettings(Settings):
-    channels: tuple[PositiveInt, ...] = Field((64, 128, 256, 512), min_length=1, max_length=6)
-    """Of each stage. All but the first halve the resolution."""
-    blocks: PositiveInt = 2
-    activation: Literal["relu", "silu"] = "relu"
-    pre_activation: bool = False
-
-
-class ResNetSettings(TrunkSettings):
-    kind: Literal["resnet"] = "resnet"
-    pixels: Pixels = "clip"
-    """Standardise over each clip, over the training set, or by given statistics."""
-    linear: PositiveInt | None = None
-    """The outputs of a linear layer that takes the average pool's place."""
-
-    def build(self, crop: CropSettings, width: int) -> Frontend:
-        return ResNet(self, crop)
-
-
-class WaveResNetSettings(TrunkSettings):
-    kind: Literal["wave_resnet"] = "wave_resnet"
-
-    def build(self, width: int) -> Frontend:
-        return WaveResNet(self)
 
 
 def _activation(settings: TrunkSettings) -> nn.Module:

@@ -1,30 +1,11 @@
 """Audio front ends without weights: four spectra, 10 ms apart, to a video frame."""
 
-from typing import Literal
-
 import torch
 from torch import Tensor
 
-from lrkit.core.settings import Settings
-from lrkit.features.spectra import CEPSTRA, HOP, MAGNITUDES, magnitudes, mfcc
-from lrkit.media.audio import SAMPLES_PER_FRAME
+from lrkit.features.spectra import CEPSTRA, MAGNITUDES, magnitudes, mfcc
 from lrkit.models.frontends.base import Frontend, standardise_rows
-
-SPECTRA = SAMPLES_PER_FRAME // HOP
-
-
-class SpectralSettings(Settings):
-    kind: Literal["spectral"] = "spectral"
-    features: Literal["magnitudes", "mfcc"] = "magnitudes"
-    stacked: bool = True
-    """Give the encoder a frame's four spectra as one step, and not as four."""
-
-    @property
-    def steps(self) -> int:
-        return 1 if self.stacked else SPECTRA
-
-    def build(self, width: int) -> Frontend:
-        return Spectral(self)
+from lrkit.models.frontends.settings import SPECTRA, SpectralSettings
 
 
 class Spectral(Frontend):

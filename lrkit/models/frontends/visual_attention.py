@@ -1,34 +1,13 @@
 """LipMVA's attention modules. Each maps (frames, height, width, channels) to the same."""
 
-from typing import Literal, Self
-
 import torch
 import torch.nn.functional as F
-from pydantic import PositiveInt, model_validator
 from torch import Tensor, nn
 
-from lrkit.core.settings import Settings
 from lrkit.models.frontends.conv3d import ClipConv3d
+from lrkit.models.frontends.settings import VisualAttentionSettings
 from lrkit.models.padding import split_clips
 from lrkit.models.probe import show
-
-
-class VisualAttentionSettings(Settings):
-    order: tuple[Literal["channel", "joint", "separate"], ...] = ("channel", "joint", "separate")
-    """A module that is not named is off."""
-    parallel: bool = False
-    """Run the modules side by side, and not in series."""
-    reduction: PositiveInt = 16
-    joint_kernel: Literal[1, 3] = 1
-    """3 gives the paper's 3x3x3 joint attention."""
-    branches: PositiveInt = 4
-    """The paper's N."""
-
-    @model_validator(mode="after")
-    def _each_once(self) -> Self:
-        if len(set(self.order)) < len(self.order):
-            raise ValueError("`order` names a module twice")
-        return self
 
 
 class ChannelAttention(nn.Module):
