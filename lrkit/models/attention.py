@@ -12,7 +12,8 @@ from lrkit.models.probe import show
 
 def sinusoids(positions: Tensor, width: int) -> Tensor:
     """(..., width) encodings of integer positions."""
-    rates = torch.exp(torch.arange(0, width, 2, device=positions.device) * -math.log(1e4) / width)
+    # In ESPnet's order, since rounding shows at the positions of its legacy attention.
+    rates = torch.exp(torch.arange(0, width, 2, device=positions.device) * -(math.log(1e4) / width))
     angles = positions[..., None] * rates
     return torch.stack([angles.sin(), angles.cos()], -1).flatten(-2)[..., :width]
 

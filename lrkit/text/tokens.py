@@ -47,7 +47,7 @@ class Tokenizer:
             import sentencepiece
 
             self._pieces = sentencepiece.SentencePieceProcessor(model_proto=piece_model)
-        self.unused = [self._ids[UNUSED]] if piece_model and UNUSED in self._ids else []
+        self.unused = [self._ids[UNUSED]] if unit != "word" and UNUSED in self._ids else []
         """The tokens that are never said."""
         self.spellings = [self._spelling(number) for number in range(len(tokens))]
         """What each token adds to the text; a space marks a word boundary."""

@@ -16,6 +16,7 @@ WITH_AUDIO = "lite", "wlas", "tm_ctc", "tm_seq2seq", "conformer"
 VARIANTS = [
     *((name, size, ()) for name in SYSTEMS for size in ("paper", "small")),
     *((name, "small", (f"model.modality={m}",)) for name in WITH_AUDIO for m in ("audio", "av")),
+    ("conformer", "small", ("model.encoder.legacy_attention=true",)),
     ("lipmva", "small", ("model.frontend.attention={parallel: true, joint_kernel: 3}",)),
     ("lipmva", "small", ("model.frontend.attention.order=[separate, channel]",)),
 ]

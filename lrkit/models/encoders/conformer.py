@@ -11,6 +11,7 @@ from lrkit.models.padding import pack, unpack
 from lrkit.models.stream import Stream
 
 NORM_EPSILON = 1e-12
+LEGACY_POSITIONS = 5000
 
 
 class RelativeAttention(nn.Module):
@@ -26,18 +27,41 @@ class RelativeAttention(nn.Module):
         )
 
     def forward(self, hidden: Tensor, mask: Tensor) -> Tensor:
-        attention, (batch, time, width) = self.attention, hidden.shape
+        attention = self.attention
         query = attention.split(attention.query(hidden))
-        distances = sinusoids(torch.arange(1 - time, time, device=hidden.device), width)
-        keys = attention.split(self.distance(distances)[None])
-        scores = (
-            (query + self.distance_bias[:, None]) @ keys.transpose(2, 3) / keys.shape[-1] ** 0.5
-        )
-        times = torch.arange(time, device=hidden.device)
-        columns = (times[:, None] - times + time - 1).expand(batch, attention.heads, -1, -1)
-        bias = scores.gather(-1, columns).masked_fill(~mask[:, None, None], -torch.inf)
+        bias = self._pair_scores(query, mask).masked_fill(~mask[:, None, None], -torch.inf)
         query = (query + self.content_bias[:, None]).to(bias.dtype)
         return attention.attend(query, attention.key_value(hidden), bias)
+
+    def _pair_scores(self, query: Tensor, mask: Tensor) -> Tensor:
+        """(batch, heads, time, time): what each frame gives to its distance from each other."""
+        batch, heads, time, _ = query.shape
+        scores = self._scores(query, torch.arange(1 - time, time, device=query.device))
+        times = torch.arange(time, device=query.device)
+        return scores.gather(-1, (times[:, None] - times + time - 1).expand(batch, heads, -1, -1))
+
+    def _scores(self, query: Tensor, distances: Tensor) -> Tensor:
+        encoded = sinusoids(distances, self.distance.in_features)
+        keys = self.attention.split(self.distance(encoded)[None])
+        return (query + self.distance_bias[:, None]) @ keys.mT / keys.shape[-1] ** 0.5
+
+
+class LegacyRelativeAttention(RelativeAttention):
+    """ESPnet's until 2021: the shift of Transformer-XL, which is right only for earlier frames.
+
+    The next frame gets no score, and later ones get those of the next frame's query. Distances
+    count down from the end of a table, so that they depend on the clip's length.
+    """
+
+    def _pair_scores(self, query: Tensor, mask: Tensor) -> Tensor:
+        batch, heads, time, _ = query.shape
+        times = torch.arange(time, device=query.device)
+        scores = self._scores(query, LEGACY_POSITIONS - 1 - times).flatten(2)
+        ahead, row = times - times[:, None], times[:, None] * time
+        earlier = row + (mask.sum(1)[:, None, None] - 1 + ahead).clamp(min=0)
+        places = torch.where(ahead <= 0, earlier, row + time + ahead - 2)
+        chosen = scores.gather(2, places.flatten(1)[:, None].expand(-1, heads, -1))
+        return chosen.reshape(batch, heads, time, time) * (ahead != 1)
 
 
 class ConvolutionModule(nn.Module):
@@ -58,7 +82,8 @@ class ConformerBlock(nn.Module):
         super().__init__()
         self.norms = nn.ModuleList(nn.LayerNorm(width, NORM_EPSILON) for _ in range(5))
         self.first_feed_forward = feed_forward(width, settings.feed_forward, width)
-        self.attention = RelativeAttention(width, settings.heads)
+        attention = LegacyRelativeAttention if settings.legacy_attention else RelativeAttention
+        self.attention = attention(width, settings.heads)
         self.convolution = ConvolutionModule(width, settings.reach)
         self.second_feed_forward = feed_forward(width, settings.feed_forward, width)
         self.dropout = nn.Dropout(settings.dropout)

@@ -68,6 +68,8 @@ class ConformerSettings(Settings):
     feed_forward: PositiveInt = 3072
     reach: NonNegativeInt = 15
     """How many frames each convolution sees on either side."""
+    legacy_attention: bool = False
+    """ESPnet's first relative attention, `legacy_rel_mha`, which some imported models need."""
     dropout: float = Field(0.1, ge=0, lt=1)
 
     def build(self, inputs: int, width: int) -> Conformer:
