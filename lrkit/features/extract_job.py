@@ -219,6 +219,7 @@ class _Reader:
             usual_mouth=usual_mouth,
             scorer=self.plan.make_scorer(audio()) if self.plan.make_scorer else None,
             fit_every=1 if self.plan.crop.mode == "landmarks" else FIT_EVERY,
+            any_gaps=self.plan.crop.as_published,
         )
 
     def _audio_alone(self, utterance: Utterance, notes: Notes) -> list[np.ndarray]:

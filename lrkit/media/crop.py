@@ -78,6 +78,9 @@ class CropSettings(Settings):
     face: FacePosition | None = None
     anchor: Anchor = "eyes"
     """What holds a tracked crop: the eyes and nose, or Auto-AVSR's or AV-HuBERT's alignment."""
+    as_published: bool = False
+    """Crop as those systems' scripts do: from FFmpeg's RGB, without anti-aliasing, and with black
+    beyond the frame. A clip is kept if a face is found on any frame, and no frame is replaced."""
 
     @property
     def channels(self) -> int:
@@ -186,7 +189,10 @@ def windows(
     poses: Iterable[tuple[complex, complex]]
     if track:
         mouths, eyes = mouth_poses(track, settings.anchor, wanted)
-        if usual:
+        if settings.as_published and len(placed := np.flatnonzero(mouths)):
+            frames = np.arange(track.frames)
+            mouths, eyes = (np.interp(frames, placed, pose[placed]) for pose in (mouths, eyes))
+        elif usual:
             mouths[unplaced := mouths == 0], eyes[unplaced] = usual.pose(size)
         poses = zip(mouths.tolist(), eyes.tolist(), strict=True)
     else:
@@ -221,8 +227,9 @@ def cut_crops(
 ) -> list[np.ndarray]:
     """A (height, width, channels) crop for each window. No further frame is taken."""
     size = settings.width, settings.height
+    patch = Frame.plain_patch if settings.as_published else Frame.patch
     return [
-        frame.patch(centre, step, size, settings.colour).reshape(*size[::-1], settings.channels)
+        patch(frame, centre, step, size, settings.colour).reshape(*size[::-1], settings.channels)
         for (centre, step), frame in zip(places, frames, strict=False)
     ]
 
@@ -287,6 +294,8 @@ def crop_mouth(
 ) -> Mouth:
     """`track` is needed if `settings.needs_track`. With a `usual` position, nothing is refused."""
     clip = np.stack(cut_crops(video, windows(video.size, settings, track, usual), settings))
+    if settings.as_published:
+        return Mouth(clip, track.bridged_frames if track else 0)
     shown, contrast = np.ones(len(clip), bool), contrasts(clip, settings)
     if track and not usual:
         shown[track.hidden] = False

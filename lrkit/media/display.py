@@ -167,6 +167,17 @@ class Frame:
         matrix = _rgb_matrix(self.stored.colorspace, _is_full_range(self.stored))
         return cv2.transform(cv2.merge([luma, *chroma]), matrix)
 
+    def plain_patch(
+        self, centre: complex, step: complex, size: tuple[int, int], colour: bool = False
+    ) -> np.ndarray:
+        """As scripts cut one with OpenCV: one sample to a pixel, and black beyond the frame.
+
+        Their grey is of FFmpeg's RGB, which rounds down, and so is darker than the stored luma.
+        """
+        rgb = self.pixels(colour=True)
+        pixels = rgb if colour else cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)
+        return warp(pixels, centre, step, size, 1, cv2.BORDER_CONSTANT)
+
     def thumbnail(self, size: tuple[int, int]) -> np.ndarray:
         """Grey, and sampled sparsely."""
         if not (planes := self.display.planes(self.stored, 1)):
@@ -182,6 +193,7 @@ def warp(
     step: complex,
     size: tuple[int, int],
     most_samples: int = MOST_SAMPLES,
+    border: int = cv2.BORDER_REPLICATE,
 ) -> np.ndarray:
     """A (width, height) patch round `centre`, in which one pixel across is `step` of `image`.
 
@@ -198,7 +210,7 @@ def warp(
         matrix,
         (fine * width, fine * height),
         flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
-        borderMode=cv2.BORDER_REPLICATE,
+        borderMode=border,
     )
     return patch if fine == 1 else cv2.resize(patch, size, interpolation=cv2.INTER_AREA)
 

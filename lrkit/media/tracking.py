@@ -189,11 +189,12 @@ def track_face(
     usual_mouth: complex | None = None,
     scorer: Scorer | None = None,
     fit_every: int = FIT_EVERY,
+    any_gaps: bool = False,
 ) -> Track:
     """The track of number `face` from the left, or else of each shot's speaker.
 
-    A face that is lost for long raises `MediaError`, unless the video comes from a corpus that
-    has its speakers at the place `usual_mouth`.
+    A face that is lost for long raises `MediaError`, unless `any_gaps` are allowed, or the video
+    comes from a corpus that has its speakers at the place `usual_mouth`.
     """
     frames = [tracked for _, tracked in track_faces(video, finder, fit_every)]
     track = follow_speaker(frames, face, near=usual_mouth, scorer=scorer).track
@@ -203,7 +204,7 @@ def track_face(
         raise NoFace(video, face, max((f.number for t in frames for f in t.faces), default=0))
     shown = np.setdiff1d(np.arange(track.frames), track.hidden)
     longest = np.diff(shown, prepend=-1, append=track.frames).max() - 1
-    if longest > MAX_GAP or track.bridged_frames > track.frames / 2:
+    if not any_gaps and (longest > MAX_GAP or track.bridged_frames > track.frames / 2):
         lost, length = track.bridged_frames / FRAME_RATE, track.frames / FRAME_RATE
         raise MediaError(f"{video.path}: the face is lost for {lost:.1f} of {length:.1f} seconds")
     return track

@@ -1,11 +1,16 @@
+import av
+import cv2
 import numpy as np
+from support import ffmpeg
 
-from lrkit.media.crop import mouth_poses
+from lrkit.media.crop import CropSettings, crop_mouth, mouth_poses
 from lrkit.media.faces import MOUTH
 from lrkit.media.mean_face import CROP_SIDE, CROP_SPAN, MEAN_FACE, REACH
 from lrkit.media.tracking import Track
+from lrkit.media.video import Video
 
 EYES = CROP_SIDE / CROP_SPAN
+PUBLISHED = CropSettings(width=88, height=88, span=CROP_SPAN, anchor="mean_face", as_published=True)
 
 
 def mean_face_poses(landmarks):
@@ -52,3 +57,19 @@ def test_av_hubert_looks_twelve_frames_ahead_and_keeps_the_last_fit():
     np.testing.assert_allclose(eyes, scales * EYES, atol=1e-6)
     mouths = np.round(landmarks[:, MOUTH].mean(1) / scales) - (0.5 + 0.5j)
     np.testing.assert_allclose(centres, scales * mouths, atol=1e-6)
+
+
+def test_a_published_crop_is_cut_from_the_warped_rgb_and_no_frame_is_refused(tmp_path):
+    graph = "testsrc2=s=320x240:d=0.4,drawbox=t=fill:enable='gt(n,2)'"
+    path = ffmpeg("-f", "lavfi", "-i", graph, "-pix_fmt", "yuv420p", tmp_path / "v.mp4")
+    turn, shift = 2.2 * np.exp(0.2j), 30 - 240j  # large, and partly beyond the frame
+    face, second_shot = (turn * mean_face() + shift)[None], np.array([2])
+    track = Track(np.array([3]), face, 10, 9, 0, second_shot, hidden=np.array([0, 1]))
+    crops = crop_mouth(Video(path), PUBLISHED, track).crops
+    matrix = np.array([[turn.real, -turn.imag, shift.real], [turn.imag, turn.real, shift.imag]])
+    with av.open(path) as container:
+        for crop, frame in zip(crops, container.decode(video=0), strict=True):
+            grey = cv2.cvtColor(frame.to_ndarray(format="rgb24"), cv2.COLOR_RGB2GRAY)
+            aligned = cv2.warpAffine(grey, cv2.invertAffineTransform(matrix), (256, 256))
+            np.testing.assert_allclose(crop[..., 0], aligned[114:202, 85:173].astype(int), atol=1)
+    assert crops[0, 0, -1] == 0 and crops[0].std() > 20

@@ -154,6 +154,8 @@ def test_without_a_face_the_clip_is_refused(clip, finder, tmp_path, hidden, caus
     path = filtered(clip, f"drawbox=80:60:170:200:c=blue:t=fill:enable='{hidden}'", tmp_path)
     with pytest.raises(MediaError, match=cause):
         track_face(Video(path), finder)
+    if cause == "face is lost":
+        assert track_face(Video(path), finder, any_gaps=True).fitted.max() <= 31
 
 
 def test_follows_the_speaker_and_not_a_larger_still_face(clip, finder, tmp_path):
