@@ -5,6 +5,7 @@ from typing import Any
 import torch
 
 from lrkit.core.errors import UsageError
+from lrkit.models.padding import upload
 
 
 def choose_device(name: str = "auto") -> torch.device:
@@ -18,11 +19,15 @@ def choose_device(name: str = "auto") -> torch.device:
 
 
 def to_device[Batch: tuple](batch: Batch, device: torch.device) -> Batch:
-    """Move the tensors of a named tuple, and those of its dictionaries."""
+    """Move the tensors of a named tuple, and those of its dictionaries.
+
+    What decides shapes stays on the host: `lengths`, or the fields that its `ON_HOST` names.
+    """
 
     def moved(value: Any) -> Any:
         if isinstance(value, dict):
             return {key: moved(item) for key, item in value.items()}
-        return value.to(device, non_blocking=True) if isinstance(value, torch.Tensor) else value
+        return upload(value, device) if isinstance(value, torch.Tensor) else value
 
-    return type(batch)(*(moved(value) for value in batch))
+    fields, staying = batch._asdict(), getattr(batch, "ON_HOST", ["lengths"])  # type: ignore[attr-defined]
+    return type(batch)(*(v if name in staying else moved(v) for name, v in fields.items()))

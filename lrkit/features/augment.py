@@ -16,8 +16,9 @@ from lrkit.media.video import FRAME_RATE
 
 
 def pad_clips(clips: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
-    """(batch, time, ...) floats, and the lengths. Images get their channels before their rows."""
-    padded = torch.nn.utils.rnn.pad_sequence(list(clips), batch_first=True).float()
+    """(batch, time, ...) bytes or floats, and the lengths. Images get their channels first."""
+    padded = torch.nn.utils.rnn.pad_sequence(list(clips), batch_first=True)
+    padded = padded if padded.dtype == torch.uint8 else padded.float()
     lengths = torch.tensor([len(clip) for clip in clips])
     return padded.permute(0, 1, 4, 2, 3) if padded.ndim == 5 else padded, lengths
 
@@ -46,7 +47,7 @@ def moved(video: Tensor, moves: Tensor | None) -> Tensor:
         size = [len(video), 1, *video.shape[3:]]
         grid = F.affine_grid(moves.to(video.device), size, align_corners=False)
         frames = F.grid_sample(
-            video.flatten(1, 2), grid, padding_mode="border", align_corners=False
+            video.flatten(1, 2).float(), grid, padding_mode="border", align_corners=False
         )
     return frames.reshape(video.shape)
 
@@ -106,10 +107,18 @@ def sample(sequence: np.ndarray, times: np.ndarray) -> Tensor:
 
 
 def sample_video(features: FeatureSet, utterance: Utterance, times: np.ndarray) -> Tensor:
-    """`sample` of an utterance's crops, of which only those that are needed are read."""
+    """`sample` of an utterance's crops, of which only those that are needed are read.
+
+    They stay bytes, which are a quarter as much to send to a GPU.
+    """
     inside = times.clip(0, features.frames(utterance) - 1)
     first, last = math.floor(inside.min()), math.ceil(inside.max())
-    return sample(features.video(utterance, slice(first, last + 1)), inside - first)
+    frames = features.video(utterance, slice(first, last + 1))
+    if frames.dtype != np.uint8:  # imported features
+        return sample(frames, inside - first)
+    if not (inside % 1).any():
+        return torch.from_numpy(frames[inside.astype(int) - first])
+    return sample(frames, inside - first).round_().byte()
 
 
 def sample_audio(audio: np.ndarray, times: np.ndarray) -> Tensor:
@@ -136,7 +145,8 @@ def mask_time(clip: Tensor, settings: AugmentSettings, rng: np.random.Generator)
     """Replace random stretches of (time, ...) by its mean over time, in place."""
     if not settings.time_masks:
         return clip
-    mean, longest = clip.mean(0), round(settings.time_mask_seconds * FRAME_RATE)
+    mean, longest = clip.float().mean(0), round(settings.time_mask_seconds * FRAME_RATE)
+    mean = mean if clip.is_floating_point() else mean.round()
     # Rounded at random, so that a single word is masked no more of its time than a sentence.
     for _ in range(int(settings.time_masks * len(clip) / FRAME_RATE + rng.random())):
         length = rng.integers(min(longest, len(clip) - 1) + 1)

@@ -35,7 +35,7 @@ def mfcc(waveform: Tensor) -> Tensor:
     cosines = torch.cos(
         torch.outer(torch.arange(BANDS) + 0.5, torch.arange(CEPSTRA) * np.pi / BANDS)
     )
-    return log_bands(waveform, "constant") @ cosines.to(waveform)
+    return log_bands(waveform, "constant") @ cosines.to(waveform, non_blocking=True)
 
 
 def _magnitudes(waveform: Tensor, size: int, window: int, ends: str) -> Tensor:
@@ -59,7 +59,8 @@ def _windowed_waves(size: int, window: int) -> np.ndarray:
 
 def log_bands(waveform: Tensor, ends: str) -> Tensor:
     power = _magnitudes(waveform, FFT, WINDOW, ends).square()
-    return torch.log(power.new_tensor(_mel_filters()) @ power + 1e-4).transpose(-1, -2)
+    filters = torch.from_numpy(_mel_filters()).to(power, non_blocking=True)
+    return torch.log(filters @ power + 1e-4).transpose(-1, -2)
 
 
 @cache

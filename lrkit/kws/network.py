@@ -9,7 +9,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from lrkit.kws.settings import Classifier, KeywordEncoderSettings, SpotterSettings
 from lrkit.models.frontends.base import Frontend
-from lrkit.models.padding import last, unpack
+from lrkit.models.padding import last, pack, unpack
 from lrkit.models.recurrent import Bidirectional, final_cell, run_rnn
 from lrkit.text.tokens import END
 
@@ -86,8 +86,8 @@ class Stack(nn.Module):
 
     def encode_video(self, features: Tensor, mask: Tensor) -> Tensor:
         """All that needs no keyword: the front end's features to (videos, time, width)."""
-        hidden = self.first(unpack(self.input_norm(features[mask]), mask), mask)
-        hidden = unpack(self.video_norm(hidden[mask]), mask)
+        hidden = self.first(unpack(self.input_norm(pack(features, mask)), mask), mask)
+        hidden = unpack(self.video_norm(pack(hidden, mask)), mask)
         if not self._pooled:
             return hidden
         shares = mask / mask.sum(1, keepdim=True)

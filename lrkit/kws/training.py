@@ -272,7 +272,7 @@ class KeywordTask:
 
     def _logits(self, batch: KeywordBatch, vectors: Tensor) -> Tensor:
         network, (videos, keywords, _) = self.network, batch.pairs
-        mask = length_mask(batch.lengths, batch.video.shape[1])
+        mask = length_mask(batch.lengths, batch.video.shape[1], batch.video.device)
         video = moved(batch.video, batch.moves)
         features = video if self._stored[0] else network.frontend(video, mask)
         encoded = network.stack.encode_video(features, mask)

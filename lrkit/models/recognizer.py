@@ -9,7 +9,7 @@ from lrkit.features.modality import Modality
 from lrkit.media.crop import CropSettings
 from lrkit.models.frontends.base import Frontend
 from lrkit.models.fusion import Fusion
-from lrkit.models.padding import length_mask
+from lrkit.models.padding import finer, length_mask
 from lrkit.models.settings import RecognizerSettings
 from lrkit.models.stream import Stream
 
@@ -45,7 +45,8 @@ class Recognizer(nn.Module):
 
     def forward(self, inputs: Mapping[Modality, Tensor], lengths: Tensor) -> list[Stream]:
         """Video is (batch, time, channels, height, width) pixels; audio (batch, time, samples)."""
-        mask = length_mask(lengths, next(iter(inputs.values())).shape[1])
+        some = next(iter(inputs.values()))
+        mask = length_mask(lengths, some.shape[1], some.device)
         return self.encode(self.perceive(inputs, mask), mask)
 
     def perceive(self, inputs: Mapping[Modality, Tensor], mask: Tensor) -> dict[Modality, Tensor]:
@@ -62,7 +63,7 @@ class Recognizer(nn.Module):
         for modality, frontend, encoder in self.paths():
             if (frames := features.get(modality)) is None:
                 frames = mask.float().new_zeros(*mask.shape, frontend.outputs)
-            steps = mask.repeat_interleave(frontend.steps, 1)
+            steps = finer(mask, frontend.steps)
             streams.append(encoder(frames.reshape(*steps.shape, -1), steps))
         return [self.fusion(streams)] if self.fusion else streams
 

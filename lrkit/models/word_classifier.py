@@ -29,7 +29,7 @@ class WordClassifier(nn.Module):
 
     def forward(self, video: Tensor, lengths: Tensor, marks: Tensor) -> Tensor:
         """(batch, time, channels, height, width) pixels and their marks to (batch, words)."""
-        mask = length_mask(lengths, video.shape[1])
+        mask = length_mask(lengths, video.shape[1], video.device)
         features = self.frontend(video, mask)
         if self.marks:
             features = features + self.marks(marks)

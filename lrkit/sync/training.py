@@ -22,7 +22,7 @@ from lrkit.experiment.settings import SyncSettings
 from lrkit.features.augment import draw_moves, moved, pad_clips
 from lrkit.features.store import FeatureSet
 from lrkit.media.video import FRAME_RATE
-from lrkit.models.padding import length_mask
+from lrkit.models.padding import length_mask, lengths_of, mask_on, pack
 from lrkit.sync import lips
 from lrkit.sync.network import SyncEnsemble
 from lrkit.tasks.transcripts import open_training_data
@@ -165,12 +165,14 @@ class SyncTask:
     def _logits(self, batch: SyncBatch) -> tuple[Tensor, Tensor]:
         """(frames of audio, frames of video) over the whole batch, and how many each clip has."""
         member, longest = self.network.member(batch.member), batch.video.shape[1]
-        mask = length_mask(batch.lengths, longest)
+        mask = length_mask(batch.lengths, longest, batch.video.device)
         audio = member.encode_audio(batch.audio, mask)
         video = member.encode_video(moved(batch.video, batch.moves), mask)
         inner = length_mask(batch.lengths - member.MARGIN, longest)
         inner[:, : member.MARGIN] = False
-        return member.SCALE * (audio[inner] @ video[inner].T).float(), inner.sum(1)
+        inner = mask_on(mask.device, inner)
+        cosines = pack(audio, inner) @ pack(video, inner).T
+        return member.SCALE * cosines.float(), lengths_of(inner)
 
     def evaluate(self) -> DevFigures:
         """The error is the share of clips whose offset is found more than a frame from 0."""

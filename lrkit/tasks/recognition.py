@@ -20,7 +20,7 @@ from lrkit.features.augment import moved
 from lrkit.features.shards import Record
 from lrkit.features.spectra import SPECTRUM_SIZE
 from lrkit.features.store import FeatureSet
-from lrkit.models.padding import length_mask, unpack
+from lrkit.models.padding import length_mask, lengths_of, mask_on, pack, unpack
 from lrkit.models.recognizer import Ensemble, Recognizer, state_count
 from lrkit.models.stream import Stream, side_by_side
 from lrkit.scoring.score import score
@@ -157,7 +157,7 @@ class RecognitionTask:
         total = tokens = 0.0
         for examples in distributed.share(self._dev.examples.whole()):
             batch = to_device(self._dev.load(examples, unused), device)
-            sizes = (batch.targets != NO_TARGET).sum(1).tolist()
+            sizes = (batch.token_lengths + 1).tolist()
             for member, guessed in zip(self._members, guesses, strict=True):
                 loss, logits = member.measure(batch)
                 total, tokens = total + loss * sum(sizes), tokens + sum(sizes)
@@ -194,42 +194,42 @@ class RecognitionLoss(nn.Module):
 
     def forward(self, batch: Batch, sampling: float, stored: bool) -> dict[str, Tensor]:
         weights, streams = self._weights, self._encode(batch, stored)
-        losses, _ = self._token_losses(batch, streams, weights.label_smoothing, sampling)
-        encoded, mask, middle, _ = side_by_side(streams)
-        if self.middle_output:
-            logits = self.middle_output(F.layer_norm(middle, middle.shape[-1:]))
-            losses["intermediate_ctc"] = weights.intermediate_ctc * _ctc(
-                logits, mask, batch.targets
-            )
+        losses, (encoded, mask, middle, _) = {}, side_by_side(streams)
         steps = mask.shape[1] // batch.frames.shape[1]
-        hidden, frames = encoded[mask], batch.frames.repeat_interleave(steps, 1)[mask]
+        hidden, frames = pack(encoded, mask), pack(batch.frames.repeat_interleave(steps, 1), mask)
         if head := self.state_output or self.recognizer.state_output:
             loss = _cross_entropy(head(hidden), batch.states[frames], weights.label_smoothing)
             losses["word_states"] = weights.word_states * loss
         if self.sound_output:
             spectra = batch.spectra[frames]
-            has_audio = ~spectra[:, 0].isnan()
-            errors = (self.sound_output(hidden[has_audio]) - spectra[has_audio]).abs()
-            losses["sound"] = weights.sound * errors.sum() / max(errors.numel(), 1)
+            has_audio = ~spectra.isnan()
+            errors = (self.sound_output(hidden) - spectra.nan_to_num()).abs() * has_audio
+            losses["sound"] = weights.sound * errors.sum() / has_audio.sum().clamp(min=1)
+        # CTC comes last, as torch's makes the host wait for a GPU.
+        losses |= self._token_losses(batch, streams, weights.label_smoothing, sampling)[0]
+        if self.middle_output:
+            logits = self.middle_output(F.layer_norm(middle, middle.shape[-1:]))
+            losses["intermediate_ctc"] = weights.intermediate_ctc * _ctc(logits, mask, batch)
         return losses
 
     def measure(self, batch: Batch) -> tuple[float, Tensor]:
         """The loss per token, and the logits of CTC or, without it, of the decoder."""
         losses, logits = self._token_losses(batch, self._encode(batch, False), 0, 0)
-        return sum(loss.item() for loss in losses.values()), logits
+        return sum(loss.item() for loss in losses.values()), logits.float()
 
     def _encode(self, batch: Batch, stored: bool) -> list[Stream]:
         """The streams of each sentence."""
-        features = {}
+        features, device = {}, batch.frames.device
         for modality, frontend, _ in self.recognizer.paths():
             if (clips := batch.clips.get(modality)) is not None:
                 present = batch.present[modality]
-                shown = length_mask(batch.clip_lengths[present], clips.shape[1])
+                shown = length_mask(batch.clip_lengths[present], clips.shape[1], device)
                 clips = moved(clips, batch.moves) if modality == "video" else clips
                 vectors = clips if stored and modality == "video" else frontend(clips, shown)
-                frames = unpack(vectors[shown], present.repeat_interleave(batch.clip_lengths))
-                features[modality] = F.embedding(batch.frames, frames)
-        return self.recognizer.encode(features, length_mask(batch.lengths, batch.frames.shape[1]))
+                having = mask_on(device, present.repeat_interleave(batch.clip_lengths))
+                features[modality] = F.embedding(batch.frames, unpack(pack(vectors, shown), having))
+        mask = length_mask(batch.lengths, batch.frames.shape[1], device)
+        return self.recognizer.encode(features, mask)
 
     def _token_losses(
         self, batch: Batch, streams: list[Stream], smoothing: float, sampling: float
@@ -242,15 +242,16 @@ class RecognitionLoss(nn.Module):
         if recognizer.ctc_output:
             joined = side_by_side(streams)
             logits = recognizer.ctc_output(joined.hidden)
-            losses["ctc"] = _ctc(logits, joined.mask, batch.targets) * self._weights.ctc
+            losses["ctc"] = _ctc(logits, joined.mask, batch) * self._weights.ctc
         return losses, logits
 
 
-def _ctc(logits: Tensor, mask: Tensor, targets: Tensor) -> Tensor:
-    """Per token. `targets` are the decoder's, which end with `END`."""
-    sizes, steps = (targets != NO_TARGET).sum(1) - 1, logits.float().log_softmax(-1).transpose(0, 1)
-    loss = F.ctc_loss(steps, targets.clamp(min=0), mask.sum(1), sizes, BLANK, "sum")
-    return loss / sizes.sum().clamp(min=1)
+def _ctc(logits: Tensor, mask: Tensor, batch: Batch) -> Tensor:
+    """Per token."""
+    steps, sizes = logits.float().log_softmax(-1).transpose(0, 1), batch.token_lengths
+    lengths = lengths_of(mask).tolist(), sizes.tolist()
+    loss = F.ctc_loss(steps, batch.targets.clamp(min=0), *lengths, BLANK, "sum")  # type: ignore[arg-type]
+    return loss / max(int(sizes.sum()), 1)
 
 
 def _cross_entropy(logits: Tensor, targets: Tensor, smoothing: float) -> Tensor:

@@ -49,6 +49,7 @@ class Batch(NamedTuple):
     inputs: Tensor
     targets: Tensor
     """(sentences, longest + 1): the tokens, then `END`, then `NO_TARGET`."""
+    token_lengths: Tensor
     states: Tensor
     """(frames,) word-state classes; `NO_TARGET` without word times."""
     spectra: Tensor
@@ -57,6 +58,8 @@ class Batch(NamedTuple):
     """Of the video, to be made on the device."""
     member: int = 0
     """Which recogniser of the ensemble learns from it."""
+
+    ON_HOST = "present", "clip_lengths", "lengths", "token_lengths"  # type: ignore[misc]
 
 
 class Sentence(NamedTuple):
@@ -101,13 +104,15 @@ class RecognitionData:
         numbers = np.split(np.arange(int(lengths.sum())), lengths.cumsum(0).tolist()[:-1])
         sentences = [Sentence(e.text, own) for e, own in zip(examples, numbers, strict=True)]
         sentences += self._recombined(examples, times, numbers, augment, rng)
+        tokens = [self.tokenizer.encode(sentence.text) for sentence in sentences]
         return Batch(
             clips,
             {modality: torch.tensor([modality in clip for clip in loaded]) for modality in clips},
             lengths,
             pad_sequence([torch.from_numpy(sentence.frames) for sentence in sentences], True),
             torch.tensor([len(sentence.frames) for sentence in sentences]),
-            *shifted_pairs([self.tokenizer.encode(sentence.text) for sentence in sentences]),
+            *shifted_pairs(tokens),
+            torch.tensor(list(map(len, tokens))),
             torch.cat(list(map(self._states, examples, times, strict=True))),
             torch.cat(list(map(self._audio_target, examples, times, strict=True))),
             moves,

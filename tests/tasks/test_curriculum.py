@@ -77,7 +77,9 @@ def test_a_shift_moves_the_video_and_not_the_audio(corpus):
         data.load(examples, rng, config.augment).clips,
     )
     assert (moved["audio"] == plain["audio"]).all()
-    distances = torch.cdist(moved["video"][:, 12].flatten(1), plain["video"][0].flatten(1))
+    distances = torch.cdist(
+        *(v.flatten(1).float() for v in (moved["video"][:, 12], plain["video"][0]))
+    )
     assert set(distances.argmin(1).tolist()) == {10, 11, 12, 13, 14}
 
 

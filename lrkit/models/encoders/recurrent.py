@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from lrkit.models.encoders.settings import RecurrentSettings
-from lrkit.models.padding import last, reverse
+from lrkit.models.padding import finer, last, reverse
 from lrkit.models.recurrent import Bidirectional, final_cell, run_rnn
 from lrkit.models.stream import Stream
 
@@ -31,7 +31,8 @@ class RecurrentEncoder(nn.Module):
         self.middle_width = width
 
     def forward(self, hidden: Tensor, mask: Tensor) -> Stream:
-        hidden, mask = (x.repeat_interleave(self._settings.upsample, 1) for x in (hidden, mask))
+        steps = self._settings.upsample
+        hidden, mask = hidden.repeat_interleave(steps, 1), finer(mask, steps)
 
         def turned(steps: Tensor) -> Tensor:
             return reverse(steps, mask) if self._settings.direction == "reverse" else steps

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from lrkit.models.frontends.settings import Pixels, PixelStatistics
-from lrkit.models.padding import pack, split_clips
+from lrkit.models.padding import for_each_frame, lengths_of, pack, unpack, upload
 
 
 class Frontend(nn.Module):
@@ -17,21 +17,27 @@ UNMEASURED = PixelStatistics(mean=(0.5,), deviation=(0.25,))
 
 
 def real_frames(video: Tensor, mask: Tensor, pixels: Pixels) -> Tensor:
-    """(batch, time, channels, height, width) to standard (frames, height, width, channels)."""
-    frames = pack(video, mask)
+    """(batch, time, channels, height, width) to standard (frames, height, width, channels).
+
+    The pixels may be bytes.
+    """
+    frames = pack(video.permute(0, 1, 3, 4, 2), mask).float()
     if pixels == "clip":
-        own = split_clips(frames, mask.sum(1))
-        clips = [clip - _by_frame(clip).mean((0, 2, 3), keepdim=True) for clip in own]
-        scaled = [clip / (_by_frame(clip.square()).mean().sqrt() + 1e-3) for clip in clips]
-        return torch.cat(scaled).permute(0, 2, 3, 1)
+        centred = frames - _clip_means(frames.mean((1, 2), keepdim=True), mask)
+        power = _clip_means(centred.square().mean((1, 2, 3), keepdim=True), mask)
+        return centred / (power.sqrt() + 1e-3)
     known = pixels if isinstance(pixels, PixelStatistics) else UNMEASURED
-    mean, deviation = (255 * frames.new_tensor(values) for values in (known.mean, known.deviation))
-    return (frames.permute(0, 2, 3, 1) - mean) / deviation
+    mean, deviation = (
+        upload(255 * torch.tensor(values), frames.device)
+        for values in (known.mean, known.deviation)
+    )
+    return (frames - mean) / deviation
 
 
-def _by_frame(clip: Tensor) -> Tensor:
-    """With the same mean. onnxruntime adds up in one long run, which rounds a long clip badly."""
-    return clip.mean((2, 3), keepdim=True) if torch.compiler.is_exporting() else clip
+def _clip_means(by_frame: Tensor, mask: Tensor) -> Tensor:
+    """For each of (frames, 1, 1, channels), the mean over its clip."""
+    means = unpack(by_frame, mask).sum(1) / mask.sum(1)[:, None, None, None]
+    return for_each_frame(means, lengths_of(mask))
 
 
 def standardise_rows(padded: Tensor, mask: Tensor, dims: tuple[int, ...]) -> Tensor:

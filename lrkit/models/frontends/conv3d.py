@@ -2,7 +2,7 @@
 
 3-D ones run as 2-D ones over clips that lie end to end. torch's already run near the processor's
 peak, so only fewer products are faster, which Winograd's algorithm (Lavin and Gray, 2016) gives.
-A GPU does not use it: cuDNN has its own, and in half precision the transforms would lose too much.
+A GPU does not use it, as cuDNN has its own; nor does half precision, where it would lose too much.
 """
 
 from functools import cache, lru_cache
@@ -12,6 +12,8 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+
+from lrkit.models.padding import upload
 
 POINTS = (0, 1, -1, 2, -2, 0.5, -0.5)
 """Where the polynomials are evaluated, and at infinity. These keep the rounding errors small."""
@@ -44,6 +46,10 @@ def transforms(tile: int, dimensions: int, dtype: torch.dtype) -> Transforms:
     return Transforms(*(torch.tensor(matrix, dtype=dtype).contiguous() for matrix in matrices))
 
 
+def _suits_winograd(inputs: Tensor) -> bool:
+    return inputs.is_cpu and not torch.is_autocast_enabled("cpu")
+
+
 def _select_or_zeros(rows: Tensor, numbers: Tensor) -> Tensor:
     """(*numbers.shape, ...). The row after the last is zeros."""
     padded = torch.cat([rows, rows.new_zeros(1, *rows.shape[1:])])
@@ -64,7 +70,7 @@ class WinogradConv2d(nn.Conv2d):
     def forward(self, maps: Tensor) -> Tensor:
         count, channels, rows, columns = maps.shape
         worthwhile = min(rows, columns) >= 3 and count * rows * columns >= 2 * channels
-        if not (self._suited and worthwhile and maps.is_cpu):
+        if not (self._suited and worthwhile and _suits_winograd(maps)):
             return super().forward(maps)
         tile = min(TILES, key=lambda tile: _products(tile, rows, columns))
         spread, spread_taps, gather = transforms(tile, 2, maps.dtype)
@@ -117,10 +123,10 @@ class ClipConv3d(nn.Conv3d):
         if torch.compiler.is_exporting():  # of one clip; see models/padding.py
             return super().forward(frames.permute(3, 0, 1, 2)[None])[0].transpose(0, 1)
         taps = self.kernel_size[0]
-        if taps == 3 and self.in_channels >= MIN_CHANNELS_IN_TIME and frames.is_cpu:
+        if taps == 3 and self.in_channels >= MIN_CHANNELS_IN_TIME and _suits_winograd(frames):
             return self._winograd(frames, lengths)
         if taps > 1:
-            stacked = _select_or_zeros(frames, _windows(lengths, taps, 1))
+            stacked = _select_or_zeros(frames, upload(_windows(lengths, taps, 1), frames.device))
             frames = stacked.permute(0, 2, 3, 1, 4).flatten(3)
         return self._convolve(frames, self.weight.transpose(1, 2).flatten(1, 2), self.bias)
 
@@ -150,7 +156,7 @@ def _windows(lengths: Tensor, taps: int, tile: int) -> Tensor:
     """(tiles, tile + taps - 1): the frames that each tile reads, and `sum(lengths)` for padding."""
     tiles = (lengths + tile - 1) // tile
     clip = torch.repeat_interleave(tiles)
-    first = (torch.arange(len(clip), device=clip.device) - (tiles.cumsum(0) - tiles)[clip]) * tile
-    times = first[:, None] + torch.arange(tile + taps - 1, device=clip.device) - taps // 2
+    first = (torch.arange(len(clip)) - (tiles.cumsum(0) - tiles)[clip]) * tile
+    times = first[:, None] + torch.arange(tile + taps - 1) - taps // 2
     inside = (times >= 0) & (times < lengths[clip, None])
     return torch.where(inside, times + (lengths.cumsum(0) - lengths)[clip, None], lengths.sum())

@@ -9,7 +9,7 @@ from lrkit.models.frontends.base import Frontend, real_frames
 from lrkit.models.frontends.conv3d import ClipConv3d
 from lrkit.models.frontends.settings import ConvLayerSettings, ConvStackSettings
 from lrkit.models.frontends.visual_attention import VisualAttention
-from lrkit.models.padding import unpack
+from lrkit.models.padding import for_each_frame, lengths_of, unpack
 
 
 class ConvLayer(nn.Module):
@@ -30,7 +30,7 @@ class ConvLayer(nn.Module):
         if not (self.training and self.dropout.p):
             return frames
         kept = self.dropout(frames.new_ones(len(lengths), 1, 1, frames.shape[-1]))
-        return frames * kept.repeat_interleave(lengths, 0)
+        return frames * for_each_frame(kept, lengths)
 
 
 class ConvStack(Frontend):
@@ -52,7 +52,7 @@ class ConvStack(Frontend):
             self.outputs = width
 
     def forward(self, video: Tensor, mask: Tensor) -> Tensor:
-        frames, lengths = real_frames(video, mask, self._pixels), mask.sum(1)
+        frames, lengths = real_frames(video, mask, self._pixels), lengths_of(mask)
         for layer in self.layers:
             frames = layer(frames, lengths)
         if self.attention:

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from lrkit.media.crop import CropSettings
 from lrkit.models.frontends.base import Frontend, real_frames
 from lrkit.models.frontends.settings import MotionConvSettings
-from lrkit.models.padding import unpack
+from lrkit.models.padding import lengths_of, unpack, upload
 
 
 class MotionConv(Frontend):
@@ -31,9 +31,10 @@ class MotionConv(Frontend):
         self.norm = nn.LayerNorm(width)
 
     def forward(self, video: Tensor, mask: Tensor) -> Tensor:
-        frames, lengths = real_frames(video, mask, self._pixels), mask.sum(1)
+        frames, lengths = real_frames(video, mask, self._pixels), lengths_of(mask)
         change = (frames - frames.roll(1, 0)).mul_(self.MOTION_GAIN)
-        change[lengths.cumsum(0) - lengths] = 0  # a clip's first frame has no frame before it
+        firsts = upload(lengths.cumsum(0) - lengths, frames.device)
+        change.index_fill_(0, firsts, 0)  # a clip's first frame has no frame before it
         stacked = torch.cat([frames, change, change.roll(-1, 0)], -1).permute(0, 3, 1, 2)
         maps = self.convolutions(stacked).permute(0, 2, 3, 1).flatten(1)
         return unpack(self.norm(self.projection(self.dropout(maps))), mask)

@@ -15,7 +15,7 @@ from lrkit.models.frontends.settings import (
     TrunkSettings,
     WaveResNetSettings,
 )
-from lrkit.models.padding import pack, unpack
+from lrkit.models.padding import finer, lengths_of, pack, unpack
 
 
 def _activation(settings: TrunkSettings) -> nn.Module:
@@ -27,7 +27,7 @@ class Norm(nn.BatchNorm2d):
         """With a (batch, time) mask, `maps` is (batch, channels, 1, time) and padding becomes 0."""
         if mask is None:
             return super().forward(maps)
-        mask = mask.repeat_interleave(maps.shape[-1] // mask.shape[1], 1)
+        mask = finer(mask, maps.shape[-1] // mask.shape[1])
         real = super().forward(pack(maps[:, :, 0].transpose(1, 2), mask)[..., None, None])
         return unpack(real[..., 0, 0], mask).transpose(1, 2)[:, :, None]
 
@@ -101,10 +101,13 @@ class ResNet(Frontend):
             self.linear = nn.Linear(cells * self.outputs, settings.linear)
             self.outputs = settings.linear
 
+    def first_maps(self, video: Tensor, mask: Tensor) -> Tensor:
+        maps = self.stem(real_frames(video, mask, self._pixels), lengths_of(mask))
+        return self.pool(self.norm(maps))
+
     def forward(self, video: Tensor, mask: Tensor) -> Tensor:
-        maps = self.stem(real_frames(video, mask, self._pixels), mask.sum(1))
         # Averaged with the channels last, so that the gradient has that layout too.
-        maps = self.trunk(self.pool(self.norm(maps))).permute(0, 2, 3, 1)
+        maps = self.trunk(self.first_maps(video, mask)).permute(0, 2, 3, 1)
         return unpack(self.linear(maps.flatten(1)) if self.linear else maps.mean((1, 2)), mask)
 
 

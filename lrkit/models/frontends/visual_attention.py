@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from lrkit.models.frontends.conv3d import ClipConv3d
 from lrkit.models.frontends.settings import VisualAttentionSettings
-from lrkit.models.padding import split_clips
+from lrkit.models.padding import for_each_frame, split_clips
 from lrkit.models.probe import show
 
 
@@ -21,7 +21,7 @@ class ChannelAttention(nn.Module):
         pooled = torch.stack([torch.stack([clip.amax(0), clip.mean(0)]) for clip in clips])
         weights = self.widen(F.relu(self.narrow(pooled))).sum(1).sigmoid()
         show("channels", lambda: weights)
-        return frames * weights.repeat_interleave(lengths, 0)[:, None, None]
+        return frames * for_each_frame(weights, lengths)[:, None, None]
 
 
 class JointAttention(nn.Module):
