@@ -101,7 +101,7 @@ def decode(
 ) -> None:
     """Stage 6: transcribe a data directory. --lm or --grammar replaces the model's stored pair."""
     from lrkit.decoding import decode
-    from lrkit.decoding.recognizer import Conditions
+    from lrkit.decoding.conditions import Conditions
     from lrkit.experiment.model_dir import ModelDir
 
     changes = {

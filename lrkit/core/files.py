@@ -82,6 +82,17 @@ def read_json(path: Path, most_bytes: float = MAX_WHOLE_BYTES) -> Any:
 
 
 @contextmanager
+def open_tensors(path: Path, framework: str) -> Iterator[Any]:
+    from safetensors import SafetensorError, safe_open
+
+    try:
+        with safe_open(path, framework) as file:
+            yield file
+    except (SafetensorError, OSError) as error:
+        raise LrkitError(f"{path}: missing or damaged ({error})") from None
+
+
+@contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a temporary path that replaces `path` if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)

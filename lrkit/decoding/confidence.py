@@ -3,15 +3,17 @@
 import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
 from lrkit.core.errors import UsageError
 from lrkit.core.files import write_json
 from lrkit.core.settings import Settings
-from lrkit.decoding.word_times import SpokenWord
 from lrkit.experiment.model_dir import DECODING, ModelDir
+
+if TYPE_CHECKING:
+    from lrkit.decoding.word_times import SpokenWord
 
 MIN_CONFIDENCE = 0.45
 """On GRID's dev clips, however they were filmed, utterances are above 0.5. On free speech the same

@@ -25,7 +25,6 @@ from lrkit.core.outputs import (
 from lrkit.core.slurm import Cluster
 from lrkit.data.directory import Utterance
 from lrkit.data.tables import read_table, write_table
-from lrkit.experiment.device import choose_device
 from lrkit.experiment.model_dir import ModelDir
 from lrkit.features.store import FeatureSet
 from lrkit.scoring.files import (
@@ -48,12 +47,14 @@ ShardDecoder = Callable[[Sequence[Shard]], Iterator[Tables]]
 """Gives the tables of each shard. It loads what it needs once, in any process."""
 LEAST_SHARD = 128
 SHARDS = ".shards"
-WORD_TIMES, N_BEST = "ctm", "nbest.jsonl"
+WORD_TIMES, N_BEST, UNFIT = "ctm", "nbest.jsonl", "unfit"
 FILES = *FROM_DATA, SETTINGS, HYPOTHESES, CANDIDATES, WORD_TIMES, N_BEST
 
 
-def jobs_on(device: str, jobs: Jobs) -> Jobs:
+def _jobs_on(device: str, jobs: Jobs) -> Jobs:
     """Processes on this machine would only crowd one GPU."""
+    from lrkit.experiment.device import choose_device
+
     return jobs if isinstance(jobs, Cluster) or choose_device(device).type == "cpu" else 1
 
 
@@ -132,14 +133,15 @@ class Decoding:
 
     def update(
         self,
-        decode: ShardDecoder,
+        make_job: Callable[[], ShardDecoder],
+        device: str,
         jobs: Jobs,
         how: Mapping[str, object],
         outputs: Sequence[str],
         language_key: str = "",
         used: Mapping[str, Path | None] = {},
     ) -> Tables:
-        """Write the `outputs` of `decode`, and give all its tables, unless they are current."""
+        """Write the `outputs` of the job, and give all its tables, unless they are current."""
         out, features, rule = self.path, self.features, self.model.config.text
         known = reference_tables(features.utterances, rule)
         paths = {"model": self.model.path, "data": features.directory, **used}
@@ -160,6 +162,7 @@ class Decoding:
             shutil.rmtree(out / SHARDS, ignore_errors=True)
             return {}
         require_replaceable([out / name for name in FILES], "decode", self.overwrite, _is_earlier)
+        decode, jobs = make_job(), _jobs_on(device, jobs)
         found = _decode_in_shards(decode, features.kept, out / SHARDS / inputs, jobs, out / "log")
         tables: Tables = {**known, **{name: found.get(name, []) for name in outputs}}
         with replacing_files(out, "decode", self.overwrite, owned=FILES, vouch=_is_earlier) as new:

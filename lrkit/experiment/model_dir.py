@@ -1,5 +1,6 @@
 """The model directory: all that a trained network needs, in files that run no code."""
 
+import math
 import os
 import re
 from collections.abc import Iterable, Sequence
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import yaml
 
 from lrkit.core.errors import LrkitError, UsageError, some
-from lrkit.core.files import read_json, read_lines, remove, write_json, write_lines
+from lrkit.core.files import open_tensors, read_json, read_lines, remove, write_json, write_lines
 from lrkit.core.fingerprint import file_digest, fingerprint
 from lrkit.core.outputs import adopt, is_own, is_recorded, replacing
 from lrkit.core.settings import Settings
@@ -25,6 +26,8 @@ CARD, CONFIG, WEIGHTS = "model.json", "config.yaml", "model.safetensors"
 CHECKPOINTS, DECODING, TRAINING_CLIPS = "checkpoints", "decoding", "training_clips"
 LEXICON, KEYWORDS = "lexicon.txt", "keywords"
 """A keyword spotter's."""
+STATISTICS = ".running_mean", ".running_var", ".num_batches_tracked"
+"""Batch norm's, which are stored with the parameters."""
 REPLACEMENT = ".replacement"
 OWN_FILES = (
     WEIGHTS, CARD, CONFIG, TRAINING_CLIPS, "tokens.txt", "tokens.model", "history.json",
@@ -147,23 +150,40 @@ class ModelDir:
             )
         return found
 
+    def require(self, kind: Kind) -> None:
+        """That it is of this kind, and whole."""
+        if self.card.kind != kind:
+            found, wanted = (name.replace("_", " ") for name in (self.card.kind, kind))
+            raise LrkitError(f"{self.path}: this is a {found}, and a {wanted} is needed")
+        self._shapes()
+
+    @property
+    def parameters(self) -> int:
+        shapes = self._shapes().items()
+        return sum(math.prod(shape) for name, shape in shapes if not name.endswith(STATISTICS))
+
+    def _shapes(self) -> dict[str, list[int]]:
+        """From the head of the weights' file, which also tells if that is damaged."""
+        self._require_finished()
+        with open_tensors(self.path / WEIGHTS, "numpy") as file:
+            shapes = {name: file.get_slice(name).get_shape() for name in file.keys()}  # noqa: SIM118
+            notes = file.metadata() or {}
+        if notes.get("tokens") != fingerprint(self.tokenizer.tokens):
+            raise LrkitError(f"{self.path / 'tokens.txt'}: not the tokens that the model learned")
+        return shapes
+
     def weights(self) -> dict[str, Tensor]:
         from lrkit.experiment.weights import read_tensors
 
-        self._require_finished()
-        tensors, notes = read_tensors(self.path / WEIGHTS)
-        if notes.get("tokens") != fingerprint(self.tokenizer.tokens):
-            raise LrkitError(f"{self.path / 'tokens.txt'}: not the tokens that the model learned")
-        return tensors
+        self.require(self.card.kind)
+        return read_tensors(self.path / WEIGHTS)[0]
 
     def load(self, kind: Kind) -> nn.Module:
         """The trained network, on the CPU and in evaluation mode."""
         from lrkit.experiment.weights import Uninitialised, load_into
         from lrkit.models.frontends.conv3d import convolve_directly
 
-        if self.card.kind != kind:
-            found, wanted = (name.replace("_", " ") for name in (self.card.kind, kind))
-            raise LrkitError(f"{self.path}: this is a {found}, and a {wanted} is needed")
+        self.require(kind)
         with Uninitialised():
             network = build_network(kind, self.config, self.tokenizer)
         load_into(network, self.weights(), self.path / WEIGHTS)
@@ -273,18 +293,18 @@ def _fetch(repository: str, patterns: list[str]) -> Path:
 
 def describe(name: str, size: Size = "paper", changes: Sequence[str] = ()) -> dict[str, Any]:
     """A system's parameters are counted at its published vocabulary, without auxiliary heads."""
-    from lrkit.experiment.weights import Uninitialised, count_parameters
-
     if (model := ModelDir(Path(name))).started:
         if changes:
             raise UsageError(f"{name} is a trained model, so --set cannot change it")
         config, kind, tokens = model.config, model.card.kind, len(model.tokenizer)
-        network: nn.Module = model.load(kind)
+        parameters = model.parameters
     else:
+        from lrkit.experiment.weights import Uninitialised, count_parameters
+
         config = load_config(name, size, changes)
         kind, tokens = config.kind, config.tokens.published or config.tokens.size
         with Uninitialised():
             network = build_network(kind, config, Tokenizer(config.tokens.unit, [""] * tokens))
-    parameters = count_parameters(network)
+        parameters = count_parameters(network)
     vocabulary = {} if kind == "sync_network" else {"tokens": tokens}
     return {"kind": kind, "parameters": parameters, **vocabulary, "config": config.plain()}

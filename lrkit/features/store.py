@@ -201,6 +201,17 @@ class FeatureSet:
         )
 
 
+def open_training_set(
+    train: Sequence[Path], crop: CropSettings, modality: ModalitySetting
+) -> FeatureSet:
+    """Several directories as one. Each has its own face position, and the model the first's."""
+    training, *others = (FeatureSet(directory, crop, modality) for directory in train)
+    for other in others:
+        other.require_transcripts()
+        training.add(other)
+    return training
+
+
 def link_features(sources: Sequence[Path], target: Path) -> None:
     """Hard links, so that either directory can be deleted. Shards never change."""
     names = read_table(target / "utt2spk")

@@ -12,8 +12,8 @@ from lrkit.core.fingerprint import Stamp, fingerprint
 from lrkit.core.log import log, stage_log
 from lrkit.core.outputs import is_recorded, replacing_files
 from lrkit.data.tables import write_table
+from lrkit.decoding.conditions import held_out_data
 from lrkit.decoding.directory import place_for
-from lrkit.decoding.recognizer import held_out_data
 from lrkit.experiment.model_dir import ModelDir
 from lrkit.features.store import FeatureSet
 from lrkit.kws.dictionary import Dictionary

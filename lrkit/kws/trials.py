@@ -11,7 +11,7 @@ from lrkit.core.files import write_json
 from lrkit.core.fingerprint import fingerprint
 from lrkit.core.log import log, progress
 from lrkit.core.settings import Settings
-from lrkit.decoding.recognizer import held_out_data
+from lrkit.decoding.conditions import held_out_data
 from lrkit.experiment.model_dir import DECODING
 from lrkit.features.store import FeatureSet
 from lrkit.kws.dictionary import Dictionary

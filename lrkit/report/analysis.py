@@ -10,7 +10,8 @@ import torch
 from torch import Tensor
 
 from lrkit.core.log import log
-from lrkit.decoding.recognizer import AS_RECORDED, Conditions, Encoding, TrainedRecognizer
+from lrkit.decoding.conditions import AS_RECORDED, Conditions
+from lrkit.decoding.recognizer import Encoding, TrainedRecognizer
 from lrkit.decoding.searcher import Searcher
 from lrkit.features.modality import Clip
 from lrkit.features.settings import NoiseKind

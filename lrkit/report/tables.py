@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from lrkit.core.files import read_lines
+from lrkit.decoding.conditions import AS_RECORDED, Conditions
 from lrkit.decoding.decode import decode
-from lrkit.decoding.recognizer import AS_RECORDED, Conditions, TrainedRecognizer
 from lrkit.experiment.config import Config
 from lrkit.experiment.model_dir import ModelDir
 from lrkit.scoring.files import HYPOTHESES, REFERENCE, score_files
@@ -21,7 +21,7 @@ def systems_table(models: Sequence[Path], device: str = "auto") -> str:
     """With each model's default set-up. What is not decoded yet is decoded."""
     rows = []
     for path in models:
-        model, decoding = TrainedRecognizer(path, device), decode(path, device=device)
+        model, decoding = ModelDir(path), decode(path, device=device)
         words, characters = _score(decoding), _score(decoding, "char")
         rows.append([
             literal(path.resolve().name), _with_interval(words), _with_interval(characters),

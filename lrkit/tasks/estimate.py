@@ -11,14 +11,13 @@ from torch import Tensor
 from lrkit.experiment.config import Config
 from lrkit.experiment.settings import TrainSettings
 from lrkit.experiment.weights import count_parameters
-from lrkit.features.store import FeatureSet
+from lrkit.features.store import FeatureSet, open_training_set
 from lrkit.media.audio import SAMPLES_PER_FRAME
 from lrkit.media.crop import CropSettings
 from lrkit.media.video import FRAME_RATE
 from lrkit.models.recognizer import Recognizer
 from lrkit.models.stream import side_by_side
 from lrkit.tasks.fitting import with_imported_features
-from lrkit.tasks.transcripts import open_training_set
 
 CLIPS, FRAMES, TOKENS = 2, 50, 64
 PROCESS_BYTES = 1e9
@@ -46,7 +45,7 @@ def estimate(
     config: Config, train: Sequence[Path], pretrains: bool = True, trains: bool = True
 ) -> Estimate:
     """Of stages 3 and 4. Unless it `pretrains`, the front end comes from another model."""
-    features = open_training_set(train, config, config.model.modality)
+    features = open_training_set(train, config.crop, config.model.modality)
     config = with_imported_features(config, features)
     network = Recognizer(config.model, config.crop, TOKENS, config.tokens.unit == "word")
     front, rest = _costs(network, config.crop, features.columns)

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from lrkit.experiment.config import Config
 from lrkit.experiment.model_dir import WEIGHTS, ModelDir
+from lrkit.features.store import open_training_set
 from lrkit.media.video import FRAME_RATE
-from lrkit.tasks.transcripts import open_training_set
 from lrkit.text.normalize import is_unsegmented
 from lrkit.text.tokens import SPECIAL_TOKENS, Tokenizer, Unit
 
@@ -27,7 +27,7 @@ LARGE_WEIGHTS = 100e6
 
 def suggest(config: Config, train: Sequence[Path], init: Path | None = None) -> list[str]:
     """As `--set` takes them."""
-    features = open_training_set(train, config, config.model.modality)
+    features = open_training_set(train, config.crop, config.model.modality)
     features.require_transcripts()
     texts = list(features.references(config.text).values())
     lengths = [features.frames(utterance) for utterance in features.kept]

@@ -16,7 +16,7 @@ from lrkit.data.directory import Utterance
 from lrkit.data.splits import shared_footage
 from lrkit.experiment.config import Config
 from lrkit.features.modality import ModalitySetting
-from lrkit.features.store import FeatureSet
+from lrkit.features.store import FeatureSet, open_training_set
 from lrkit.media.video import FRAME_RATE
 from lrkit.text.normalize import TextSettings
 from lrkit.text.tokens import END
@@ -66,22 +66,11 @@ def read_transcripts(features: FeatureSet, rule: TextSettings) -> list[Transcrip
     return transcripts
 
 
-def open_training_set(
-    train: Sequence[Path], config: Config, modality: ModalitySetting
-) -> FeatureSet:
-    """Several directories as one. Each has its own face position, and the model the first's."""
-    training, *others = (FeatureSet(directory, config.crop, modality) for directory in train)
-    for other in others:
-        other.require_transcripts()
-        training.add(other)
-    return training
-
-
 def open_training_data(
     train: Sequence[Path], dev: Path, config: Config, modality: ModalitySetting
 ) -> tuple[Config, FeatureSet, FeatureSet]:
     """The features of both sets, and the config with its crop settled for them."""
-    training = open_training_set(train, config, modality)
+    training = open_training_set(train, config.crop, modality)
     held = FeatureSet(dev, training.crop, modality)
     if leaked := shared_footage(training.utterances, held.utterances):
         raise LrkitError(

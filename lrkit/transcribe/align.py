@@ -9,8 +9,9 @@ from lrkit.core.files import write_lines
 from lrkit.core.log import log
 from lrkit.core.outputs import replacing, require_replaceable
 from lrkit.data.tables import write_table
+from lrkit.decoding.conditions import features_for
 from lrkit.decoding.confidence import checked_minimum, token_posteriors
-from lrkit.decoding.recognizer import Encoding, TrainedRecognizer, features_for
+from lrkit.decoding.recognizer import Encoding, TrainedRecognizer
 from lrkit.decoding.word_times import SpokenWord, fit_words
 from lrkit.text.tokens import UNKNOWN
 from lrkit.transcribe.outputs import require_free

@@ -3,16 +3,27 @@ import subprocess
 import sys
 
 import pytest
-from support import lrkit, write_files
+from support import lrkit
+
+WITHOUT_TORCH = """
+import sys
+sys.modules["torch"] = None
+from lrkit.cli.main import app
+for command in sys.argv[1:]:
+    app(command.split(), standalone_mode=False)
+"""
 
 
-@pytest.mark.parametrize("arguments", [["--help"], ["score", "ref", "ref", "--out", "reports"]])
-def test_help_and_score_do_not_import_torch(arguments, tmp_path):
-    write_files(tmp_path, ref="a one two\n")
-    command = [sys.executable, "-X", "importtime", "-m", "lrkit", *arguments]
-    run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
-    imported = {line.rpartition("|")[2].strip() for line in run.stderr.splitlines()}
-    assert "typer" in imported and "torch" not in imported
+def test_commands_that_run_no_network_need_no_torch(work):
+    lrkit("decode", "--model", "exp/lite")
+    commands = [
+        "--help", "score", "info exp/lite", "results exp/lite", "decode --model exp/lite",
+        "suggest --init exp/lite --train data/train",
+        "extract data/dev --config kws --size small --jobs 1",
+    ]  # fmt: skip
+    run = subprocess.run([sys.executable, "-c", WITHOUT_TORCH, *commands], capture_output=True)
+    assert not run.returncode, run.stderr
+    assert b"parameters: " in run.stdout and b"| `lite` |" in run.stdout
 
 
 @pytest.mark.parametrize(
