@@ -71,7 +71,7 @@ Cropped = Annotated[bool, Option("--cropped", help="The video shows only the mou
 Lm = Annotated[
     str | None,
     Option(
-        help="An ARPA or KenLM file, an LSTM LM's directory, or none.", show_default="the model's"
+        help="An ARPA or KenLM file, a neural LM's directory, or none.", show_default="the model's"
     ),
 ]
 SecondLm = Annotated[

@@ -32,7 +32,7 @@ class Perplexity:
 def perplexity(lm: Path, text: Path, ids: bool | None = None, device: str = "auto") -> Perplexity:
     """Per word for every kind of LM, so that they can be compared. Unknown words are counted."""
     if lm.is_dir():
-        return _by_lstm(lm, text, ids, device)
+        return _by_network(lm, text, ids, device)
     return _by_ngram(lm, read_sentences(text, TextSettings(), ids))
 
 
@@ -57,7 +57,7 @@ def _by_ngram(path: Path, sentences: list[str]) -> Perplexity:
     return Perplexity(total, _count_words(sentences), unknown)
 
 
-def _by_lstm(path: Path, text: Path, ids: bool | None, device: str) -> Perplexity:
+def _by_network(path: Path, text: Path, ids: bool | None, device: str) -> Perplexity:
     # An n-gram is done before torch would have loaded.
     import torch
 

@@ -15,7 +15,7 @@ from lrkit.core.settings import Settings
 from lrkit.experiment.model_dir import CARD, CONFIG, DECODING, WEIGHTS, ModelDir
 from lrkit.search.settings import SearchSettings
 
-LSTM_FILES = (CARD, CONFIG, WEIGHTS, "tokens.txt", "tokens.model")
+NEURAL_LM_FILES = (CARD, CONFIG, WEIGHTS, "tokens.txt", "tokens.model")
 STORED = ("lm", "grammar", "second_lm")
 Choice = str | PathLike[str] | None
 """A path; "none" for nothing; None for no choice."""
@@ -156,7 +156,7 @@ class StoredSetups:
         return [path for path, successor in pairs if path and successor and key in path.name]
 
     def _copy(self, source: Path, name: str, overwrite: bool) -> str:
-        for part in LSTM_FILES if source.is_dir() else [""]:
+        for part in NEURAL_LM_FILES if source.is_dir() else [""]:
             if (source / part).exists():
                 with replacing(self._directory / name / part, "tune", overwrite) as temporary:
                     shutil.copyfile(source / part, temporary)

@@ -27,7 +27,9 @@ _PACKAGE = Path(__file__).parents[1]
 RECIPES = next(
     path for path in (_PACKAGE / "recipes", _PACKAGE.parent / "recipes") if path.is_dir()
 )
-_merge = partial(merge, parts={"frontend", "audio_frontend", "encoder", "decoder", "backend"})
+_merge = partial(
+    merge, parts={"frontend", "audio_frontend", "encoder", "decoder", "backend", "network"}
+)
 
 
 class Config(Settings):
@@ -47,7 +49,7 @@ class Config(Settings):
     sync: SyncSettings | None = None
     """With it, the system is a sync network, which also takes only that."""
     lm: LmSettings = LmSettings()
-    """Stage 5: the LSTM LM."""
+    """Stage 5: the neural LM."""
     search: SearchSettings = SearchSettings()
     """Where tuning starts, and what an untuned LM gets."""
     tta: TtaSettings = TtaSettings()

@@ -61,6 +61,7 @@ class Card(Settings):
 def build_network(kind: Kind, config: Config, tokenizer: Tokenizer) -> nn.Module:
     from lrkit.kws.network import KeywordSpotter
     from lrkit.lm.lstm import LanguageModel
+    from lrkit.lm.transformer import TransformerLm
     from lrkit.models.recognizer import Ensemble
     from lrkit.models.word_classifier import WordClassifier
     from lrkit.sync.network import LandmarkSyncNetwork, PixelSyncNetwork, SyncEnsemble
@@ -86,7 +87,8 @@ def build_network(kind: Kind, config: Config, tokenizer: Tokenizer) -> nn.Module
             )
             for _ in range(config.sync.members)
         )
-    return LanguageModel(config.lm.network, size)
+    lm = config.lm.network
+    return LanguageModel(lm, size) if lm.kind == "lstm" else TransformerLm(lm, size)
 
 
 class ModelDir:

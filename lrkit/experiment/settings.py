@@ -16,7 +16,7 @@ from pydantic import (
 
 from lrkit.core.settings import Settings
 from lrkit.models.encoders import EncoderSettings, TemporalConvSettings
-from lrkit.models.settings import LstmSettings
+from lrkit.models.settings import LstmSettings, NeuralLmSettings
 
 
 class Patience(Settings):
@@ -202,7 +202,7 @@ class TrainSettings(TrainingSettings):
 
 
 class LmSettings(TrainingSettings):
-    network: LstmSettings = LstmSettings()
+    network: NeuralLmSettings = LstmSettings()
 
 
 class SyncNetworkSettings(Settings):

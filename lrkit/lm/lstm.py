@@ -1,4 +1,4 @@
-"""An LSTM language model over a recogniser's tokens, and its scorer."""
+"""An LSTM or GRU language model over a recogniser's tokens, and its scorer."""
 
 import numpy as np
 import torch
@@ -14,8 +14,9 @@ class LanguageModel(nn.Module):
     def __init__(self, settings: LstmSettings, tokens: int):
         super().__init__()
         width, between_layers = settings.width, settings.dropout if settings.layers > 1 else 0
-        self.embedding = nn.Embedding(tokens, width)
-        self.lstm = nn.LSTM(width, width, settings.layers, batch_first=True, dropout=between_layers)
+        inputs, rnn = settings.embedding or width, nn.LSTM if settings.cell == "lstm" else nn.GRU
+        self.embedding = nn.Embedding(tokens, inputs)
+        self.lstm = rnn(inputs, width, settings.layers, batch_first=True, dropout=between_layers)
         self.dropout = nn.Dropout(settings.dropout)
         self.output = nn.Linear(width, tokens)
 
@@ -24,9 +25,12 @@ class LanguageModel(nn.Module):
         hidden, after = run_rnn(self.lstm, self.dropout(self.embedding(tokens)), memory)
         return self.output(self.dropout(hidden)), after
 
+    def scorer(self) -> Scorer:
+        return LstmScorer(self)
+
 
 class LstmScorer(Scorer):
-    """Its memory is the (2, layers, rows, width) hidden and cell states."""
+    """Its memory is the (2, layers, rows, width) hidden and cell states, or a GRU's (1, ...)."""
 
     def __init__(self, network: LanguageModel):
         self._network, self._device = network.eval(), network.output.weight.device
@@ -34,7 +38,8 @@ class LstmScorer(Scorer):
     @torch.inference_mode()
     def start(self, utterances: int) -> State:
         lstm = self._network.lstm
-        blank = torch.zeros(2, lstm.num_layers, 1, lstm.hidden_size, device=self._device)
+        parts = 1 + isinstance(lstm, nn.LSTM)
+        blank = torch.zeros(parts, lstm.num_layers, 1, lstm.hidden_size, device=self._device)
         scores, memory = self._step(np.array([END]), blank)
         return State(scores.repeat(utterances, 0), memory.expand(-1, -1, utterances, -1))
 
@@ -55,6 +60,9 @@ class LstmScorer(Scorer):
         network, after = self._network, []
         hidden = network.embedding(self._indices(tokens))
         for layer, weights in enumerate(network.lstm.all_weights):
-            hidden, cell = torch.lstm_cell(hidden, memory[:, layer].unbind(), *weights)
-            after.append(torch.stack([hidden, cell]))
+            if isinstance(network.lstm, nn.LSTM):
+                after.append(torch.stack(torch.lstm_cell(hidden, [*memory[:, layer]], *weights)))
+            else:
+                after.append(torch.gru_cell(hidden, memory[0, layer], *weights)[None])
+            hidden = after[-1][0]
         return network.output(hidden).log_softmax(-1).cpu().numpy(), torch.stack(after, 1)

@@ -1,7 +1,7 @@
-"""The settings of a recogniser, which name its parts, and of the LSTM LM."""
+"""The settings of a recogniser, which name its parts, and of the neural LMs."""
 
 import math
-from typing import Self
+from typing import Annotated, Literal, Self
 
 from pydantic import (
     Field,
@@ -10,10 +10,10 @@ from pydantic import (
     model_validator,
 )
 
-from lrkit.core.settings import Settings
+from lrkit.core.settings import Settings, by_kind
 from lrkit.features.modality import MODALITIES, Modality, ModalitySetting
 from lrkit.models.decoders import DecoderSettings
-from lrkit.models.encoders import EncoderSettings, TemporalConvSettings
+from lrkit.models.encoders import EncoderSettings, TemporalConvSettings, TransformerSettings
 from lrkit.models.frontends import (
     AudioFrontendSettings,
     FrontendSettings,
@@ -74,6 +74,24 @@ class RecognizerSettings(Settings):
 
 
 class LstmSettings(Settings):
+    kind: Literal["lstm"] = "lstm"
+    cell: Literal["lstm", "gru"] = "lstm"
     width: PositiveInt = 256
+    embedding: PositiveInt | None = None
+    """Its width, if that is not `width`."""
     layers: PositiveInt = 2
     dropout: float = Field(0.1, ge=0, lt=1)
+
+
+class TransformerLmSettings(TransformerSettings):
+    layers: PositiveInt = 4
+    heads: PositiveInt = 4
+    feed_forward: PositiveInt = 1024
+    width: PositiveInt = 256
+    embedding: PositiveInt = 128
+    """Its width, before a projection to `width`."""
+    positions: bool = True
+    """Add sinusoids. Without them, order shows only in what each token can attend to."""
+
+
+NeuralLmSettings = Annotated[LstmSettings | TransformerLmSettings, by_kind]

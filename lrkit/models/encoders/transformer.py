@@ -9,16 +9,23 @@ from lrkit.models.stream import Stream
 
 
 class TransformerBlock(nn.Module):
-    def __init__(self, settings: TransformerSettings, width: int):
+    def __init__(self, settings: TransformerSettings, width: int, epsilon: float = 1e-5):
         super().__init__()
-        self.norms = nn.ModuleList(nn.LayerNorm(width) for _ in range(2))
+        self.norms = nn.ModuleList(nn.LayerNorm(width, epsilon) for _ in range(2))
         self.attention = Attention(width, settings.heads)
         self.feed_forward = feed_forward(width, settings.feed_forward, width)
         self.dropout = nn.Dropout(settings.dropout)
 
     def forward(self, hidden: Tensor, mask: Tensor) -> Tensor:
+        return self.attend(hidden, mask[:, None, None])
+
+    def attend(self, hidden: Tensor, visible: Tensor) -> Tensor:
+        """`visible` broadcasts to (batch, heads, time, time)."""
         normed = self.norms[0](hidden)
-        attended = self.attention(normed, self.attention.key_value(normed), mask[:, None, None])
+        attended = self.attention(normed, self.attention.key_value(normed), visible)
+        return self.after_attention(hidden, attended)
+
+    def after_attention(self, hidden: Tensor, attended: Tensor) -> Tensor:
         hidden = hidden + self.dropout(attended)
         return hidden + self.dropout(self.feed_forward(self.norms[1](hidden)))
 
