@@ -12,7 +12,7 @@ from lrkit.models.decoders.settings import TransformerDecoderSettings
 from lrkit.models.stream import Stream, as_batch
 from lrkit.search.hypothesis import WeightedScorers
 from lrkit.search.joint import joint_search
-from lrkit.search.scorers import CtcPrefixScorer, LengthBonus, OneForEach
+from lrkit.search.scorers import CtcPrefixScorer, LengthBonus
 from lrkit.text.tokens import END
 
 
@@ -70,7 +70,7 @@ def search_with_lrkit(decoder, utterances, beam, ctc_weight, bonus, as_espnet=Tr
     streams = [Stream(h[None], torch.ones(1, len(h), dtype=bool), h[None]) for h, _ in utterances]
     scorers = {
         "attention": (1 - ctc_weight, decoder.scorer([as_batch(streams)])),
-        "ctc": (ctc_weight, OneForEach([CtcPrefixScorer(frames) for _, frames in utterances])),
+        "ctc": (ctc_weight, CtcPrefixScorer([frames for _, frames in utterances])),
         "length": (1, LengthBonus(bonus, counts_end=as_espnet)),
     }
     weighted, lengths = (

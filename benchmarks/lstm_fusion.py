@@ -24,7 +24,7 @@ from lrkit.models.settings import LstmSettings
 from lrkit.search.ctc import prefix_search
 from lrkit.search.hypothesis import WeightedScorers
 from lrkit.search.joint import joint_search
-from lrkit.search.scorers import CtcPrefixScorer, OneForEach
+from lrkit.search.scorers import CtcPrefixScorer
 from lrkit.tasks.transcripts import shifted_pairs
 from lrkit.text.tokens import BLANK
 
@@ -63,7 +63,7 @@ def search(method, task, scorers):
             task.posteriors, WeightedScorers(scorers, size), BEAM, token_beam=64, most=1
         )
     else:
-        heard = {"ctc": (1, OneForEach(list(map(CtcPrefixScorer, task.posteriors))))}
+        heard = {"ctc": (1, CtcPrefixScorer(task.posteriors))}
         lists = joint_search(
             WeightedScorers(heard | scorers, size), BEAM, list(map(len, task.posteriors))
         )

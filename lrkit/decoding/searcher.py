@@ -1,7 +1,6 @@
 """From encodings to text: putting together the scorers of a model and a language."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
 from pathlib import Path
 
 from lrkit.core.errors import LrkitError, UsageError
@@ -14,7 +13,7 @@ from lrkit.models.stream import as_batch
 from lrkit.search.ctc import greedy_search
 from lrkit.search.hypothesis import Result, WeightedScorers
 from lrkit.search.joint import MOST_RISE, joint_search
-from lrkit.search.scorers import CtcPrefixScorer, LengthBonus, OneForEach, WordStateScorer, mean_of
+from lrkit.search.scorers import CtcPrefixScorer, LengthBonus, WordStateScorer, mean_of
 from lrkit.search.settings import SearchSettings
 from lrkit.text.grammar import Grammar, read_grammar
 
@@ -24,6 +23,8 @@ BATCH_ROW_STEPS = {"greedy": 0, "ctc": 4_000_000, "joint": 40_000}
 """The most that those can be, times the beam."""
 BATCH_SCORES = 20_000_000
 """The most that its steps and hypotheses can be, times the tokens."""
+GPU_BATCHES = 4
+"""How many times as large those two are for a joint search on a GPU, which waits on launches."""
 BATCH_LSTM_ROWS = 800
 NEVER_REGAINING = {"ctc", "attention", "word_states", "length"}
 """The scorers that give a token no positive score, other than the length bonus."""
@@ -86,12 +87,14 @@ class Searcher:
     ) -> Iterator[list[tuple[str, Encoding]]]:
         language, batch, longest = self.language, list[tuple[str, Encoding]](), 0
         has_lstm = any(path and path.is_dir() for path in (language.lm, language.second_lm))
+        on_gpu = settings.method == "joint" and self._model.device.type != "cpu"
+        scale, tokens = GPU_BATCHES if on_gpu else 1, len(self._model.tokenizer)
         for named in encodings:
             count, longest = len(batch) + 1, max(longest, named[1].steps)
             if batch and (
                 count * longest > BATCH_STEPS
-                or count * longest * settings.beam > BATCH_ROW_STEPS[settings.method]
-                or count * (longest + settings.beam) * len(self._model.tokenizer) > BATCH_SCORES
+                or count * longest * settings.beam > scale * BATCH_ROW_STEPS[settings.method]
+                or count * (longest + settings.beam) * tokens > scale * BATCH_SCORES
                 or (has_lstm and count * settings.beam > BATCH_LSTM_ROWS)
             ):
                 yield batch
@@ -133,7 +136,14 @@ class Searcher:
         rise = 0 if NEVER_REGAINING.issuperset(scorers.names) else MOST_RISE
         as_espnet = self._as_espnet(settings)
         return joint_search(
-            scorers, settings.beam, steps, settings.normalise, as_espnet, most, rise
+            scorers,
+            settings.beam,
+            steps,
+            settings.normalise,
+            as_espnet,
+            most,
+            rise,
+            self._model.device,
         )
 
     def _as_espnet(self, settings: SearchSettings) -> bool:
@@ -155,11 +165,11 @@ class Searcher:
     def _scorer(self, name: str, encodings: Sequence[Encoding]) -> Scorer:
         model = self._model
         if name == "ctc":
-            scorer = partial(CtcPrefixScorer, barred=model.tokenizer.unused)
-            return OneForEach([mean_of(list(map(scorer, e.ctc))) for e in encodings])
+            heads, barred = zip(*(e.ctc for e in encodings), strict=True), model.tokenizer.unused
+            return mean_of([CtcPrefixScorer(head, barred, model.device) for head in heads])
         if name == "word_states":
-            labels = (e.word_states for e in encodings if e.word_states is not None)
-            return OneForEach([WordStateScorer(x, model.config.model.word_states) for x in labels])
+            labels = [e.word_states for e in encodings if e.word_states is not None]
+            return WordStateScorer(labels, model.config.model.word_states, model.device)
         if name == "attention":
             return mean_of([self._decoder(n, encodings) for n in range(len(model.members))])
         return self._language_scorers[name]

@@ -9,13 +9,16 @@ import numpy as np
 class State(NamedTuple):
     """What a scorer knows of some token sequences, one to a row. It is never changed once made."""
 
-    bounds: np.ndarray
-    """The most that a next token can score: (rows, tokens), or (rows, 1) for one bound on all."""
+    bounds: Any
+    """The most that a next token can score: (rows, tokens), or (rows, 1) for one bound on all.
+
+    It is an array or a tensor. The joint search leaves a tensor on its device.
+    """
     memory: Any
     kinds: np.ndarray | None = None
     """If `bounds` is one lasting table of (kinds, tokens), the kind of each row."""
 
-    def row_bounds(self) -> np.ndarray:
+    def row_bounds(self) -> Any:
         return self.bounds if self.kinds is None else self.bounds[self.kinds]
 
 
@@ -43,4 +46,9 @@ class Scorer(ABC):
 
     def score(self, state: State, rows: np.ndarray, tokens: np.ndarray) -> np.ndarray:
         """A scorer whose bounds are not its scores works them out here, only where asked."""
-        return state.bounds[rows, tokens]
+        return on_host(state.bounds[rows, tokens])
+
+
+def on_host(values: Any) -> np.ndarray:
+    """An array as it is, or a tensor once its device has worked it out."""
+    return values if isinstance(values, np.ndarray) else values.numpy(force=True)

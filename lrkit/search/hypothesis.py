@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lrkit.models.scorer import Scorer, State
+from lrkit.models.scorer import Scorer, State, on_host
 from lrkit.text.tokens import END
 
 SMALLEST_GAIN, LARGEST_GAIN = -600, 80
@@ -34,22 +34,14 @@ class WeightedScorers:
     """Weighted scorers that are asked together. One of weight 0 is never asked."""
 
     def __init__(self, scorers: Mapping[str, tuple[float, Scorer]], tokens: int):
-        active = {name: entry for name, entry in scorers.items() if entry[0] != 0}
-        self.names, self._members, self.tokens = list(active), list(active.values()), tokens
-        self.bonus = sum(weight * scorer.bonus for weight, scorer in self._members)
+        active = {name: (float(weight), own) for name, (weight, own) in scorers.items() if weight}
+        self.names, self.members, self.tokens = list(active), list(active.values()), tokens
+        self.bonus = sum(weight * scorer.bonus for weight, scorer in self.members)
         self._factors = np.ones((1, tokens), np.float32)
 
     def start(self, utterances: int) -> Beam:
-        states = [scorer.start(utterances) for _, scorer in self._members]
+        states = [scorer.start(utterances) for _, scorer in self.members]
         return Beam(states, np.zeros((len(states), utterances)))
-
-    def bounds(self, beam: Beam, without: str = "") -> np.ndarray:
-        """(rows, tokens): the most that the score can be after each next token."""
-        bounds = beam.shares.sum(0)[:, None].repeat(self.tokens, 1)
-        for name, (weight, _), state in zip(self.names, self._members, beam.states, strict=True):
-            if name != without:
-                bounds += weight * state.row_bounds()
-        return bounds
 
     def ceilings(self, beam: Beam) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The most that a next token can multiply a row's probability by, in two factors.
@@ -58,9 +50,9 @@ class WeightedScorers:
         of any token; each row's kind comes last.
         """
         gains, kinds = np.zeros(beam.shares.shape[1]), None
-        for (weight, _), state in zip(self._members, beam.states, strict=True):
+        for (weight, _), state in zip(self.members, beam.states, strict=True):
             if state.kinds is None or kinds is not None:
-                gains += weight * state.row_bounds().max(1)
+                gains += weight * on_host(state.row_bounds()).max(1)
                 continue
             if len(self._factors) == 1:
                 self._factors = np.exp(np.minimum(weight * state.bounds, LARGEST_GAIN))
@@ -74,13 +66,13 @@ class WeightedScorers:
 
     def gains(self, beam: Beam, rows: np.ndarray, tokens: np.ndarray) -> np.ndarray:
         """(scorers, pairs): the weighted scores of these next tokens."""
-        gains = np.empty((len(self._members), len(rows)))
-        for gain, (weight, scorer), state in zip(gains, self._members, beam.states, strict=True):
+        gains = np.empty((len(self.members), len(rows)))
+        for gain, (weight, scorer), state in zip(gains, self.members, beam.states, strict=True):
             np.multiply(scorer.score(state, rows, tokens), weight, out=gain)
         return gains
 
     def extend(self, beam: Beam, rows: np.ndarray, tokens: np.ndarray, gains: np.ndarray) -> Beam:
-        pairs = zip(self._members, beam.states, strict=True)
+        pairs = zip(self.members, beam.states, strict=True)
         states = [scorer.extend(state, rows, tokens) for (_, scorer), state in pairs]
         return Beam(states, beam.shares.take(rows, 1) + gains)
 

@@ -1,12 +1,23 @@
-"""Label-synchronous beam search over weighted scorers (Watanabe et al., 2017)."""
+"""Label-synchronous beam search over weighted scorers (Watanabe et al., 2017).
+
+The device ranks every next token of every hypothesis. The host waits for it once in a step, for
+each utterance's shortlist, and keeps the results.
+"""
 
 import heapq
 import itertools
 from collections.abc import Sequence
+from math import inf
+from typing import NamedTuple
 
 import numpy as np
+import torch
+from torch import Tensor
 
+from lrkit.models.rows import CPU, Groups, on_device
+from lrkit.models.scorer import on_host
 from lrkit.search.hypothesis import Beam, Rank, Result, WeightedScorers, by_total
+from lrkit.search.scorers import is_exact, pick, table_of
 from lrkit.text.tokens import END
 
 MOST_RISE = 10.0
@@ -14,8 +25,25 @@ MOST_RISE = 10.0
 PRE_BEAM, HOPELESS_LENGTHS, END_MARGIN = 1.5, 3, 10.0
 """ESPnet's: how many beams of tokens CTC sees, and how many lengths must end how far behind."""
 ROUNDING = 1e-4
+LONG_LIST = 64
+"""How many beams long a shortlist is if it is ranked by bounds, as with an n-gram or a grammar."""
 
 
+class Shortlist(NamedTuple):
+    """The continuations with the best bounds: (utterances with rows, length), in no order."""
+
+    rows: np.ndarray
+    tokens: np.ndarray
+    bounds: np.ndarray
+    scores: np.ndarray
+    """(exact scorers, utterances, length)."""
+    endings: np.ndarray
+    """(exact scorers, rows): the scores of `END`."""
+    unlisted: np.ndarray
+    """(utterances,): no other continuation has a higher bound."""
+
+
+@torch.inference_mode()
 def joint_search(
     scorers: WeightedScorers,
     beam: int,
@@ -24,6 +52,7 @@ def joint_search(
     as_espnet: bool = False,
     most: int | None = None,
     rise: float = MOST_RISE,
+    device: torch.device = CPU,
 ) -> list[list[Result]]:
     """For each utterance, at most `beam` complete results, or the `most` best, best first.
 
@@ -32,7 +61,7 @@ def joint_search(
     compete for the beam instead, and prunes and stops as ESPnet's BatchBeamSearch does.
     """
     places = min(most or beam, beam)
-    search = _Search(scorers, beam, np.array(max_lengths), rank, places, rise)
+    search = _Search(scorers, beam, np.array(max_lengths), rank, places, rise, as_espnet, device)
     step = search.step_as_espnet if as_espnet else search.step
     while len(search.owners):
         step()
@@ -48,7 +77,12 @@ class _Search:
         rank: Rank,
         places: int,
         rise: float,
+        as_espnet: bool,
+        device: torch.device,
     ):
+        self._as_espnet, self._device = as_espnet, device
+        self._every_token = torch.arange(scorers.tokens, device=device)
+        self._exact = np.array([is_exact(scorer) for _, scorer in scorers.members])
         self._scorers, self._width, self._max_lengths = scorers, width, max_lengths
         count, self._places, self._rise = len(max_lengths), places, rise
         self._lengths = np.arange(max_lengths.max() + 1)
@@ -62,17 +96,15 @@ class _Search:
         """The best score of each utterance's results of each length."""
 
     def step(self) -> None:
-        everyone = np.arange(len(self.owners))
-        ending = self._scorers.gains(self._beam, everyone, np.full_like(everyone, END))
-        self._finish(everyone, ending)
-        bounds = self._scorers.bounds(self._beam)
-        bounds[:, END] = -np.inf
-        bounds[self._max_lengths[self.owners] == self._tokens.shape[1]] = -np.inf
-        self._extend(*self._choose(bounds, self._floors()))
+        shortlist, everyone = self._shortlist(), np.arange(len(self.owners))
+        self._finish(
+            everyone, self._gains(everyone, np.full_like(everyone, END), shortlist.endings)
+        )
+        self._extend(*self._choose(shortlist, self._floors()))
 
     def step_as_espnet(self) -> None:
-        bounds, length = self._pre_beam(), self._tokens.shape[1]
-        rows, tokens, gains = self._choose(bounds, np.full(len(self.results), -np.inf))
+        length, floors = self._tokens.shape[1], np.full(len(self.results), -np.inf)
+        rows, tokens, gains = self._choose(self._shortlist(), floors)
         ends, owners = tokens == END, self.owners[rows]
         self._finish(rows[ends], gains[:, ends])
         last = ~ends & (self._max_lengths[owners] == length + 1)
@@ -97,43 +129,96 @@ class _Search:
         possible = lengths <= self._max_lengths[:, None]
         return needed.min(1, where=possible, initial=np.inf) - self._rise - ROUNDING
 
-    def _pre_beam(self) -> np.ndarray:
-        """The bounds, without the tokens that the scorers other than CTC rank low."""
-        scorers, size = self._scorers, int(PRE_BEAM * self._width)
-        bounds = scorers.bounds(self._beam)
-        if {"ctc", "attention"} <= set(scorers.names) and size < scorers.tokens:
-            others = scorers.bounds(self._beam, without="ctc")
-            low = others < np.partition(others, -size, 1)[:, -size, None]
-            low[:, END] = False
-            np.putmask(bounds, low, -np.inf)
-        return bounds
+    def _tables(self) -> tuple[Tensor, list[Tensor]]:
+        """The tokens that may come next, `END` first, and each scorer's table of them.
 
-    def _choose(self, bounds: np.ndarray, floors: np.ndarray) -> tuple[np.ndarray, ...]:
+        ESPnet's pre-beam leaves out the tokens that the scorers other than CTC rank low.
+        """
+        scorers, tokens, size = self._scorers, self._every_token, int(PRE_BEAM * self._width)
+        members = list(zip(scorers.names, scorers.members, self._beam.states, strict=True))
+        early = {}
+        if self._as_espnet and {"ctc", "attention"} <= set(scorers.names) and size < len(tokens):
+            early = {n: (w, table_of(s, own, tokens)) for n, (w, s), own in members if n != "ctc"}
+            (first, others), *rest = early.values()
+            for weight, table in rest:
+                others = others.add(table, alpha=weight / first)
+            tokens = torch.nn.functional.pad(others.topk(size).indices, (1, 0), value=END)
+        return tokens, [
+            pick(early[name][1], tokens) if name in early else table_of(scorer, state, tokens)
+            for name, (_, scorer), state in members
+        ]
+
+    def _shortlist(self, whole: bool = False) -> Shortlist:
+        so_far, (tokens, tables) = self._beam.shares.sum(0), self._tables()
+        if not self._as_espnet:
+            so_far[self._max_lengths[self.owners] == self._tokens.shape[1]] = -inf
+        shape = len(so_far), tokens.shape[-1]
+        bounds = on_device(so_far[:, None], self._device).expand(shape).clone()
+        for (weight, _), table in zip(self._scorers.members, tables, strict=True):
+            bounds.add_(table, alpha=weight)
+        if not self._as_espnet:
+            bounds[:, END].fill_(-inf)
+        elif tokens.ndim > 1:  # it may be in the pre-beam too
+            bounds[:, 1:].masked_fill_(tokens[:, 1:] == END, -inf)
+        groups = Groups(self.owners, self._device)
+        bounds = groups.fold(bounds, -inf).flatten(1)
+        length = bounds.shape[1] if whole else self._width * (1 if self._exact.all() else LONG_LIST)
+        best, places = bounds.topk(min(length, bounds.shape[1]), sorted=False)
+        starts = np.searchsorted(self.owners, groups.utterances)[:, None] * shape[1]
+        places = (places + on_device(starts, self._device)).clamp_max(shape[0] * shape[1] - 1)
+        exact = [table.expand(shape) for table in itertools.compress(tables, self._exact)]
+        listed = [places, best, *(table.take(places) for table in (tokens.expand(shape), *exact))]
+        parts = [part.flatten() for part in listed] + [table[:, END] for table in exact]
+        found, endings = np.split(on_host(torch.cat(parts)), [len(listed) * best.numel()])
+        found = found.reshape(len(listed), *best.shape)
+        return Shortlist(
+            found[0].astype(int) // shape[1], found[2].astype(int), found[1], found[3:],
+            endings.reshape(-1, shape[0]),
+            found[1].min(1) if length < bounds.shape[1] else np.full(len(starts), -inf),
+        )  # fmt: skip
+
+    def _gains(self, rows: np.ndarray, tokens: np.ndarray, exact: np.ndarray) -> np.ndarray:
+        """(scorers, pairs): the weighted scores, given those of the exact scorers."""
+        gains, given = np.empty((len(self._exact), len(rows))), iter(exact)
+        for n, (weight, scorer) in enumerate(self._scorers.members):
+            state = self._beam.states[n]
+            gains[n] = weight * (
+                next(given) if self._exact[n] else scorer.score(state, rows, tokens)
+            )
+        return gains
+
+    def _choose(self, shortlist: Shortlist, floors: np.ndarray) -> tuple[np.ndarray, ...]:
         """The rows, tokens and gains of each utterance's best continuations above its floor.
 
         Those with the best bounds are scored first. Then all whose bounds could beat these are.
         """
-        size, floors = bounds.shape[1], floors.clip(min=np.finfo(float).min)
-        starts = np.flatnonzero(np.diff(self.owners, prepend=-1, append=-1)) * size
-        flat = bounds.ravel()
-        likely = [
-            start + _highest(flat[start:stop], self._width)
-            for start, stop in itertools.pairwise(starts)
-        ]
-        rows, _, _, totals = self._best_of(np.concatenate(likely), flat, floors)
-        owners = self.owners[rows]
+        bounds, floors = shortlist.bounds, floors.clip(min=np.finfo(float).min)
+        if self._exact.all():
+            return self._best_of(shortlist, bounds > -inf, floors)[:3]
+        size, utterances = min(self._width, bounds.shape[1]), np.unique(self.owners)
+        likely = (bounds >= np.partition(bounds, -size)[:, -size, None]) & (bounds > -inf)
+        self._raise(floors, self._best_of(shortlist, likely, floors))
+        best = self._best_of(shortlist, bounds >= floors[utterances, None], floors)
+        self._raise(floors, best)
+        if (shortlist.unlisted >= floors[utterances]).any():
+            whole = self._shortlist(whole=True)
+            best = self._best_of(whole, whole.bounds >= floors[utterances, None], floors)
+        return best[:3]
+
+    def _raise(self, floors: np.ndarray, best: tuple[np.ndarray, ...]) -> None:
+        """To the last of each full beam."""
+        owners, totals = self.owners[best[0]], best[3]
         full = np.flatnonzero(np.bincount(owners, minlength=len(floors)) == self._width)
         floors[full] = totals[np.searchsorted(owners, full, "right") - 1] - ROUNDING
-        return self._best_of(np.flatnonzero(bounds >= floors[self.owners, None]), flat, floors)[:3]
 
     def _best_of(
-        self, places: np.ndarray, bounds: np.ndarray, floors: np.ndarray
+        self, shortlist: Shortlist, tried: np.ndarray, floors: np.ndarray
     ) -> tuple[np.ndarray, ...]:
-        rows, tokens = np.divmod(places[bounds[places] > -np.inf], self._scorers.tokens)
-        gains, owners = self._scorers.gains(self._beam, rows, tokens), self.owners[rows]
+        rows, tokens = shortlist.rows[tried], shortlist.tokens[tried]
+        gains, owners = self._gains(rows, tokens, shortlist.scores[:, tried]), self.owners[rows]
         totals = self._beam.shares.sum(0)[rows] + gains.sum(0)
         order = np.flatnonzero(totals >= floors[owners])
-        order = order[np.lexsort((-totals[order], owners[order]))]
+        order = order[np.lexsort((tokens[order], rows[order], -totals[order], owners[order]))]
         ranks = np.arange(len(order)) - np.searchsorted(owners[order], owners[order])
         order = order[ranks < self._width]
         return rows[order], tokens[order], gains[:, order], totals[order]
@@ -152,11 +237,3 @@ class _Search:
         self.owners, self._tokens = self.owners[rows], np.column_stack([self._tokens[rows], tokens])
         if len(rows):
             self._beam = self._scorers.extend(self._beam, rows, tokens, gains)
-
-
-def _highest(values: np.ndarray, count: int) -> np.ndarray:
-    """Where they are, in no order. Selection is slow among equal values, so it skips -inf."""
-    possible = np.flatnonzero(values > -np.inf)
-    if len(possible) <= count:
-        return possible
-    return possible[np.argpartition(values[possible], -count)[-count:]]

@@ -1,110 +1,204 @@
 """Scorers over frame-level outputs (CTC prefixes, word states), the length bonus, and means.
 
 Each recursion over time is linear, so it is one cumulative sum, and the next-token scores of a
-beam are one matrix product. Each scorer serves one utterance.
+beam are one matrix product. All of it stays on the device, for a batch of utterances at once.
 """
 
+from abc import abstractmethod
 from collections.abc import Sequence
-from itertools import pairwise
+from math import inf
 
 import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
 
-from lrkit.models.scorer import Scorer, State
+from lrkit.models.rows import CPU, Groups, on_device
+from lrkit.models.scorer import Scorer, State, on_host
 from lrkit.text.tokens import BLANK, END
 
+LEAST_LOG = -700.0
+"""Stands for minus infinity in a running sum."""
 
-def _occupy(arriving: np.ndarray, emissions: np.ndarray) -> np.ndarray:
+
+class TableScorer(Scorer):
+    """One that works out its scores on the device, for every row at once."""
+
+    @abstractmethod
+    def table(self, state: State, tokens: Tensor) -> Tensor:
+        """Each row's scores of its own (rows, some) `tokens`, or of all the (tokens,) there are."""
+
+    def score(self, state: State, rows: np.ndarray, tokens: np.ndarray) -> np.ndarray:
+        table = self.table(state, torch.tensor(tokens).expand(len(state.bounds), -1))
+        return on_host(table)[rows, np.arange(len(rows))]
+
+
+def table_of(scorer: Scorer, state: State, tokens: Tensor) -> Tensor:
+    """As `TableScorer.table`, for any scorer. Unless it `is_exact`, these are only bounds."""
+    if isinstance(scorer, TableScorer):
+        return scorer.table(state, tokens)
+    return pick(on_device(state.row_bounds(), tokens.device), tokens)
+
+
+def is_exact(scorer: Scorer) -> bool:
+    return isinstance(scorer, TableScorer) or type(scorer).score is Scorer.score
+
+
+def pick(table: Tensor, tokens: Tensor) -> Tensor:
+    """Those columns of a table for all tokens, which may have one column for them all."""
+    if tokens.ndim == 1 or table.shape[1] == 1:
+        return table
+    return table.gather(1, tokens.to(table.device))
+
+
+def _never_rising(rows: int, memory: object) -> State:
+    return State(np.zeros((rows, 1)), memory)
+
+
+def _padded(arrays: Sequence[np.ndarray], device: torch.device, fill: float = -inf) -> Tensor:
+    """(time, classes) arrays to (utterances, classes, time), in 64 bits."""
+    shape = len(arrays), arrays[0].shape[1], max(map(len, arrays))
+    padded = torch.empty(shape, dtype=torch.float64, device=device)
+    for rows, frames in zip(padded, arrays, strict=True):
+        rows[:, : len(frames)] = on_device(frames, device).T
+        rows[:, len(frames) :].fill_(fill)
+    return padded
+
+
+def _occupy(arriving: Tensor, emissions: Tensor) -> Tensor:
     """The log probability of being in a state that loops, after 0, 1, ... `time` frames.
 
-    `arriving` (..., time + 1) is that of being ready to enter; `emissions` is (..., time).
+    `arriving` (rows, time + 1) is that of being ready to enter; `emissions` is (rows, time).
     """
-    running = np.cumsum(emissions, -1)
-    inside = running + np.logaddexp.accumulate(arriving[..., :-1] - (running - emissions), -1)
-    return np.concatenate([np.full((*inside.shape[:-1], 1), -np.inf), inside], -1)
+    running = F.pad(emissions.clamp_min(LEAST_LOG).cumsum(1), (1, 0))
+    inside = running[:, 1:] + (arriving - running)[:, :-1].logcumsumexp(1)
+    return F.pad(inside, (1, 0), value=-inf)
 
 
-def _log_matmul(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """log(exp(left) @ right), for a `right` of probabilities."""
-    peak = np.nan_to_num(left.max(-1, keepdims=True), neginf=0)
-    with np.errstate(divide="ignore"):
-        return peak + np.log(np.exp(left - peak) @ right)
+def _enter(ready: Tensor, chances: Tensor, owners: np.ndarray, tokens: Tensor) -> Tensor:
+    """The log probability of each of `tokens` beginning at any frame.
+
+    `ready` (rows, time) is a log probability, and `chances` (utterances, tokens, time) is not.
+    """
+    peaks = ready.amax(1, keepdim=True).nan_to_num(neginf=0)
+    weights = (ready - peaks).exp_()
+    if tokens.ndim == 1:
+        groups = Groups(owners, ready.device, with_gaps=True)
+        sums = groups.unfold(groups.fold(weights) @ chances[owners[0] : owners[-1] + 1].mT)
+    else:
+        places = tokens + on_device(owners[:, None] * chances.shape[1], ready.device)
+        sums = (F.embedding(places, chances.flatten(0, 1)) * weights[:, None]).sum(2)
+    return sums.log_().add_(peaks)
 
 
-class CtcPrefixScorer(Scorer):
-    """Its memory is the last token, and per frame the probability of the prefix, and in a blank."""
+class CtcPrefixScorer(TableScorer):
+    """Its memory has each row's utterance, its last token, and these log probabilities:
 
-    def __init__(self, log_posteriors: np.ndarray, barred: Sequence[int] = ()):
-        self._log_posteriors = log_posteriors.astype(np.float64)
-        self._log_posteriors[:, list(barred)] = -np.inf
-        self._posteriors = np.exp(self._log_posteriors)
+    per frame, of the prefix and of the prefix then blanks; and of the prefix then anything, then
+    nothing, and then its last token again.
+    """
+
+    def __init__(
+        self,
+        log_posteriors: Sequence[np.ndarray],
+        barred: Sequence[int] = (),
+        device: torch.device = CPU,
+    ):
+        """`log_posteriors` has each utterance's (time, tokens)."""
+        self._device, self._lengths = device, np.array([*map(len, log_posteriors)])
+        self._chances = _padded(log_posteriors, device).exp_()
+        self._chances.index_fill_(1, on_device(np.array(barred, int), device), 0)
+        self._blanks = self._chances[:, BLANK].log()
 
     def start(self, utterances: int) -> State:
-        in_blank = np.concatenate([[0], np.cumsum(self._log_posteriors[:, BLANK])])[None]
-        nowhere = np.full_like(in_blank, -np.inf)
-        return self._state(np.array([BLANK]), nowhere, in_blank, np.zeros(1))
+        in_blank = F.pad(self._blanks.cumsum(1), (1, 0))
+        paths, certain = torch.stack([in_blank, in_blank], 1), in_blank[:, :1]
+        ending = in_blank.gather(1, on_device(self._lengths[:, None], self._device))
+        last = np.full(utterances, BLANK)
+        memory = np.arange(utterances), last, paths, certain, ending, ending
+        return _never_rising(utterances, memory)
 
     def extend(self, state: State, rows: np.ndarray, tokens: np.ndarray) -> State:
-        last, either, in_blank, so_far = (part[rows] for part in state.memory)
-        ready = np.where((last == tokens)[:, None], in_blank, either)
-        in_token = _occupy(ready, self._log_posteriors[:, tokens].T)
-        in_blank = _occupy(in_token, self._log_posteriors[:, BLANK])
-        return self._state(tokens, in_token, in_blank, so_far + state.bounds[rows, tokens])
+        owners, last, paths = state.memory[0][rows], state.memory[1][rows], state.memory[2]
+        numbers = 2 * rows + (last == tokens), owners * self._chances.shape[1] + tokens, owners
+        sources, said, utterances, lengths = on_device(
+            np.stack([*numbers, self._lengths[owners]]), self._device
+        )
+        ready = paths.flatten(0, 1).index_select(0, sources)
+        emissions = self._chances.flatten(0, 1).index_select(0, said).log_()
+        in_token = _occupy(ready, emissions)
+        in_blank = _occupy(in_token, self._blanks.index_select(0, utterances))
+        either = torch.logaddexp(in_token, in_blank)
+        entering = torch.stack([ready, in_blank])[..., :-1] + emissions
+        so_far, again = entering.logsumexp(2, keepdim=True)
+        paths, ending = torch.stack([either, in_blank], 1), either.gather(1, lengths[:, None])
+        return _never_rising(len(rows), (owners, tokens, paths, so_far, ending, again))
 
-    def _state(
-        self, last: np.ndarray, in_token: np.ndarray, in_blank: np.ndarray, so_far: np.ndarray
-    ) -> State:
-        either = np.logaddexp(in_token, in_blank)
-        scores = _log_matmul(either[:, :-1], self._posteriors)
-        again = in_blank[:, :-1] + self._log_posteriors[:, last].T
-        scores[np.arange(len(last)), last] = np.logaddexp.reduce(again, -1)
-        scores[:, END] = either[:, -1]
-        scores -= so_far[:, None]
-        return State(scores, (last, either, in_blank, so_far))
+    def table(self, state: State, tokens: Tensor) -> Tensor:
+        owners, last, paths, so_far, ending, again = state.memory
+        tokens = tokens.to(self._device)
+        scores = _enter(paths[:, 0, :-1], self._chances, owners, tokens)
+        scores = again.where(tokens == on_device(last[:, None], self._device), scores)
+        return ending.where(tokens == END, scores).sub_(so_far)
 
 
-class WordStateScorer(Scorer):
+class WordStateScorer(TableScorer):
     """A hidden Markov model over frame labels: each word's parts in order, with silence between.
 
-    Its memory is, per frame, the probability that the prefix is over.
+    Its memory has each row's utterance; per frame, the log probability that the prefix is over; and
+    that of the prefix then anything.
     """
 
-    def __init__(self, log_posteriors: np.ndarray, states: int):
-        """`log_posteriors` is (time, classes), in the order of `models.recognizer.state_of`."""
-        frames = log_posteriors.astype(np.float64)
-        self._silence = frames[:, 0]
-        self._parts = frames[:, 1:].reshape(len(frames), -1, states)
+    def __init__(
+        self, log_posteriors: Sequence[np.ndarray], states: int, device: torch.device = CPU
+    ):
+        """Each utterance's (time, classes), in the order of `models.recognizer.state_of`."""
+        self._device = device
+        # Certain silence after an utterance's end changes none of its probabilities.
+        self._silence = _padded([frames[:, :1] for frames in log_posteriors], device, 0)[:, 0]
+        parts = _padded([frames[:, 1:] for frames in log_posteriors], device)
+        self._parts = parts.unflatten(1, (-1, states))
         beginning, self._total = self._futures()
-        self._peaks = np.nan_to_num(beginning.max(1), neginf=0)
-        self._beginning = np.exp(beginning - self._peaks[:, None])
+        self._peaks = beginning.amax(1)
+        chances = (beginning - self._peaks.nan_to_num(neginf=0)[:, None]).exp_()
+        self._chances = F.pad(chances, (0, 0, 1, 0))  # a place for `END`
 
-    def _futures(self) -> tuple[np.ndarray, float]:
-        """Per frame and word, the probability of all paths on from its beginning; and of all."""
-        beginning = np.empty(self._parts.shape[:2])
-        inside, between = np.full(self._parts.shape[1:], -np.inf), 0.0
-        for time in reversed(range(len(beginning))):
-            onward = np.column_stack([inside[:, 1:], np.full(len(inside), between)])
-            inside = self._parts[time] + np.logaddexp(inside, onward)
-            beginning[time] = inside[:, 0]
-            between = np.logaddexp.reduce(inside[:, 0], initial=self._silence[time] + between)
-        return beginning, between
+    def _futures(self) -> tuple[Tensor, Tensor]:
+        """Per word and frame, the probability of all paths on from its beginning; and of all."""
+        inside = torch.full_like(self._parts[..., 0], -inf)
+        between, beginnings = torch.zeros_like(self._silence[:, :1]), []
+        for time in reversed(range(self._silence.shape[1])):
+            leaving = between[:, None].expand(-1, inside.shape[1], 1)
+            onward = torch.cat([inside[..., 1:], leaving], 2)
+            inside = self._parts[..., time] + torch.logaddexp(inside, onward)
+            beginnings.append(inside[..., 0])
+            ways = torch.cat([beginnings[-1], self._silence[:, time, None] + between], 1)
+            between = ways.logsumexp(1, keepdim=True)
+        return torch.stack(beginnings[::-1], 2), between
 
     def start(self, utterances: int) -> State:
-        over = np.concatenate([[0], np.cumsum(self._silence)])[None]
-        return self._state(over, np.array([self._total]))
+        over = F.pad(self._silence.cumsum(1), (1, 0))
+        return _never_rising(utterances, (np.arange(utterances), over, self._total))
 
     def extend(self, state: State, rows: np.ndarray, tokens: np.ndarray) -> State:
-        inside, so_far = (part[rows] for part in state.memory)
-        for part in self._parts[:, tokens - 1].T:
-            inside = _occupy(inside, part)
-        over = np.logaddexp(inside, _occupy(inside, self._silence))
-        return self._state(over, so_far + state.bounds[rows, tokens])
+        owners = state.memory[0][rows]
+        chosen, said, utterances = on_device(np.stack([rows, tokens, owners]), self._device)
+        inside = state.memory[1][chosen]
+        futures = self._chances[utterances, said].log_() + self._peaks[utterances]
+        so_far = (inside[:, :-1] + futures).logsumexp(1, keepdim=True)
+        for part in self._parts[utterances, said - 1].unbind(1):
+            inside = _occupy(inside, part).masked_fill_(F.pad(part.isneginf(), (1, 0)), -inf)
+        over = torch.logaddexp(inside, _occupy(inside, self._silence[utterances]))
+        return _never_rising(len(rows), (owners, over, so_far))
 
-    def _state(self, over: np.ndarray, so_far: np.ndarray) -> State:
-        words = _log_matmul(over[:, :-1] + self._peaks, self._beginning)
-        return State(np.column_stack([over[:, -1], words]) - so_far[:, None], (over, so_far))
+    def table(self, state: State, tokens: Tensor) -> Tensor:
+        (owners, over, so_far), tokens = state.memory, tokens.to(self._device)
+        ready = over[:, :-1] + self._peaks[on_device(owners, self._device)]
+        scores = _enter(ready, self._chances, owners, tokens)
+        return over[:, -1:].where(tokens == END, scores).sub_(so_far)
 
 
-class LengthBonus(Scorer):
+class LengthBonus(TableScorer):
     """Gives `bonus` for every token. As a weight, a negative one would turn the bounds over."""
 
     def __init__(self, bonus: float, counts_end: bool = False):
@@ -119,56 +213,32 @@ class LengthBonus(Scorer):
     def score(self, state: State, rows: np.ndarray, tokens: np.ndarray) -> np.ndarray:
         return np.where(tokens == END, self._for_end, self.bonus)
 
+    def table(self, state: State, tokens: Tensor) -> Tensor:
+        scores = torch.full_like(tokens, self.bonus, dtype=torch.float64)
+        return scores.masked_fill_(tokens == END, self._for_end).expand(len(state.bounds), -1)
 
-class MeanScorer(Scorer):
-    """The mean of several scorers whose bounds are exact, such as the decoders of an ensemble."""
+
+class MeanScorer(TableScorer):
+    """The mean of several exact scorers of a clip, such as the CTC heads of an ensemble."""
 
     def __init__(self, scorers: Sequence[Scorer], as_logits: bool = False):
-        """`as_logits` makes each step's mean a distribution again."""
+        """`as_logits` makes each step's mean a distribution again, for bounds that are scores."""
         self._scorers, self._as_logits = scorers, as_logits
 
     def start(self, utterances: int) -> State:
-        return self._mean([scorer.start(utterances) for scorer in self._scorers])
+        return _never_rising(utterances, [scorer.start(utterances) for scorer in self._scorers])
 
     def extend(self, state: State, rows: np.ndarray, tokens: np.ndarray) -> State:
         pairs = zip(self._scorers, state.memory, strict=True)
-        return self._mean([scorer.extend(own, rows, tokens) for scorer, own in pairs])
+        return _never_rising(len(rows), [scorer.extend(own, rows, tokens) for scorer, own in pairs])
 
-    def _mean(self, states: Sequence[State]) -> State:
-        mean = np.add.reduce([state.bounds for state in states]) / len(states)
+    def table(self, state: State, tokens: Tensor) -> Tensor:
         if self._as_logits:
-            mean -= np.log(np.exp(mean, dtype=float).sum(1, keepdims=True))
-        return State(mean, states)
+            logits = torch.stack([on_device(own.bounds, tokens.device) for own in state.memory])
+            return pick(logits.mean(0).log_softmax(1), tokens)
+        pairs = zip(self._scorers, state.memory, strict=True)
+        return torch.stack([table_of(scorer, own, tokens) for scorer, own in pairs]).mean(0)
 
 
 def mean_of(scorers: Sequence[Scorer], as_logits: bool = False) -> Scorer:
     return scorers[0] if len(scorers) == 1 else MeanScorer(scorers, as_logits)
-
-
-class OneForEach(Scorer):
-    """A scorer with exact bounds for each utterance.
-
-    Its memory is each row's utterance, and by utterance its first row and its own state.
-    """
-
-    def __init__(self, scorers: Sequence[Scorer]):
-        self._scorers = scorers
-
-    def start(self, utterances: int) -> State:
-        parts = {n: (n, scorer.start(1)) for n, scorer in enumerate(self._scorers)}
-        return self._joined(np.arange(utterances), parts)
-
-    def extend(self, state: State, rows: np.ndarray, tokens: np.ndarray) -> State:
-        owners, parts = state.memory[0][rows], {}
-        for start, stop in pairwise(
-            np.flatnonzero(np.diff(owners, prepend=-1, append=-1)).tolist()
-        ):
-            first, own = state.memory[1][owner := owners[start]]
-            extended = self._scorers[owner].extend(
-                own, rows[start:stop] - first, tokens[start:stop]
-            )
-            parts[owner] = start, extended
-        return self._joined(owners, parts)
-
-    def _joined(self, owners: np.ndarray, parts: dict[int, tuple[int, State]]) -> State:
-        return State(np.concatenate([own.bounds for _, own in parts.values()]), (owners, parts))

@@ -20,7 +20,7 @@ from lrkit.models.settings import LstmSettings
 from lrkit.search.ctc import prefix_search
 from lrkit.search.hypothesis import WeightedScorers
 from lrkit.search.joint import joint_search
-from lrkit.search.scorers import CtcPrefixScorer, LengthBonus, OneForEach
+from lrkit.search.scorers import CtcPrefixScorer, LengthBonus
 from lrkit.tasks.transcripts import shifted_pairs
 from lrkit.text.tokens import SPECIAL_TOKENS, UNKNOWN, Tokenizer
 
@@ -62,7 +62,7 @@ def all_outputs(frames):
 def search(method, utterances, scorers, beam, **pruning):
     if method == "ctc":
         return prefix_search(utterances, WeightedScorers(scorers, 5), beam, **pruning)
-    heard = {"ctc": (1, OneForEach(list(map(CtcPrefixScorer, utterances))))}
+    heard = {"ctc": (1, CtcPrefixScorer(utterances))}
     return joint_search(WeightedScorers(heard | scorers, 5), beam, list(map(len, utterances)))
 
 

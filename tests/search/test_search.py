@@ -18,7 +18,6 @@ from lrkit.search.scorers import (
     CtcPrefixScorer,
     LengthBonus,
     MeanScorer,
-    OneForEach,
     WordStateScorer,
 )
 from lrkit.search.settings import SearchSettings
@@ -94,7 +93,7 @@ def test_a_wide_search_with_fusion_equals_enumeration(rng, method):
         (results,) = prefix_search([frames], WeightedScorers(scorers, TOKENS), WIDE)
         assert len(results) == len(expected)
     else:
-        weighted = WeightedScorers({"ctc": (1, CtcPrefixScorer(frames)), **scorers}, TOKENS)
+        weighted = WeightedScorers({"ctc": (1, CtcPrefixScorer([frames])), **scorers}, TOKENS)
         (results,) = joint_search(weighted, WIDE, [FRAMES])
     assert [r.tokens for r in results[:5]] == sorted(expected, key=expected.get, reverse=True)[:5]
     for result in results:
@@ -106,21 +105,23 @@ def test_a_wide_search_with_fusion_equals_enumeration(rng, method):
 def test_prefix_scores_are_the_mass_of_all_continuations(rng, kind):
     if kind == "ctc":
         frames = random_log_posteriors(rng, FRAMES, TOKENS)
-        scorer, totals = CtcPrefixScorer(frames), enumerate_paths(frames, collapse)
+        scorer, totals = CtcPrefixScorer([frames]), enumerate_paths(frames, collapse)
     else:
         frames = random_log_posteriors(rng, FRAMES + 1, 5)
-        scorer, totals = WordStateScorer(frames, 2), enumerate_paths(frames, read_two_part_words)
+        scorer, totals = WordStateScorer([frames], 2), enumerate_paths(frames, read_two_part_words)
 
     def mass(prefix):
         return np.logaddexp.reduce([s for out, s in totals.items() if out[: len(prefix)] == prefix])
 
     for output, total in totals.items():
-        state = scorer.start(1)
+        state, row = scorer.start(1), np.array([0])
         for length, token in enumerate(output):
             gain = mass(output[: length + 1]) - mass(output[:length])
-            assert state.bounds[0, token] == pytest.approx(gain, abs=1e-6)
-            state = scorer.extend(state, np.array([0]), np.array([token]))
-        assert state.bounds[0, END] == pytest.approx(total - mass(output), abs=1e-6)
+            assert scorer.score(state, row, np.array([token]))[0] == pytest.approx(gain, abs=1e-6)
+            state = scorer.extend(state, row, np.array([token]))
+        assert scorer.score(state, row, np.array([END]))[0] == pytest.approx(
+            total - mass(output), abs=1e-6
+        )
 
 
 def test_a_long_utterance_scores_as_torchs_ctc_loss(rng):
@@ -128,7 +129,7 @@ def test_a_long_utterance_scores_as_torchs_ctc_loss(rng):
     loss = torch.nn.functional.ctc_loss(
         torch.tensor(frames), torch.tensor(tokens), (600,), (200,), reduction="sum"
     )
-    assert sentence_score(CtcPrefixScorer(frames), tokens) == pytest.approx(-loss.item())
+    assert sentence_score(CtcPrefixScorer([frames]), tokens) == pytest.approx(-loss.item())
 
 
 def test_a_weight_of_zero_equals_no_lm(rng):
@@ -142,8 +143,8 @@ def test_a_weight_of_zero_equals_no_lm(rng):
 def test_giving_up_hopeless_hypotheses_changes_no_result(ranking, as_espnet):
     rng = np.random.default_rng(0)
     lengths = rng.integers(1, 20, 30).tolist()
-    heard = OneForEach([CtcPrefixScorer(random_log_posteriors(rng, n, 6)) for n in lengths])
-    said = OneForEach([WordStateScorer(random_log_posteriors(rng, n, 6), 1) for n in lengths])
+    heard = CtcPrefixScorer([random_log_posteriors(rng, n, 6) for n in lengths])
+    said = WordStateScorer([random_log_posteriors(rng, n, 6) for n in lengths], 1)
     bonus = LengthBonus(ranking.length_bonus, counts_end=as_espnet)
     scorers = WeightedScorers(
         {"ctc": (0.7, heard), "word_states": (0.3, said), "length": (1, bonus)}, 6
@@ -163,7 +164,7 @@ def test_an_ensemble_scores_the_mean_of_its_members(rng):
     members = [random_log_posteriors(rng, FRAMES, TOKENS) for _ in range(3)]
     totals = [enumerate_paths(frames, collapse) for frames in members]
     scorers = WeightedScorers(
-        {"ctc": (1, MeanScorer([CtcPrefixScorer(m) for m in members]))}, TOKENS
+        {"ctc": (1, MeanScorer([CtcPrefixScorer([m]) for m in members]))}, TOKENS
     )
     for result in joint_search(scorers, WIDE, [FRAMES])[0]:
         assert result.score == pytest.approx(np.mean([total[result.tokens] for total in totals]))
@@ -180,7 +181,7 @@ def test_the_n_best_of_every_ranking_equal_enumeration(ranking, method):
                 [frames], WeightedScorers(length, TOKENS), WIDE, rank=rank, most=most
             )
         else:
-            scorers = WeightedScorers({"ctc": (1, CtcPrefixScorer(frames))} | length, TOKENS)
+            scorers = WeightedScorers({"ctc": (1, CtcPrefixScorer([frames]))} | length, TOKENS)
             (results,) = joint_search(scorers, WIDE, [FRAMES], rank, most=most, rise=0)
         expected = ranked(enumerate_paths(frames, collapse), ranking)
         assert [result.tokens for result in results] == expected[:most]

@@ -7,9 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from lrkit.models.decoders.common import Groups, mix_in_guesses
+from lrkit.models.decoders.common import mix_in_guesses
 from lrkit.models.decoders.settings import RecurrentDecoderSettings
 from lrkit.models.probe import show
+from lrkit.models.rows import Groups, on_device
 from lrkit.models.scorer import Scorer, State
 from lrkit.models.stream import Stream
 from lrkit.text.tokens import END
@@ -130,7 +131,7 @@ class RecurrentScorer(Scorer):
         before, sources, memory = state.memory
         groups = Groups(before.owners[rows], self._device)
         sources = [Source(*(groups.narrow(part, before) for part in source)) for source in sources]
-        chosen, said = (torch.from_numpy(numbers).to(self._device) for numbers in (rows, tokens))
+        chosen, said = on_device(np.stack([rows, tokens]), self._device)
         readouts, after = self._decoder.step(said, [m[chosen] for m in memory], sources, groups)
-        scores = self._decoder.logits(readouts).log_softmax(-1).cpu().numpy()
+        scores = self._decoder.logits(readouts).log_softmax(-1)
         return State(scores, (groups, sources, after))

@@ -7,14 +7,16 @@ import torch
 from torch import Tensor, nn
 
 from lrkit.models.attention import Attention, feed_forward, sinusoids, with_positions
-from lrkit.models.decoders.common import Groups, mix_in_guesses
+from lrkit.models.decoders.common import mix_in_guesses
 from lrkit.models.decoders.settings import TransformerDecoderSettings
+from lrkit.models.linear import Linear
+from lrkit.models.rows import Groups, on_device
 from lrkit.models.scorer import Scorer, State
 from lrkit.models.stream import Stream
 from lrkit.text.tokens import END
 
-Source = tuple[Tensor, Tensor | None]
-"""A stream's keys and values for one block, and its mask."""
+Source = tuple[Tensor, Tensor]
+"""A stream's keys and values for one block, and the log of its mask."""
 
 
 class DecoderBlock(nn.Module):
@@ -35,13 +37,14 @@ class DecoderBlock(nn.Module):
         hidden: Tensor,
         sources: Sequence[Source],
         mask: Tensor | None = None,
-        past: Tensor | None = None,
+        cache: Tensor | None = None,
         groups: Groups | None = None,
-    ) -> tuple[Tensor, Tensor]:
-        """Returns the new hidden states, and the keys and values so far for later steps."""
+    ) -> Tensor:
+        """In a search, `cache` has the keys and values so far, and a last place for this step's."""
         normed = self.norms[0](hidden)
         own = self.self_attention.key_value(normed)
-        own = own if past is None else torch.cat([past, own], 1)
+        if cache is not None:
+            cache[:, -1:], own = own, cache
         hidden = hidden + self.dropout(self.self_attention(normed, own, mask))
         # Hypotheses about one utterance are folded into one row of queries for its keys.
         queries = groups.fold(self.norms[1](hidden)[:, 0]) if groups else self.norms[1](hidden)
@@ -50,9 +53,11 @@ class DecoderBlock(nn.Module):
         attended = [
             hidden + self.dropout(groups.unfold(f)[:, None] if groups else f) for f in found
         ]
+        if len(attended) == 1:  # as below, in fewer kernels
+            return attended[0] + self.dropout(self.feed_forward(self.norms[2](attended[0])))
         contexts = torch.stack(attended, -2)
         change = self.feed_forward(self.norms[2](contexts).flatten(-2))
-        return contexts.mean(-2) + self.dropout(change), own
+        return contexts.mean(-2) + self.dropout(change)
 
 
 class TransformerDecoder(nn.Module):
@@ -65,7 +70,7 @@ class TransformerDecoder(nn.Module):
         self.layers = [DecoderBlock(settings, streams, width) for _ in range(settings.layers)]
         self.blocks = nn.ModuleList(self.layers)
         self.norm = nn.LayerNorm(width, settings.norm_epsilon)
-        self.output = nn.Linear(width, tokens)
+        self.output = Linear(width, tokens)
 
     def forward(self, inputs: Tensor, streams: Sequence[Stream], sampling: float = 0) -> Tensor:
         """Teacher forcing: (batch, length) tokens to (batch, length, tokens) logits."""
@@ -73,19 +78,20 @@ class TransformerDecoder(nn.Module):
             guessed = mix_in_guesses(inputs[:, 1:], self(inputs, streams)[:, :-1], sampling)
             inputs = torch.cat([inputs[:, :1], guessed], 1)
         positions = torch.arange(inputs.shape[1], device=inputs.device)
-        hidden = self.embed(inputs, positions)
+        hidden = self.embed(inputs, sinusoids(positions, self.width))
         causal = positions[:, None] >= positions
         for block, sources in zip(self.layers, self.sources(streams), strict=True):
-            hidden, _ = block(hidden, sources, causal)
+            hidden = block(hidden, sources, causal)
         return self.output(self.norm(hidden))
 
     def embed(self, tokens: Tensor, positions: Tensor) -> Tensor:
-        return self.embedding(tokens) * self._gain + sinusoids(positions, self.width)
+        """`positions` are their sinusoids."""
+        return self.embedding(tokens) * self._gain + positions
 
     def sources(self, streams: Sequence[Stream]) -> list[list[Source]]:
         """For each block, what it attends to."""
         placed = [with_positions(s.hidden) if self._source_positions else s.hidden for s in streams]
-        masks = [None if stream.mask.all() else stream.mask[:, None, None] for stream in streams]
+        masks = [s.mask[:, None, None].to(s.hidden.dtype).log() for s in streams]
         return [
             [
                 (attention.key_value(hidden), mask)
@@ -103,6 +109,7 @@ class TransformerScorer(Scorer):
 
     def __init__(self, decoder: TransformerDecoder, streams: Sequence[Stream]):
         self._decoder, self._streams, self._device = decoder, streams, streams[0].hidden.device
+        self._positions = torch.empty(0)
 
     @torch.inference_mode()
     def start(self, utterances: int) -> State:
@@ -116,16 +123,17 @@ class TransformerScorer(Scorer):
         decoder, (before, sources, pasts) = self._decoder, state.memory
         groups = Groups(before.owners[rows], self._device)
         sources = [
-            [
-                tuple(p if p is None else groups.narrow(p, before) for p in source)
-                for source in layer
-            ]
+            [tuple(groups.narrow(part, before) for part in source) for source in layer]
             for layer in sources
         ]
-        chosen, said = (torch.from_numpy(numbers).to(self._device) for numbers in (rows, tokens))
-        hidden, kept = decoder.embed(said[:, None], said.new_tensor([pasts[0].shape[1]])), []
+        chosen, said = on_device(np.stack([rows, tokens]), self._device)
+        if (length := pasts[0].shape[1]) >= len(self._positions):
+            ahead = torch.arange(2 * length + 64, device=self._device)
+            self._positions = sinusoids(ahead, decoder.width)
+        hidden, caches = decoder.embed(said[:, None], self._positions[length]), []
         for block, attended, past in zip(decoder.layers, sources, pasts, strict=True):
-            hidden, own = block(hidden, attended, None, past.index_select(0, chosen), groups)
-            kept.append(own)
-        scores = decoder.output(decoder.norm(hidden[:, 0])).log_softmax(-1).cpu().numpy()
-        return State(scores, (groups, sources, kept))
+            caches.append(past.new_empty(len(rows), length + 1, past.shape[2]))
+            torch.index_select(past, 0, chosen, out=caches[-1][:, :-1])
+            hidden = block(hidden, attended, None, caches[-1], groups)
+        scores = decoder.output(decoder.norm(hidden[:, 0])).log_softmax(-1)
+        return State(scores, (groups, sources, caches))
