@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from lrkit.core.errors import UsageError
+from lrkit.models.linear import Linear
 from lrkit.models.probe import show
 
 
@@ -25,12 +26,12 @@ def with_positions(hidden: Tensor) -> Tensor:
 
 
 def feed_forward(inputs: int, hidden: int, outputs: int) -> nn.Module:
-    return nn.Sequential(nn.Linear(inputs, hidden), nn.ReLU(), nn.Linear(hidden, outputs))
+    return nn.Sequential(Linear(inputs, hidden), nn.ReLU(), Linear(hidden, outputs))
 
 
 def projection(inputs: int, width: int) -> nn.Module:
     """A linear layer, where the widths differ."""
-    return nn.Identity() if inputs == width else nn.Linear(inputs, width)
+    return nn.Identity() if inputs == width else Linear(inputs, width)
 
 
 class Attention(nn.Module):
@@ -39,9 +40,9 @@ class Attention(nn.Module):
         if width % heads:
             raise UsageError(f"a width of {width} is not a multiple of {heads} `heads`")
         self.heads, self._shown_as = heads, shown_as
-        self.query = nn.Linear(width, width)
-        self.key_value = nn.Linear(width, 2 * width)
-        self.merge = nn.Linear(width, width)
+        self.query = Linear(width, width)
+        self.key_value = Linear(width, 2 * width)
+        self.merge = Linear(width, width)
 
     def forward(self, inputs: Tensor, keys_values: Tensor, mask: Tensor | None) -> Tensor:
         """`keys_values` is (batch, source, 2 width), from `key_value`. `mask` is true to attend."""

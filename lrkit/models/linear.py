@@ -5,7 +5,9 @@ from torch import Tensor, nn
 
 SMALLEST_PRODUCT = 500_000
 """Multiplications. Below this, the call costs more than it saves."""
-HAS_KERNELS = torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
+HAS_KERNELS = (
+    torch.backends.mkldnn.is_available() and "AVX" in torch.backends.cpu.get_cpu_capability()
+)
 
 
 class Linear(nn.Linear):
