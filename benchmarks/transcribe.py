@@ -4,7 +4,7 @@
     python benchmarks/transcribe.py accuracy|speed|memory|live MODEL TALK
 
 `join` needs word times, and writes the folder TALK: talk.mp4, truth.ctm and a list of the clips.
-It, `memory` and `live` need the ffmpeg program.
+It and `memory` need the ffmpeg program.
 """
 
 import argparse
@@ -14,8 +14,11 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import IO
 
+import av
 import numpy as np
 
 import lrkit
@@ -110,23 +113,45 @@ def memory(options: argparse.Namespace) -> None:
         print(f"{minutes:g} min: {usage.ru_maxrss / 1024:.0f} MB, {wall:.0f} s, {count} utterances")
 
 
+def play(video: Path, seconds: float, pipe: IO[bytes], began: float) -> None:
+    """No frame is sent before a camera would have it."""
+    with (
+        pipe,
+        av.open(video) as source,
+        av.open(pipe, "w", "nut", {"flush_packets": "1"}) as sent,
+    ):
+        copies = [sent.add_stream_from_template(stream) for stream in source.streams]
+        for packet in source.demux():
+            if packet.dts is None or packet.dts * packet.time_base > seconds:
+                break
+            due = float((packet.pts + packet.duration) * packet.time_base)
+            time.sleep(max(began + due - time.perf_counter(), 0))
+            packet.stream = copies[packet.stream.index]
+            sent.mux(packet)
+
+
 def live(options: argparse.Namespace) -> None:
     """The delay from the true end of an utterance's last word until its line is printed."""
     command = [*TRANSCRIBE, "-", "--live", "--format", "json", "--model", options.model]
-    reader = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    reader = subprocess.Popen(command, bufsize=0, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
     time.sleep(options.loading)
-    play = ["-re", "-i", options.talk / "talk.mp4", "-t", f"{options.seconds}", "-c", "copy"]
-    began = time.perf_counter()
-    player = subprocess.Popen([*FFMPEG, *play, "-flush_packets", "1", "-f", "nut", "-"],
-                              stdout=reader.stdin)  # fmt: skip
-    reader.stdin.close()
-    ends, delays = np.array([word.end for word in read_truth(options.talk)]), []
-    for line in reader.stdout:
-        now, last = time.perf_counter() - began, json.loads(line)["words"][-1]["end"]
-        delays.append(now - ends[np.abs(ends - last).argmin()])
-    if player.wait() or reader.wait():
-        sys.exit("ffmpeg or transcribe failed")
-    print(f"{len(delays)} utterances, delay {np.median(delays):.2f} s, at most {max(delays):.2f} s")
+    truth = [word for word in read_truth(options.talk) if word.end <= options.seconds]
+    ends, delays, texts = np.array([word.end for word in truth]), [], []
+    with ThreadPoolExecutor() as pool:
+        began = time.perf_counter()
+        played = pool.submit(play, options.talk / "talk.mp4", options.seconds, reader.stdin, began)
+        for line in reader.stdout:
+            now, utterance = time.perf_counter() - began, json.loads(line)
+            if not utterance["unsure"]:
+                delays.append(now - ends[np.abs(ends - utterance["words"][-1]["end"]).argmin()])
+                texts.append(utterance["text"])
+    if reader.wait():
+        sys.exit("transcribe failed")
+    played.result()
+    said = " ".join(word.word for word in truth)
+    errors = lrkit.score({"talk": said}, {"talk": " ".join(texts)}).total.error_rate
+    print(f"{len(delays)} utterances, {errors:.2f}% WER")
+    print(f"median delay {np.median(delays):.2f} s, at most {max(delays):.2f} s")
 
 
 def main() -> None:

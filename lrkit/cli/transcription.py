@@ -1,7 +1,8 @@
 """`lrkit transcribe` and `lrkit align`."""
 
 import signal
-from collections.abc import Iterator
+import sys
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -26,7 +27,7 @@ from lrkit.cli.options import (
     TestData,
 )
 from lrkit.core.errors import UsageError
-from lrkit.core.log import log
+from lrkit.core.log import console, log
 
 
 def transcribe(
@@ -78,14 +79,39 @@ def transcribe(
         landmark_model=landmark_model,
     )
     if live:
-        with _ctrl_c() as pressed:
+        with _ctrl_c() as pressed, _words_so_far() as show:
             log.info("reading %s; Ctrl-C ends it", videos[0])
-            transcripts.write(partial(reader.live, face=face, cropped=cropped, stop=pressed))
+            transcripts.write(
+                partial(reader.live, face=face, cropped=cropped, stop=pressed, on_partial=show)
+            )
     else:
         transcripts.write(
             partial(reader.stream, face=face, cropped=cropped, preview=preview, overwrite=overwrite)
         )
     raise Exit(int(transcripts.failed))
+
+
+@contextmanager
+def _words_so_far() -> Iterator[Callable[[str], None] | None]:
+    """A function that replaces the last line of the terminal, if standard error is one."""
+    from rich.cells import cell_len
+    from rich.live import Live
+    from rich.text import Text
+
+    def show(words: str) -> None:
+        while words and cell_len(words) >= console.width:
+            words = words[1:]
+        line.update(Text(words, "dim"), refresh=True)
+
+    # FORCE_COLOR makes the console take a pipe for a terminal.
+    if not (sys.stderr.isatty() and console.is_interactive):
+        yield None
+        return
+    with Live(
+        Text(), console=console, auto_refresh=False, transient=True, redirect_stdout=False
+    ) as line:
+        console.show_cursor()  # a killed program could not bring it back
+        yield show
 
 
 @contextmanager

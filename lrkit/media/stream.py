@@ -36,10 +36,12 @@ from lrkit.media.tracking import TURN_COST, NoFace, Scorer, ScorerFactory, follo
 from lrkit.media.video import FRAME_RATE, Video
 
 HISTORY = 4 * FRAME_RATE
-FILE_PACE, LIVE_PACE = (40, 80), (5, 10)
+FILE_PACE, LIVE_PACE = (40, 80), (2, 2)
 """How many frames are cropped at a time, and how many later ones must have been tracked. In a
 file, that covers the reach of all smoothing."""
-LIVE_DELAY = sum(LIVE_PACE) + REACH
+LEAD_AMONG_OTHERS = 10
+"""It takes so many later frames to tell that another face has begun to speak."""
+LIVE_DELAY = LIVE_PACE[0] + LEAD_AMONG_OTHERS + REACH
 """The most frames of a live source that have come in, and have no crop yet."""
 HELD_BYTES = 400_000_000
 """A file whose waiting frames would take more, which is above full HD, is decoded twice."""
@@ -147,6 +149,7 @@ def _tracked(
         if new:
             waiting.extend(() if again else new[:1])
             known.append(new[1])
+            lead = max(pace[1], LEAD_AMONG_OTHERS * (len(new[1].faces) > 1))
             if len(known) < done + count + lead:
                 continue
         track, faces = follow_speaker(

@@ -58,6 +58,13 @@ class Grammar:
     def can_end(self, position: Position) -> bool:
         return FINAL in position
 
+    def is_complete(self, words: Iterable[str]) -> bool:
+        """Whether they are a sentence, and the start of no longer one."""
+        position = self.start
+        for word in words:
+            position = self.choices(position).get(word, frozenset())
+        return position == {FINAL}
+
     def _reachable(self, nodes: list[int]) -> Position:
         seen = set()
         while nodes:

@@ -1,6 +1,6 @@
 """From a video to its timed words. `LipReader._decode` has the steps."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -14,10 +14,11 @@ from lrkit.decoding.setups import Choice, StoredSetups
 from lrkit.experiment.model_dir import find_model
 from lrkit.media.container import Live, Source
 from lrkit.media.video import FRAME_RATE
+from lrkit.transcribe.live import Endpointer, warm_up
 from lrkit.transcribe.recognize import Decoded, SegmentDecoder, merge_fragments
 from lrkit.transcribe.result import Stretch, Transcription
 from lrkit.transcribe.segmenter import split_at_pauses
-from lrkit.transcribe.source import InputFrame, InputSettings, read_frames
+from lrkit.transcribe.source import Backlog, InputFrame, InputSettings, read_frames
 
 PathName = str | PathLike[str]
 
@@ -96,26 +97,41 @@ class LipReader:
         face: int | None = None,
         cropped: bool = False,
         stop: Event | None = None,
+        on_partial: Callable[[str], None] | None = None,
     ) -> Iterator[Stretch]:
         """The stretches of a camera, a pipe, a URL or "-" (standard input), each as it ends.
 
         It ends when the source does or `stop` is set, after reading what was being said.
+        `on_partial` is called with the words so far, and with "" when they no longer apply.
         """
         live = Live(str(source))
-        return _stretches(_with_warnings(live, self._decode(live, face, cropped, stop)))
+        results = self._decode(live, face, cropped, stop, on_partial)
+        return _stretches(_with_warnings(live, results))
 
     def _decode(
-        self, source: Source, face: int | None, cropped: bool, stop: Event | None = None
+        self,
+        source: Source,
+        face: int | None,
+        cropped: bool,
+        stop: Event | None = None,
+        on_partial: Callable[[str], None] | None = None,
     ) -> Iterator[Decoded]:
         """Each step takes from the one before as it needs, so memory does not grow with length."""
-        live, faults = isinstance(source, Live), list[MediaError]()
-        frames = read_frames(source, self._input._replace(face=face, cropped=cropped), stop)
-        segments = split_at_pauses(_until_fault(frames, faults), self._input.crop, live=live)
-        decoded = self._decoder.decode_all(segments, live=live)
+        settings, faults = self._input._replace(face=face, cropped=cropped), list[MediaError]()
+        backlog = endpointer = None
+        if isinstance(source, Live):
+            warm_up(self._decoder, settings)
+            backlog = Backlog(source)
+            endpointer = Endpointer(self._decoder, backlog, on_partial)
+        frames = _until_fault(read_frames(source, settings, stop, backlog), faults)
+        segments = split_at_pauses(frames, settings.crop, endpointer)
+        decoded = self._decoder.decode_all(segments, endpointer.ended if endpointer else None)
         merged = merge_fragments(decoded, self._decoder.decode)
         while True:
             with self._model.sparing_a_core():  # only while this runs, and not the caller
                 result = next(merged, None)
+            if endpointer:
+                endpointer.show("")
             if result is None:
                 break
             yield result

@@ -1,7 +1,7 @@
 """From the segments of a recording to their words, dividing and merging them as need be."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import reduce
+from functools import cached_property, reduce
 from itertools import groupby
 from statistics import fmean
 from typing import NamedTuple
@@ -10,13 +10,14 @@ import numpy as np
 
 from lrkit.decoding.confidence import MIN_CONFIDENCE, Calibration, calibrated
 from lrkit.decoding.recognizer import Encoding, TrainedRecognizer
-from lrkit.decoding.searcher import Searcher
+from lrkit.decoding.searcher import Searcher, load_grammar
 from lrkit.decoding.setups import Language
 from lrkit.decoding.word_times import SpokenWord, time_words
 from lrkit.media.video import FRAME_RATE
 from lrkit.models.recognizer import SILENCE
 from lrkit.search.ctc import greedy_search
 from lrkit.search.settings import SearchSettings
+from lrkit.text.grammar import Grammar
 from lrkit.text.tokens import BLANK
 from lrkit.transcribe.result import Stretch
 from lrkit.transcribe.segmenter import LONGEST, SHORTEST_FORCED, Segment, calmest
@@ -48,6 +49,12 @@ class Decoded(NamedTuple):
     ctc_tokens: float | None = None
     confidences: Sequence[float] = ()
     """Of the search's words, before calibration, and even if they were dropped."""
+
+    @property
+    def searched_words(self) -> list[SpokenWord]:
+        """The stretch's words, before calibration."""
+        pairs = zip(self.stretch.words, self.confidences, strict=False)
+        return [word._replace(confidence=confidence) for word, confidence in pairs]
 
     @property
     def completed(self) -> bool:
@@ -84,11 +91,29 @@ class SegmentDecoder:
         self._searcher.check(settings)
         self._calibration, self._min_confidence = Calibration.of(model.files), min_confidence
 
-    def decode_all(self, segments: Iterable[Segment], *, live: bool = False) -> Iterator[Decoded]:
-        """In order, and with every frame in one result."""
+    @cached_property
+    def grammar(self) -> Grammar | None:
+        path = self._searcher.language.grammar
+        return load_grammar(self._model, path) if path else None
+
+    def trusts(self, words: Sequence[SpokenWord], tokens: int) -> bool:
+        return calibrated(words, tokens, self._calibration)[1] >= self._min_confidence
+
+    def decode_all(
+        self, segments: Iterable[Segment], ended: dict[tuple[int, int], Decoded] | None = None
+    ) -> Iterator[Decoded]:
+        """In order, and with every frame in one result.
+
+        A live source comes with the results that its endpointer has `ended`, and is not batched.
+        """
+        live = ended is not None
         batch: list[_Encoded] = []
         carried = None
         for new in segments:
+            known = ended.pop((new.start, new.end), None) if ended else None
+            if known and not carried:
+                yield known
+                continue
             segment, carried = carried.followed_by(new) if carried else new, None
             batch.append(self._encode(segment))
             if live or new.cut_short or segment.end - batch[0][0].start >= BATCH_FRAMES:

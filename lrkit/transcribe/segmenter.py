@@ -21,7 +21,7 @@ LONGEST, SHORTEST_FORCED = 15 * FRAME_RATE, 5 * FRAME_RATE
 PAUSE, PAUSE_AT_CUT = 12, 4
 """So many frames of rest end an utterance. A cut alone does not: editors cut in mid-sentence."""
 LONG_PAUSE = 20
-"""After so many, the utterance is given out without waiting for the next."""
+"""After so many, a file's utterance is given out without waiting for the next."""
 AT_REST, SLACK_SHARE = 0.55, 0.4
 """Calm frames with a higher VAD score may be slack speech, and count as part of a rest."""
 LEAD, LEAD_SHARE = 12, 0.4
@@ -30,8 +30,14 @@ LEAST_SPEECH = 8
 """Fewer active frames than this are a twitch, a breath or a click."""
 SMOOTHING = 5
 """A VAD score is a median of so many frames, which hides a jump in the video."""
+VAD_DELAY = LAG + SMOOTHING // 2
+"""So many of the latest frames have no score yet."""
+ASK_AT_REST, ASK_IN_SPEECH = 3, 10
+"""A live utterance is shown to the endpointer every so many frames."""
 
 _Scored = tuple[InputFrame, float]
+type Endpoint = Callable[[Segment, bool], int]
+"""Given the speech so far and whether it rests, how many of its scored frames are finished."""
 
 
 @dataclass(frozen=True)
@@ -82,17 +88,26 @@ class Segment:
 
 
 def split_at_pauses(
-    frames: Iterable[InputFrame], crop: CropSettings, *, live: bool = False
+    frames: Iterable[InputFrame], crop: CropSettings, endpoint: Endpoint | None = None
 ) -> Iterator[Segment]:
-    """Every frame lies in one segment. None spans a change of speaker or of modalities."""
+    """Every frame lies in one segment. None spans a change of speaker or of modalities.
+
+    A live source has an `endpoint`, and its segments are given out as early as can be.
+    """
     rest = iter(frames)
-    opening = [] if live else list(islice(rest, WHOLE + 1))
+    opening = [] if endpoint else list(islice(rest, WHOLE + 1))
     if 0 < len(opening) <= WHOLE and len(set(map(_track_and_modalities, opening))) == 1:
-        yield replace(_joined(0, list(_with_vad(opening, crop))), whole=True)
+        yield replace(_joined(0, list(_with_vad(opening, crop, deque()))), whole=True)
         return
-    start = 0
+    start, unscored = 0, deque[InputFrame]()
+
+    def finished(held: list[_Scored], resting: bool) -> int:
+        assert endpoint
+        return endpoint(_joined(start, [*held, *((frame, 0.0) for frame in unscored)]), resting)
+
     for _, run in groupby(chain(opening, rest), _track_and_modalities):
-        for part, cut_short in _between_pauses(_with_vad(run, crop)):
+        scored = _with_vad(run, crop, unscored)
+        for part, cut_short in _between_pauses(scored, finished if endpoint else None):
             yield replace(_joined(start, part), cut_short=cut_short)
             start += len(part)
 
@@ -106,20 +121,25 @@ def calmest(vad: np.ndarray, first: int, stop: int) -> int:
     return first + int(np.convolve(vad, np.hanning(PAUSE + 1), "same")[first:stop].argmin())
 
 
-def _with_vad(frames: Iterable[InputFrame], crop: CropSettings) -> Iterator[_Scored]:
+def _with_vad(
+    frames: Iterable[InputFrame], crop: CropSettings, waiting: deque[InputFrame]
+) -> Iterator[_Scored]:
     """Each with the VAD score of its livelier modality, which is known a few frames later."""
     vads: dict[Modality, Callable[[np.ndarray], float]]
     vads = {"video": LipVad(crop), "audio": AudioVad()}
-    waiting, scores = deque[InputFrame](), deque([0.0] * SMOOTHING, SMOOTHING)
+    scores = deque([0.0] * SMOOTHING, SMOOTHING)
     for frame in frames:
         waiting.append(frame)
         scores.append(max((vads[m](data) for m, data in frame.modalities.items()), default=0))
-        if len(waiting) > LAG + SMOOTHING // 2:
+        if len(waiting) > VAD_DELAY:
             yield waiting.popleft(), median(scores)
-    yield from ((frame, median(scores)) for frame in waiting)
+    while waiting:
+        yield waiting.popleft(), median(scores)
 
 
-def _between_pauses(scored: Iterable[_Scored]) -> Iterator[tuple[list[_Scored], bool]]:
+def _between_pauses(
+    scored: Iterable[_Scored], finished: Callable[[list[_Scored], bool], int] | None
+) -> Iterator[tuple[list[_Scored], bool]]:
     """Speech with its margins, and the stillness between, each as soon as it has ended.
 
     With each comes whether it had to be cut short.
@@ -130,7 +150,7 @@ def _between_pauses(scored: Iterable[_Scored]) -> Iterator[tuple[list[_Scored], 
         speaking, active, ready, forced = calm < len(held), frame[1] > 1, 0, False
         if frame[0].cut and (rest >= PAUSE_AT_CUT or not speaking):
             ready = len(held)
-        elif speaking and rest >= (PAUSE if active else LONG_PAUSE):
+        elif speaking and rest >= (PAUSE if active or finished else LONG_PAUSE):
             ready = len(held) - min(int(calm * LEAD_SHARE), LEAD)
         elif not speaking and (active or len(held) >= WHOLE):
             ready = max(len(held) - LEAD, 0)
@@ -142,6 +162,11 @@ def _between_pauses(scored: Iterable[_Scored]) -> Iterator[tuple[list[_Scored], 
         held = [*held[ready:], frame]
         calm = 0 if active else min(calm + 1, len(held))
         rest = 0 if active else rest + (1 if frame[1] < AT_REST else SLACK_SHARE)
+        due = calm % ASK_AT_REST == 1 if calm else len(held) % ASK_IN_SPEECH == 0
+        if finished and due and calm < len(held) and (ready := finished(held, calm > 0)):
+            yield held[:ready], False
+            held = held[ready:]
+            calm = min(calm, len(held))
     if held:
         yield held, False
 

@@ -2,13 +2,14 @@
 
 import atexit
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain, islice
 from os import PathLike
 from pathlib import Path
 from queue import Empty, Queue
 from threading import Event, Thread
+from time import monotonic
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -31,6 +32,8 @@ MAX_SECONDS = 30
 """Of a file that is read as one utterance."""
 PREFETCH = 15 * FRAME_RATE
 """Frames that are cropped while the model is busy."""
+LATE = 3
+"""Seconds that a live source may be ahead before a warning."""
 POLL = 0.1
 PATIENCE = 1.0
 """Seconds to wait for a live source once it is no longer wanted. It may have stalled for good."""
@@ -73,12 +76,38 @@ class InputSettings(NamedTuple):
         return cls(model.config.crop, model.config.model.modality, landmarks, face, cropped)
 
 
+class Backlog:
+    """Follows how far a live source is ahead of its reader, and warns each time that doubles."""
+
+    def __init__(self, source: Source):
+        self.frames = 0
+        """Cropped, and waiting for the model."""
+        self._source, self._taken, self._origin, self._limit = source, 0, math.inf, float(LATE)
+
+    def take(self, waiting: int) -> None:
+        self.frames, self._taken = waiting, self._taken + 1
+        # Frames also wait unseen in a pipe or a driver, which only the clock shows.
+        origin = monotonic() - self._taken / FRAME_RATE
+        self._origin = min(self._origin, origin)
+        if (late := max(waiting / FRAME_RATE, origin - self._origin)) > self._limit:
+            self._limit = 2 * late
+            log.warning(
+                "%s: reading is %.0f s behind. Unless the source stalled, it is too fast for this "
+                "model and machine; try a smaller picture or model", self._source, late,
+            )  # fmt: skip
+
+
 def read_frames(
-    source: Source, settings: InputSettings, stop: Event | None = None
+    source: Source,
+    settings: InputSettings,
+    stop: Event | None = None,
+    backlog: Backlog | None = None,
 ) -> Iterator[InputFrame]:
     """Of a recording of any length, made in another thread. `stop` ends a live one."""
     delay = LIVE_DELAY if isinstance(source, Live) else None
-    return prefetch(_frames(source, settings), PREFETCH, stop, delay)
+    return prefetch(
+        _frames(source, settings), PREFETCH, stop, delay, backlog.take if backlog else None
+    )
 
 
 def read_clip(path: Path, settings: InputSettings) -> Clip:
@@ -176,11 +205,16 @@ class _Ended(Exception):
 
 
 def prefetch[Item](
-    items: Iterable[Item], most: int, stop: Event | None = None, live_delay: int | None = None
+    items: Iterable[Item],
+    most: int,
+    stop: Event | None = None,
+    live_delay: int | None = None,
+    on_take: Callable[[int], None] | None = None,
 ) -> Iterator[Item]:
     """The same items and the same error, made up to `most` items early.
 
     Once `stop` is set it gives those that are made, and the `live_delay` that are on their way.
+    With each item, `on_take` is told how many more are waiting.
     """
     queue, unwanted = Queue[Item | Exception](most), Event()
 
@@ -220,6 +254,8 @@ def prefetch[Item](
                 return
             if isinstance(made, Exception):
                 raise made
+            if on_take:
+                on_take(queue.qsize())
             yield made
     finally:
         atexit.unregister(halt)
