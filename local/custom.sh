@@ -4,9 +4,10 @@
 corpus="" table="" test_list="" dev_list="" min_kept=0.5
 file_column="" text_column="" speaker_column="" split_column=""
 table_options=(table file_column text_column speaker_column split_column)
-footage="" language="" aligner="" transcriber="" sync_model=""
+footage="" language="" aligner="" transcriber="" sync_model="" grammar=""
 mining_options=(language aligner transcriber sync_model)
-data_options=(corpus "${table_options[@]}" test_list dev_list min_kept footage "${mining_options[@]}")
+data_options=(corpus "${table_options[@]}" test_list dev_list min_kept grammar footage)
+data_options+=("${mining_options[@]}")
 
 prepare_data() {
   local name options=(--min-kept "$min_kept")
@@ -17,8 +18,10 @@ prepare_data() {
     prep folder "$corpus" "$1" "${options[@]}"
     return
   fi
+  local said=${grammar:-${adapting:+$init}}
+  if [[ -n $said ]]; then options+=(--grammar "$said"); fi
   lrkit mine "$footage" --out "$1" "${options[@]}" ${jobs:+--jobs "$jobs"} ${overwrite:+--overwrite}
-  [[ -e $1/prep.json ]] || die "train, dev and test each need a video of their own in $footage" 1
+  [[ -e $1/prep.json ]] || die "train, dev and test each need a sentence; see $1/summary.txt" 1
 }
 
 # Without --config, the model of --init names the experiment, and later calls find it by its tag.
@@ -41,6 +44,7 @@ choose_settings() {
     [[ -n $footage || -z ${!name} ]] || die "--${name//_/-} is for --footage"
     if [[ $name != language && -d ${!name} ]]; then make_absolute "$name"; fi
   done
+  make_absolute grammar
   ! is_inside "$work" "$corpus$footage" || die "$work is inside the corpus; choose a --work outside it"
   if [[ -n $init ]]; then
     [[ -e $init/model.safetensors ]] || die "--init $init: not a trained model's directory"

@@ -51,6 +51,10 @@ def mine(
         str | None,
         Option(help="Whisper, for videos without subtitles.", show_default="openai/whisper-small"),
     ] = None,
+    grammar: Annotated[
+        Path | None,
+        Option(help="What is said in those: a grammar, or a model directory that stores one."),
+    ] = None,
     max_lag: Annotated[float, Option(help="Seconds to search round a sentence's time.")] = 20,
     max_characters: Annotated[int, Option(help="Of a sentence.")] = 100,
     max_seconds: Annotated[float, Option(help="Of a sentence.")] = 10,
@@ -70,6 +74,7 @@ def mine(
     """Build a corpus from raw footage: sentences, word times and the face that speaks."""
     from lrkit.experiment.device import choose_device
     from lrkit.mining import pipeline
+    from lrkit.mining.grammar import read_patterns
     from lrkit.mining.settings import MiningSettings
     from lrkit.sync.model import load_sync_model
 
@@ -77,6 +82,7 @@ def mine(
     settings = MiningSettings().replace(
         language=language.lower(), aligner=aligner, transcriber=transcriber, max_lag=max_lag,
         max_characters=max_characters, max_seconds=max_seconds,
+        grammar=read_patterns(grammar) if grammar else None,
     )  # fmt: skip
     summary = pipeline.mine(
         videos,

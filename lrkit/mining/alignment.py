@@ -5,29 +5,22 @@ from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import groupby, pairwise
-from pathlib import Path
-from statistics import mode
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from lrkit.core.errors import LrkitError
-from lrkit.core.log import log
 from lrkit.data.directory import TimedWord
-from lrkit.mining.recognizers import STEP_RATE, Posteriors, Whisper, Window, speech_windows
+from lrkit.mining.recognizers import STEP_RATE, Posteriors
 from lrkit.mining.results import Dropped, Line, Reason, Transcript
-from lrkit.mining.settings import LANGUAGE_DETECTOR, TRANSCRIBER, MiningSettings
+from lrkit.mining.settings import MiningSettings
 from lrkit.mining.subtitles import (
     Form,
     Sentence,
-    cut_sentences,
     spoken_forms,
-    spoken_lines,
     word_forms,
 )
 from lrkit.search.alignment import Location, locate
 from lrkit.text.tokens import BLANK
-from lrkit.transcribe.writers import Cue
 
 ANCHOR_BITS, ANCHOR_CHOICES = 40, 8
 """An anchor is a run of tokens, such as eight letters, that is both written and heard. One that
@@ -56,8 +49,6 @@ LEAD, TAIL = 0.05, 0.11
 SHORTEST_PAUSE, LONGEST_PAUSE, PADDING = 0.15, 1.5, 0.5
 SENTENCE_PAUSE, LEAST_WORDS = 0.4, 3
 """Text without punctuation is cut at such pauses, into sentences of at least so many words."""
-LEAST_SPELLED = 0.3
-"""The share of the aligner's own words that are in the text, if its language is in no doubt."""
 
 Parts = list[list[Form]]
 """A sentence's words and numbers, each in the forms that the aligner can spell."""
@@ -85,65 +76,6 @@ class _Place(NamedTuple):
         """By how many steps it may overlap the next, and leave both of their words some."""
         last, first = self.spans[self.runs[-1][-1]], following.spans[following.runs[0][0]]
         return int(min(OVERLAP, np.ptp(last) - 1, np.ptp(first) - 1))
-
-
-def make_transcript(
-    cues: Sequence[Cue] | None, heard: Posteriors, settings: MiningSettings, store: Path
-) -> Transcript:
-    """From subtitles, or else from what Whisper writes, which is kept under `store`."""
-    whisper = Whisper(settings.transcriber, heard.device, settings.language)
-    subtitled = cues is not None
-    if cues is not None:
-        transcript = align(cut_sentences(cues), heard, settings)
-        foreign = _foreign_windows(transcript, heard, whisper)
-    else:
-        windows = list(whisper.transcribe(heard, store))
-        cues = [Cue(w.start, w.end, said) for w in windows if (said := spoken_lines([w.text]))]
-        transcript = align(cut_sentences(cues), heard, settings)
-        foreign = [window for window in windows if window.language]
-
-    def is_foreign(span: Dropped) -> bool:
-        return any(w.start <= (span.start + span.end) / 2 <= w.end for w in foreign)
-
-    lines = [line for line in transcript.lines if not is_foreign(line.dropped("language"))]
-    dropped = [span for span in transcript.dropped if not is_foreign(span)]
-    dropped += [Dropped(w.start, w.end, f"({w.language})", "language") for w in foreign]
-    # Text that is seldom heard may be made up, translated, or another video's.
-    confirmed = sum(len(line.words) for line in lines)
-    trusted = (
-        subtitled and not foreign and 4 * confirmed > len(" ".join(transcript.sentences).split())
-    )
-    return Transcript(
-        lines=lines,
-        dropped=sorted(dropped),
-        sentences=transcript.sentences if trusted else [line.text for line in lines],
-        heard=transcript.heard,
-        language=mode(window.language for window in foreign) if foreign else "",
-    )
-
-
-def _foreign_windows(transcript: Transcript, heard: Posteriors, whisper: Whisper) -> list[Window]:
-    """An English aligner agrees with French subtitles, but does not spell their words by itself.
-
-    So Whisper is asked about speech in which it does not, and no other.
-    """
-    if whisper.name == TRANSCRIBER:
-        whisper = whisper._replace(name=LANGUAGE_DETECTOR)
-    foreign = []
-    written = sorted((timed.start, timed.word) for line in transcript.lines for timed in line.words)
-    for start, end in speech_windows(heard):
-        own, expected = (
-            words_between(words, start / STEP_RATE, end / STEP_RATE)
-            for words in (transcript.heard, written)
-        )
-        if (Counter(own) & Counter(expected)).total() < LEAST_SPELLED * len(own):
-            try:
-                language, _ = whisper.recognize(heard.audio(start, end), write=False)
-            except LrkitError as error:  # subtitled videos can be mined without Whisper
-                log.warning("the spoken language is not checked. %s", error)
-                break
-            foreign += [Window(start / STEP_RATE, end / STEP_RATE, language, "")] * bool(language)
-    return foreign
 
 
 def align(sentences: Sequence[Sentence], heard: Posteriors, settings: MiningSettings) -> Transcript:

@@ -9,7 +9,7 @@ from lrkit.core.errors import LrkitError, some
 from lrkit.core.files import read_lines, remove, write_lines
 from lrkit.core.fingerprint import file_digest
 from lrkit.core.log import log
-from lrkit.corpora.folder import read_held_list, split_videos
+from lrkit.corpora.folder import HELD_SHARE, read_held_list, split_videos
 from lrkit.corpora.folder_table import VideoNames
 from lrkit.corpora.layout import rejection_rows
 from lrkit.corpora.writer import write_splits
@@ -86,20 +86,14 @@ def _write_extras(directory: Path, mined: Sequence[Mined]) -> None:
 def _write_splits(
     out: Path, mined: Sequence[Mined], held: Mapping[str, str], rejected: Mapping[str, str]
 ) -> None:
-    """A video with no face in it adds its sound and its text to train, unless it is held out."""
-    videos = {str(video.source.video): video for video in mined}
-    seen = [name for name, video in videos.items() if video.result.clips]
-    splits = split_videos(seen, held)
-    if not all(splits.values()):
-        log.info("%s has no train, dev and test, as each needs a video with a speaking face", out)
+    parts = _split(out, mined, held)
+    if not all(any(video.result.clips for video in own) for own in parts.values()):
+        log.info("%s has no train, dev and test, as each needs a sentence with a face", out)
         if (out / "prep.json").exists():
             for split in SPLITS:  # they name clips that may be gone
                 write_data_dir(out / split, [])
             remove(out / "prep.json")
         return
-    for name in videos.keys() - seen:
-        splits[held.get(name, "train")].append(name)
-    parts = {split: [videos[name] for name in sorted(splits[split])] for split in SPLITS}
     for split, own in parts.items():
         _write_extras(out / split, own)
     write_splits(
@@ -109,6 +103,29 @@ def _write_splits(
         rejected=rejected,
         overwrite=True,  # `mine` has asked about edits already
     )
+
+
+def _split(out: Path, mined: Sequence[Mined], held: Mapping[str, str]) -> dict[str, list[Mined]]:
+    """A video with no face in it adds its audio and its text to train, unless it is held out."""
+    videos = {str(video.source.video): video for video in mined}
+    splits = split_videos([name for name, video in videos.items() if video.result.clips], held)
+    chosen = {name: split for split, names in splits.items() for name in names}
+    placed = {**(chosen if all(splits.values()) else {}), **held}
+    parts = {s: [videos[n] for n in sorted(videos) if placed.get(n, "train") == s] for s in SPLITS}
+    for split in "test", "dev":
+        video = max(parts["train"], key=_count, default=None)
+        if not parts[split] and video and _count(video) > 1:
+            total = sum(map(_count, mined))
+            cut = _count(video) - max(min(round(HELD_SHARE * total), _count(video) // 3), 1)
+            parts["train"][parts["train"].index(video)] = video.part(slice(cut), faceless=True)
+            parts[split] = [video.part(slice(cut, None), faceless=False)]
+            log.info("too few videos to hold one out, so %s is cut from the end of %s",
+                     out / split, video.source.video.name)  # fmt: skip
+    return parts
+
+
+def _count(video: Mined) -> int:
+    return len(video.result.clips)
 
 
 def remove_unused(out: Path, mined: Sequence[Mined], listed: Collection[str]) -> None:

@@ -15,7 +15,6 @@ from lrkit.core.jobs import Jobs, run_jobs
 from lrkit.core.log import log, progress, stage_log
 from lrkit.corpora.layout import names_in
 from lrkit.media.landmark_file import find_landmark_file, landmark_digest
-from lrkit.mining.alignment import make_transcript
 from lrkit.mining.clips import cut_clips, pack_tracks, write_audio_in_step
 from lrkit.mining.corpus import (
     held_videos,
@@ -32,6 +31,7 @@ from lrkit.mining.results import Mined, Transcript, VideoResult
 from lrkit.mining.settings import MiningSettings
 from lrkit.mining.sources import Source, find_sources
 from lrkit.mining.subtitles import read_cues
+from lrkit.mining.transcript import make_transcript
 from lrkit.sync.model import SyncModel
 from lrkit.transcribe.writers import Cue
 
@@ -210,8 +210,9 @@ def _analyze(
     for fault in refused.values():
         log.warning("%s", fault)
     if unsubtitled := [source.video.name for source in sources if not source.subtitles]:
-        log.info("no subtitles for %s, so %s writes the text, which is marked model-labelled",
-                 some(unsubtitled), plan.settings.transcriber)  # fmt: skip
+        writer = "the grammar or " * bool(plan.settings.grammar) + plan.settings.transcriber
+        log.info("no subtitles for %s, so %s gives the text, which is marked model-labelled",
+                 some(unsubtitled), writer)  # fmt: skip
     new = [source for source in sources if not plan.is_analyzed(source)]
     largest_first = sorted(new, key=lambda source: -source.video.stat().st_size)
     with progress("mining", len(new)) as advance:

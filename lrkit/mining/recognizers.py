@@ -7,7 +7,7 @@ import io
 import math
 import platform
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache, lru_cache
 from importlib.util import find_spec
@@ -203,10 +203,12 @@ class Whisper(NamedTuple):
     device: str
     language: str
 
-    def transcribe(self, posteriors: Posteriors, store: Path) -> Iterator[Window]:
+    def transcribe(
+        self, posteriors: Posteriors, windows: Iterable[tuple[int, int]], store: Path
+    ) -> Iterator[Window]:
         """What it makes of each window is kept under `store`."""
         store /= f"{model_version(self.name)}_{self.language}"
-        for start, end in speech_windows(posteriors):
+        for start, end in windows:
             if not (path := store / f"{start}-{end}.json").exists():
                 write_json(path, self.recognize(posteriors.audio(start, end)))
             language, text = read_json(path)

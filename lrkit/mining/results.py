@@ -102,6 +102,14 @@ class Mined(NamedTuple):
         """Of a stretch, in hundredths of a second."""
         return f"{self.speaker(speaker)}-{round(100 * start):07d}-{round(100 * end):07d}"
 
+    def part(self, clips: slice, faceless: bool) -> Mined:
+        """With only these of its clips, and no other's text."""
+        kept, others = self.result.clips[clips], self.result.faceless * faceless
+        sentences = [" ".join(timed.word for timed in clip.words) for clip in kept + others]
+        changes = {"clips": kept, "faceless": others, "sentences": sentences}
+        result = self.result.model_copy(update=changes)
+        return self._replace(result=result, track_places=self.track_places[clips])
+
     def utterances(self) -> list[Utterance]:
         return [
             self._utterance(

@@ -9,6 +9,9 @@ from lrkit.core.settings import Settings
 ENGLISH_ALIGNER = "facebook/wav2vec2-base-960h"
 TRANSCRIBER, LANGUAGE_DETECTOR = "openai/whisper-small", "openai/whisper-tiny"
 
+Pattern = list[list[list[str]]]
+"""Of a grammar: its slots, their phrases, and their words."""
+
 
 class MiningSettings(Settings):
     language: str = Field("en", pattern="^[a-z]{2,3}$")
@@ -16,6 +19,8 @@ class MiningSettings(Settings):
     """A CTC recogniser of that language: a Hugging Face repository, or a folder."""
     transcriber: str = TRANSCRIBER
     """For videos without subtitles."""
+    grammar: list[Pattern] = Field([], repr=False)
+    """The sentences that are expected in those. Whisper writes only the other speech."""
     max_lag: float = Field(20, ge=1, le=120)
     """How many seconds round its expected time a sentence is looked for."""
     max_characters: int = Field(100, ge=10, le=300)

@@ -30,8 +30,8 @@ class Grammar:
         """A pattern is a list of slots, a slot a list of phrases, a phrase a list of words."""
         self._arcs: dict[int, list[tuple[str, int]]] = defaultdict(list)
         self._skips: dict[int, list[int]] = defaultdict(list)
-        nodes = FINAL
-        for slots in patterns:
+        self.patterns, nodes = list(patterns), FINAL
+        for slots in self.patterns:
             before = START
             for phrases in slots:
                 nodes = after = nodes + 1

@@ -6,10 +6,12 @@ import numpy as np
 import pytest
 
 from lrkit.mining import alignment
-from lrkit.mining.alignment import align, make_transcript
+from lrkit.mining.alignment import align
+from lrkit.mining.grammar import read_patterns
 from lrkit.mining.recognizers import BLOCK, STEP_RATE, Posteriors, Whisper
 from lrkit.mining.settings import MiningSettings
 from lrkit.mining.subtitles import Sentence, cut_sentences
+from lrkit.mining.transcript import make_transcript
 from lrkit.transcribe.writers import Cue
 
 
@@ -177,3 +179,18 @@ def test_speech_in_another_language_is_named_and_gives_no_text(subtitle, tmp_pat
     assert transcript.language == "French" and [d.reason for d in transcript.dropped] == [
         "language"
     ]
+
+
+def test_a_grammar_writes_what_follows_it_and_whisper_the_rest(tmp_path, monkeypatch):
+    (tmp_path / "grammar").write_text("[please] (turn on|switch off) lamp b|c|2\nstop\n")
+    free = "we shall not stop until the work is finished"
+    heard = Heard(
+        80, at2="please turn on lamp see", at6="switch off lamp two", at10="stop", at60=free
+    )
+    asked = []
+    monkeypatch.setattr(Whisper, "recognize", lambda _, at: asked.append(at) or ("", free))
+    settings = MiningSettings(grammar=read_patterns(tmp_path / "grammar"))
+    lines = make_transcript(None, heard, settings, tmp_path).lines
+    said = ["please turn on lamp c", "switch off lamp two", "stop", free]
+    assert [line.text for line in lines] == said
+    assert asked == [59.5]

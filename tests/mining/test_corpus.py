@@ -92,3 +92,19 @@ def test_only_files_that_nothing_needs_are_removed(tmp_path):
         *(pattern.format("copied") for pattern in own[:2]),
         "sound/kept.in_step.wav",
     }
+
+
+def test_one_or_two_videos_are_split_by_time_and_train_has_no_held_text(tmp_path):
+    own = [clip._replace(words=(TimedWord(f"w{clip.start}", 0, 0.2),)) for clip in clips(20)]
+    write_corpus(tmp_path / "one", [video(tmp_path, "a", own)], {}, {})
+    texts = {s: read_table(tmp_path / "one" / s / "text").values() for s in ("dev", "test")}
+    assert {*texts["dev"]} == {"w144", "w153"} and {*texts["test"]} == {"w162", "w171"}
+    assert (tmp_path / "one/train/lm_text").read_text().split() == [f"w{9 * n}" for n in range(16)]
+
+    both = [video(tmp_path, name, own) for name in "ab"]
+    write_corpus(tmp_path / "two", both, {}, {str(tmp_path / "a.mp4"): "test"})
+    recordings = [
+        Counter(row.split()[0] for row in read_table(tmp_path / "two" / s / "segments").values())
+        for s in ("train", "dev", "test")
+    ]
+    assert recordings == [{"b": 16}, {"b": 4}, {"a": 20}]
