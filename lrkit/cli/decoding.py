@@ -91,6 +91,10 @@ def decode(
     noise: Annotated[Literal["white", "babble"] | None, Option(help="Add it to the audio.")] = None,
     snr: Annotated[float | None, Option(help="Of the noise, in dB.")] = None,
     av_shift: Annotated[int, Option(help="Delay the video by so many frames.")] = 0,
+    distort: Annotated[
+        str | None,
+        Option(metavar="NAME", help="Test on a changed copy of each video, such as `compressed`."),
+    ] = None,
     seed: Annotated[int, Option(min=0, help="For the noise.")] = 0,
     boundaries: Annotated[
         bool | None, Option(help="Tell a word classifier which frames show the word.")
@@ -118,8 +122,11 @@ def decode(
         "length_bonus": length_bonus,
     }
     given = {"modality": modality, "noise": noise, "snr": snr, "av_shift": av_shift, "seed": seed}
+    given |= {"distort": distort}
     if ModelDir(model).card.kind == "word_classifier":
         searching = (lm, grammar, tta, modality, noise, snr, av_shift or None, *changes.values())
+        if distort:
+            raise UsageError(f"--distort is for a recogniser, and {model} is a word classifier")
         if second_lm or lexicon or hot_words or nbest or any(x is not None for x in searching):
             raise UsageError(f"{model} is a word classifier, which has no search, LM or audio")
         decode.classify(

@@ -111,9 +111,14 @@ def results(
     snr: Annotated[
         list[float] | None, Option(help="Compare them in babble at this many dB; repeatable.")
     ] = None,
+    distorted: Annotated[
+        bool, Option("--distorted", help="Compare them under each of decode's distortions.")
+    ] = False,
     device: Device = "auto",
 ) -> None:
     """Print models' test results as a Markdown table."""
     from lrkit.report import tables
 
-    print(tables.noise_table(models, snr, device) if snr else tables.systems_table(models, device))
+    found = [tables.noise_table(models, snr, device)] if snr else []
+    found += [tables.distortion_table(models, device)] if distorted else []
+    print("\n\n".join(found) or tables.systems_table(models, device))

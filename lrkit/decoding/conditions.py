@@ -18,6 +18,7 @@ from lrkit.features.modality import MODALITIES, Clip, ModalitySetting
 from lrkit.features.noise import Noise
 from lrkit.features.settings import Decibels, NoiseKind
 from lrkit.features.store import FeatureSet
+from lrkit.media.distortions import DistortionName
 
 TOLERATED_SHARE = 0.005
 """Of clips that were trained on. Published splits of broadcast video can repeat a few."""
@@ -30,6 +31,8 @@ class Conditions(Settings):
     snr: Decibels | None = None
     av_shift: int = Field(0, ge=-250, le=250)
     """How many frames late the video is."""
+    distort: DistortionName | None = None
+    """What is done to the video before the face is tracked."""
     seed: int = Field(0, ge=0)
 
     @model_validator(mode="after")
@@ -45,6 +48,7 @@ class Conditions(Settings):
             self.modality,
             self.noise and f"{self.noise}{self.snr:g}dB",
             self.av_shift and f"shift{self.av_shift}",
+            self.distort,
         ]
         return "".join(f"_{part}" for part in parts if part)
 
@@ -54,6 +58,8 @@ class Conditions(Settings):
             raise UsageError(f"--modality {modality}: the model was trained on {trained} alone")
         if self.noise and modality == "video":
             raise UsageError("--noise changes nothing for a model that is given only video")
+        if self.distort and modality == "audio":
+            raise UsageError("--distort changes nothing for a model that is given only audio")
         if self.av_shift and modality != "av":
             raise UsageError("--av-shift needs a model that is given both video and audio")
         return modality
@@ -61,13 +67,22 @@ class Conditions(Settings):
     def clips(
         self, features: FeatureSet, utterances: Iterable[Utterance]
     ) -> Iterator[tuple[str, Clip]]:
-        """By id. An utterance's noise depends on its id and its set, not on the model."""
+        """By id. An utterance's noise depends on its id and its set, not on the model.
+
+        One whose mouth is lost by the distortion is left out.
+        """
         noise = Noise(features)
         for utterance in utterances:
             clip = features.clip(utterance)
+            rng = np.random.default_rng(int(fingerprint(self.seed, utterance.id), 16))
             if self.noise and self.snr is not None and "audio" in clip:
-                rng = np.random.default_rng(int(fingerprint(self.seed, utterance.id), 16))
                 clip["audio"] = noise.add(clip["audio"], utterance.id, self.noise, self.snr, rng)
+            if self.distort and "video" in clip:
+                from lrkit.features.distorted import distorted_crops
+
+                if (crops := distorted_crops(features, utterance, self.distort, rng)) is None:
+                    continue
+                clip["video"] = crops
             if self.av_shift and len(clip) > 1:
                 times = np.arange(len(clip["video"])) - self.av_shift
                 clip["video"] = clip["video"].take(times, 0, mode="clip")

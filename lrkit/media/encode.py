@@ -15,10 +15,16 @@ from lrkit.media.video import FRAME_RATE
 
 class VideoWriter:
     def __init__(
-        self, container: OutputContainer, size: tuple[int, int], has_audio: bool, crf: int
+        self,
+        container: OutputContainer,
+        size: tuple[int, int],
+        has_audio: bool,
+        crf: int,
+        preset: str,
+        rate: int,
     ):
-        options = {"preset": "ultrafast", "crf": str(crf), "threads": "1"}
-        video = container.add_stream("libx264", FRAME_RATE, options)
+        options = {"preset": preset, "crf": str(crf), "threads": "1"}
+        video = container.add_stream("libx264", rate, options)
         assert isinstance(video, av.VideoStream)
         video.codec_context.width, video.codec_context.height = size
         # Players prefer halved colour, which needs even sides.
@@ -56,10 +62,15 @@ class VideoWriter:
 
 @contextmanager
 def writing_video(
-    path: Path, size: tuple[int, int], has_audio: bool, crf: int = 22
+    path: Path,
+    size: tuple[int, int],
+    has_audio: bool,
+    crf: int = 22,
+    preset: str = "ultrafast",
+    rate: int = FRAME_RATE,
 ) -> Iterator[VideoWriter]:
     with atomic(path) as temporary, av.open(f"file:{temporary}", "w", format="mp4") as container:
-        yield (writer := VideoWriter(container, size, has_audio, crf))
+        yield (writer := VideoWriter(container, size, has_audio, crf, preset, rate))
         writer.end()
 
 

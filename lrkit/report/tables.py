@@ -9,6 +9,7 @@ from lrkit.decoding.conditions import AS_RECORDED, Conditions
 from lrkit.decoding.decode import decode
 from lrkit.experiment.config import Config
 from lrkit.experiment.model_dir import ModelDir
+from lrkit.media.distortions import DISTORTIONS
 from lrkit.scoring.files import HYPOTHESES, REFERENCE, score_files
 from lrkit.scoring.score import Score, Unit
 
@@ -49,6 +50,16 @@ def noise_table(models: Sequence[Path], snrs: Sequence[float], device: str = "au
         names = literal(path.resolve().name), MODALITY_NAMES[model.modality]
         rows.append([*names, *(cells[conditions] for conditions in tested)])
     return table(["Model", "Modality", "Clean", *(f"Babble at {x:g} dB" for x in snrs)], rows)
+
+
+def distortion_table(models: Sequence[Path], device: str = "auto") -> str:
+    """WER on the videos as they are and distorted. What is not decoded yet is decoded."""
+    rows = []
+    for name in None, *DISTORTIONS:
+        decodings = (decode(p, device=device, conditions=Conditions(distort=name)) for p in models)
+        cells = [_with_interval(_score(decoding)) for decoding in decodings]
+        rows.append([literal(name) if name else "As recorded", *cells])
+    return table(["Video", *(literal(path.resolve().name) for path in models)], rows)
 
 
 def _score(decoding: Path, unit: Unit = "word") -> Score:

@@ -1,0 +1,60 @@
+"""Decoding changed copies of the videos."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import av
+import numpy as np
+import pytest
+from support import lrkit
+
+from lrkit.core.errors import MediaError
+from lrkit.data.directory import Segment, read_data_dir
+from lrkit.decoding.conditions import held_out_data
+from lrkit.experiment.model_dir import ModelDir
+from lrkit.features import distorted
+from lrkit.media.distortions import DISTORTIONS, write_distorted
+from lrkit.media.video import Video
+
+
+def score():
+    return json.loads(lrkit("score", "--json").out)
+
+
+@pytest.mark.parametrize("name", DISTORTIONS)
+def test_a_copy_lasts_as_long_and_differs(corpus, tmp_path, name):
+    video = Video(Path(read_data_dir(corpus / "data/test")[0].video))
+    write_distorted(video, name, path := tmp_path / "copy.mp4", np.random.default_rng(0))
+    before, after = (np.stack([f.pixels() for f in v]) for v in (video, Video(path)))
+    assert abs(len(before) - len(after)) <= 1
+    with av.open(path) as container:
+        assert container.streams.video[0].average_rate == (15 if name == "15fps" else 25)
+    assert after.shape[1:] == tuple(
+        n // (2 if name == "half_size" else 1) for n in before.shape[1:]
+    )
+    assert not np.array_equal(before[:10], after[:10])
+
+
+def test_the_crops_come_from_the_copy_of_the_segment(trained):
+    features = held_out_data(ModelDir(trained / "exp/lite"), None, "test", "video")
+    whole = features.kept[0]
+    part = replace(whole, segment=Segment(whole.id, 0.4, 0.8))
+    crops = distorted.distorted_crops(features, part, "overexposed", np.random.default_rng(0))
+    expected = (1.6 * features.video(whole)[10:20]).clip(max=255)
+    assert len(crops) == features.frames(whole)
+    assert np.abs(crops[:10] - expected).mean() < 0.3 * np.abs(expected * 0.6 / 1.6).mean()
+
+
+def test_a_lost_face_scores_as_deletions(work, monkeypatch):
+    lrkit("decode", "--model", "exp/lite", "--distort", "15fps")
+    assert (work / "exp/lite/decode_test_15fps/text").exists() and score()["error_rate"] < 40
+
+    def lost(video, *_):
+        raise MediaError(f"{video.path}: no face found")
+
+    monkeypatch.setattr(distorted, "crop_mouth", lost)
+    messages = lrkit("decode", "--model", "exp/lite", "--distort", "mirrored").err
+    assert "once distorted, no face found" in messages
+    assert score()["deletions"] == score()["words"]
+    assert "side_lit" in lrkit("decode", "--model", "exp/lite", "--distort", "dark", status=2).err
