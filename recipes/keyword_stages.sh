@@ -53,3 +53,5 @@ keywords_stages() {
 
   if begin_stage 7 scoring; then lrkit kws eval --model "$exp" ${overwrite:+--overwrite}; fi
 }
+
+keywords_results() { cat "$exp/kws_test/result.md"; }

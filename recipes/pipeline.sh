@@ -154,6 +154,33 @@ record_call() {
   printf '%d\t%s\n' $SECONDS "$call" >>"$exp/log/recipe_calls"
 }
 
+later_stages() {
+  if [[ $task == sentences && $(type -t fit_settings) ]] && ((stage <= 4 && stop_stage >= 3)); then
+    fit_settings
+  fi
+  "${task}_stages"
+}
+
+fingerprint_outputs() { lrkit fingerprint "$exp" "$work/lm.arpa"; }
+
+# Each command knows when it has nothing to do, but most load torch to find that out. The inputs are
+# noted first, so that a file which is edited during the run counts as changed.
+later_stages_unless_done() {
+  local inputs finished record=$exp/.options/finished
+  inputs=$(lrkit fingerprint "$data" ${init:+"$init"} ${lm_text:+"$lm_text"} ${grammar:+"$grammar"} \
+    "$0" "$root"/{recipes,local} "${system[@]}")
+  inputs+=" ${changes[*]:-}"
+  if [[ -z $overwrite && -e $record && $(<"$record") == "$inputs $(fingerprint_outputs)" ]]; then
+    printf '\nStages 3 to 7 are up to date in %s\n' "$exp" >&2
+    "${task}_results"
+  else
+    later_stages
+    # shellcheck disable=SC2034 # passed by name
+    finished="$inputs $(fingerprint_outputs)"
+    remember "$exp/.options" finished
+  fi
+}
+
 run_stages() {
   select_changes . ${overrides[@]+"${overrides[@]}"} ${changes[@]+"${changes[@]}"}
   system=(--config "$config" --size "$size" ${modality:+--set "model.modality=$modality"})
@@ -190,11 +217,7 @@ run_stages() {
       ${store:+--store "$store"} ${landmarks:+--landmarks "$landmarks"}
   fi
 
-  if [[ $task == sentences && $(type -t fit_settings) ]] && ((stage <= 4 && stop_stage >= 3)); then
-    fit_settings
-  fi
-
-  "${task}_stages"
+  if ((stage <= 2 && stop_stage == 7)); then later_stages_unless_done; else later_stages; fi
 }
 
 read_options "$@"

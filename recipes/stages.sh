@@ -1,6 +1,6 @@
 # shellcheck shell=bash disable=SC2154 # pipeline.sh sets the options
-# Stages 3 to 7, for each task: `<task>_stages` runs them, and `<task>_has N` says whether the
-# output of stage N is there.
+# Stages 3 to 7, for each task: `<task>_stages` runs them, `<task>_has N` says whether the output of
+# stage N is there, and `<task>_results` prints what they found.
 
 has_subword_tokens() { grep -qs ▁ "$exp/tokens.txt"; }
 
@@ -165,8 +165,12 @@ sentences_stages() {
       if [[ -e $decoding/text ]]; then score "$decoding" >/dev/null; fi
     done
     score "$exp/decode_test"
-    compare_decodings decode_test{_before,_nolm,_ngram,_lstm,_tokens,}/score/result.txt
+    sentences_results
   fi
+}
+
+sentences_results() {
+  compare_decodings decode_test{_before,_nolm,_ngram,_lstm,_tokens,}/score/result.txt
 }
 
 words_has() {
@@ -205,6 +209,8 @@ words_stages() {
     for decoding in "$exp"/decode_test{,_boundaries}; do
       if [[ -e $decoding/text ]]; then score "$decoding" >/dev/null; fi
     done
-    compare_decodings decode_test{,_boundaries}/score/result.accuracy
+    words_results
   fi
 }
+
+words_results() { compare_decodings decode_test{,_boundaries}/score/result.accuracy; }

@@ -7,6 +7,8 @@ sync_stages() {
   if begin_stage 4 training; then
     train_network train --out "$exp" ${init:+--init "$init"}
     remember_training
-    echo "Use it with: lrkit mine --sync-model $exp, or lrkit sync --model $exp" >&2
+    sync_results
   fi
 }
+
+sync_results() { echo "Use it with: lrkit mine --sync-model $exp, or lrkit sync --model $exp" >&2; }

@@ -27,7 +27,6 @@ from lrkit.cli.options import (
 from lrkit.cli.training import Dev, Init, Out, Train
 from lrkit.core.errors import MediaError, UsageError
 from lrkit.core.log import log
-from lrkit.text.lists import read_phrases
 
 app = command_group("Keyword spotting: find a typed word in silent video.")
 
@@ -165,6 +164,8 @@ def search(
 
 
 def _read(path: Path | None) -> list[str]:
+    from lrkit.text.lists import read_phrases
+
     keywords = read_phrases(path, MOST_BYTES) if path else []
     if path and not keywords:
         raise UsageError(f"{path}: it has no keywords")

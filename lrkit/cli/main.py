@@ -40,6 +40,7 @@ app.add_typer(training.lm, name="lm", rich_help_panel="Training")
 app.command(rich_help_panel="Training")(training.suggest)
 app.command(rich_help_panel="Training")(training.estimate)
 app.command(rich_help_panel="Training")(training.info)
+app.command(rich_help_panel="Training")(training.fingerprint)
 for command in (decoding.tune, decoding.decode, scoring.score, transcription.transcribe):
     app.command(rich_help_panel="Reading lips")(command)
 app.command(rich_help_panel="Reading lips")(transcription.align)

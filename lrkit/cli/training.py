@@ -1,4 +1,4 @@
-"""`lrkit pretrain`, `lrkit train`, `lrkit suggest`, `lrkit info` and `lrkit lm`."""
+"""`lrkit pretrain`, `train`, `suggest`, `estimate`, `info`, `fingerprint` and `lm`."""
 
 import json
 from collections.abc import Callable
@@ -145,6 +145,21 @@ def info(
         if as_json
         else yaml.safe_dump(facts, sort_keys=False, default_flow_style=None)
     )
+
+
+def fingerprint(
+    paths: Annotated[list[Path], Argument(help="Files and folders. Logs do not count.")],
+    config: Annotated[str | None, Option(help="A system, whose settings count too.")] = None,
+    size: Size = "paper",
+    changes: Changes = None,
+) -> None:
+    """Print a name that changes when a file is edited, added or removed. Recipes rerun by it."""
+    from lrkit.core.fingerprint import fingerprint, tree_state
+
+    system = read_config(config, size, changes) if config else None
+    if system:
+        paths += [Path(__file__).parents[1], *([Path(system.kws.lexicon)] if system.kws else [])]
+    print(fingerprint(system and system.plain(), list(map(tree_state, paths))))
 
 
 @lm.command()

@@ -15,6 +15,9 @@ from lrkit.core.errors import LrkitError
 from lrkit.core.files import read_text, write_text
 
 ENCODER = json.JSONEncoder(sort_keys=True, default=str)
+PASSING = {"log", ".lock", ".options", "__pycache__"}
+REWRITTEN = {"", ".ctm", ".html", ".json", ".png", ".scp", ".tsv"}
+"""Of tables and reports, which are small, and which a rerun may write again as they were."""
 
 
 def fingerprint(*values: object) -> str:
@@ -50,6 +53,22 @@ def file_status(path: str | Path) -> str | None:
     # Within one tick of the file system's clock, another write could leave all of these alone.
     tick, now = 2 * 10**7 if found.st_ctime_ns % 10**9 else 2 * 10**9, time.time_ns()
     return f"{status}-{now}" if abs(now - found.st_ctime_ns) < tick else status
+
+
+def tree_state(top: Path) -> list[tuple[str, str | None]]:
+    """Of a file or of all files below a folder, less those that only record what was run."""
+
+    def state(path: Path) -> str | None:
+        return (
+            file_digest(path) if path.suffix in REWRITTEN and path.is_file() else file_status(path)
+        )
+
+    found = [("", state(top))]
+    for folder, folders, files in top.walk(follow_symlinks=True):
+        folders[:] = [name for name in folders if name not in PASSING]
+        place = folder.relative_to(top)
+        found += [(f"{place}/{name}", state(folder / name)) for name in {*files} - PASSING]
+    return sorted(found)
 
 
 def file_version(path: str | Path, known: str | None = None) -> str | None:

@@ -1,9 +1,10 @@
 import itertools
 import json
+import shlex
 import shutil
 
 import pytest
-from support import INSTALLED, TINY, recipe, write_files
+from support import INSTALLED, TINY, _forking_lrkit, recipe, write_files
 
 from lrkit.corpora.grid import SLOTS
 from lrkit.data.tables import read_table
@@ -18,10 +19,34 @@ def test_the_demo_learns_and_a_second_run_has_nothing_to_do(tmp_path):
     assert (
         json.loads((work / "exp/lite/decode_test/score/result.json").read_text())["error_rate"] < 15
     )
+    again = recipe("demo", work)
+    assert "Stages 3 to 7 are up to date" in again and "%WER" in again
     # The real executable: forks share a hash seed, which would hide a fingerprint that varies.
     assert recipe("demo", work, "--stop_stage", 5, path=INSTALLED).count("is up to date") == 8
     assert "%WER" in recipe("demo", work, "--stage", 7, "--modality", "video")
-    assert len((work / "exp/lite/log/recipe_calls").read_text().splitlines()) == 3
+    assert len((work / "exp/lite/log/recipe_calls").read_text().splitlines()) == 4
+
+
+def test_a_finished_recipe_runs_again_only_if_an_input_or_an_output_has_changed(tmp_path):
+    real = shlex.quote(f"{_forking_lrkit()}/lrkit")
+    (stub := tmp_path / "lrkit").write_text(f'#!/bin/sh\n[ $1 != fingerprint ] || exec {real} "$@"')
+    stub.chmod(0o755)
+    (base := tmp_path / "base.yaml").write_text("base: lite")
+    (config := tmp_path / "mine.yaml").write_text("base: base.yaml")
+    data = write_files(tmp_path / "data/train", utt2spk="", text="u a")
+    exp = write_files(tmp_path / "exp/mine", result="")
+    (data / "feats").mkdir()
+
+    def runs(*options):
+        return "Stage 4" in recipe("demo", tmp_path, "--config", config, *options, path=tmp_path)
+
+    assert runs() and not runs("--stage", 2)
+    write_files(data, text="u b")
+    assert runs()
+    (exp / "result").unlink()
+    assert runs()
+    base.write_text("{base: lite, seed: 1}")
+    assert runs() and runs("--overwrite") and not runs()
 
 
 def test_grid_runs_from_real_video_to_a_score(real_clips, finder, tmp_path):
