@@ -23,6 +23,7 @@ type Change = Callable[[np.ndarray, float, np.random.Generator], np.ndarray]
 class Distortion:
     change: Change = lambda pixels, *_: pixels
     crf: int = 18
+    preset: str = "veryfast"
     rate: int = FRAME_RATE
 
 
@@ -51,7 +52,7 @@ def _hand_held(pixels: np.ndarray, time: float, _: object) -> np.ndarray:
 
 DISTORTIONS: dict[DistortionName, Distortion] = {
     "mirrored": Distortion(lambda pixels, *_: cv2.flip(pixels, 1)),
-    "compressed": Distortion(crf=32),
+    "compressed": Distortion(crf=32, preset="medium"),  # x264's default
     "15fps": Distortion(rate=15),
     "side_lit": Distortion(_lit_from_one_side),
     "half_size": Distortion(_halved),
@@ -65,7 +66,7 @@ DISTORTIONS: dict[DistortionName, Distortion] = {
 def write_distorted(
     video: Video, name: DistortionName, path: Path, rng: np.random.Generator
 ) -> None:
-    """As H.264 without audio, with x264's default preset as sharing sites use it."""
+    """As H.264 without audio."""
     distortion = DISTORTIONS[name]
 
     def frames() -> Iterator[np.ndarray]:
@@ -77,7 +78,8 @@ def write_distorted(
 
     first = next(changed := frames())
     size = first.shape[1], first.shape[0]
-    with writing_video(path, size, False, distortion.crf, "medium", distortion.rate) as writer:
+    encoding = distortion.crf, distortion.preset, distortion.rate
+    with writing_video(path, size, False, *encoding) as writer:
         writer.add_frame(first)
         for pixels in changed:
             writer.add_frame(pixels)
