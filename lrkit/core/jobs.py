@@ -61,7 +61,7 @@ def run_jobs[Item, Result](
         yield from map(work, shards)
         return
     pool = ProcessPoolExecutor(
-        jobs, get_context("spawn"), initializer=_become_worker, initargs=(jobs,)
+        jobs, get_context("spawn"), initializer=become_worker, initargs=(jobs,)
     )
     try:
         for future in as_completed([pool.submit(work, shard) for shard in shards]):
@@ -72,7 +72,7 @@ def run_jobs[Item, Result](
         pool.shutdown(cancel_futures=True)
 
 
-def _become_worker(jobs: int) -> None:
+def become_worker(jobs: int) -> None:
     """It keeps to its share of the cores, and stops at once on Ctrl-C or with its parent."""
 
     def exit_with_parent() -> None:

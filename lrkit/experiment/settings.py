@@ -87,6 +87,13 @@ class TrainingSettings(Settings):
     """Whose gradients are averaged, over all processes. It is raised to a multiple of those."""
     compile: bool = False
     """Use `torch.compile` on a visual ResNet, and the encoders' attention and feed-forwards."""
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    """Of the network's arithmetic; the weights stay float32. `auto` is 16 bits on a GPU and 32 on a
+    CPU. `bfloat16` is faster only on a CPU that has instructions for it."""
+    activation_checkpointing: bool = False
+    """Run each block again in the backward pass: less memory, more time, and the same result."""
+    workers: int | None = Field(None, ge=0, le=256)
+    """Processes that load batches ahead. By default up to 4 for a GPU, and none for a CPU."""
     optimizer: OptimizerSettings = OptimizerSettings()
     phases: Mapping[str, Phase] | None = None
     """By name, in order. The weights are chosen from the last."""

@@ -20,17 +20,28 @@ def budget_batches[Item](
     >>> budget_batches("abcd", [3, 9, 2, 3], 6)
     [['c', 'a'], ['d'], ['b']]
     """
-    sizes = np.array(lengths, dtype=np.int64)
-    order = rng.permutation(len(sizes)) if rng else np.arange(len(sizes))
-    pools = np.cumsum(sizes[order]) // (POOL_BATCHES * budget) if rng else np.zeros(len(sizes))
-    batches: list[list[Item]] = []
-    longest = 0
-    for index in order[np.lexsort((sizes[order], pools))].tolist():
-        longest = max(longest, lengths[index])
-        if not batches or (len(batches[-1]) + 1) * longest > budget or len(batches[-1]) == most:
-            batches.append([])
-            longest = lengths[index]
-        batches[-1].append(items[index])
+    batches = number_batches(np.array(lengths, dtype=np.int64), budget, rng, most)
+    return [[items[number] for number in batch.tolist()] for batch in batches]
+
+
+def number_batches(
+    lengths: np.ndarray,
+    budget: int,
+    rng: np.random.Generator | None = None,
+    most: int | None = None,
+) -> list[np.ndarray]:
+    """The same, as the numbers of each batch's items."""
+    order = rng.permutation(len(lengths)) if rng else np.arange(len(lengths))
+    sizes = lengths[order]
+    pools = np.cumsum(sizes) // (POOL_BATCHES * budget) if rng else 0
+    order = order[np.argsort(pools * (sizes.max(initial=0) + 1) + sizes, kind="stable")]
+    sizes, batches, start = lengths[order].clip(min=1), [], 0
+    while start < len(order):
+        room = min(budget // sizes[start], most or budget)
+        longest = np.maximum.accumulate(sizes[start : start + room])
+        count = max(int(np.count_nonzero(longest * np.arange(1, len(longest) + 1) <= budget)), 1)
+        batches.append(order[start : start + count])
+        start += count
     if rng:
         rng.shuffle(batches)
     return batches

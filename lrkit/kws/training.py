@@ -157,6 +157,8 @@ class KeywordBatch(NamedTuple):
 
 
 class KeywordTask:
+    leaves_weights_out = True
+
     def __init__(
         self,
         network: KeywordSpotter,
@@ -176,6 +178,7 @@ class KeywordTask:
         on_dev = KeywordPhase(negatives=DEV_NEGATIVES)
         self._dev_pairings = self._pairings(self._dev, on_dev, np.random.default_rng(0))
         self._stored: list[dict[str, Record]] = [{}, {}]
+        self._stored_after = 0
 
     def _pairings(
         self, data: KeywordData, phase: KeywordPhase, rng: np.random.Generator
@@ -215,11 +218,11 @@ class KeywordTask:
         """They hold until the front end learns again."""
         learning = [n for n in range(epoch + 1) if n and "frontend" not in self._frozen(n)]
         changed = max(learning, default=0)
+        if changed != self._stored_after:
+            self._stored, self._stored_after = [{}, {}], changed
         for number, data in enumerate([self._train, self._dev]):
             directory = self._scratch / f"features{changed}.{number}"
-            if changed == epoch:
-                self._stored[number] = {}
-            elif not self._stored[number]:
+            if changed != epoch and not self._stored[number]:
                 self._stored[number] = store_features(self.network, data.features, directory)
 
     def _frozen(self, epoch: int) -> tuple[str, ...]:

@@ -123,6 +123,7 @@ class SyncTask:
         dev: Sequence[SyncClip],
     ):
         self.network, self._settings, self._augment = network, sync_settings(config), config.augment
+        self.leaves_weights_out = len(network.members) > 1
         self._on_landmarks = config.crop.mode == "landmarks"
         self._train = [piece for clip in train for piece in self._pieces(clip)]
         spread = dev[:: math.ceil(len(dev) / MOST_DEV_CLIPS)]

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import reduce
-from itertools import zip_longest
+from itertools import product
 from operator import or_
 from pathlib import Path
 from statistics import fmean
@@ -43,6 +43,8 @@ from lrkit.training.task import DevFigures
 
 AUXILIARY_WORDS = TokenSettings(unit="word", size=1000)
 """The words of the word-state target, when the model's own tokens are not words."""
+Plan = tuple[int, Sequence[list[Example]], int]
+"""A member, its batches of this epoch, and the number of one."""
 
 
 def train(config: Config, train: Sequence[Path], dev: Path, run: Run) -> None:
@@ -127,10 +129,11 @@ class RecognitionTask:
         sizes = len(train.tokenizer), len(train.state_words)
         self._members = [RecognitionLoss(r, config, *sizes) for r in ensemble.recognizers]
         self.network = nn.ModuleList(self._members)
+        self.leaves_weights_out = len(self._members) > 1 or len(config.model.modalities) > 1
         self._stage = CurriculumStage.of(config, 1)
         self._stored: dict[int, dict[str, Record]] = {}
 
-    def plan_epoch(self, epoch: int, rng: np.random.Generator) -> list[tuple[int, list[Example]]]:
+    def plan_epoch(self, epoch: int, rng: np.random.Generator) -> list[Plan]:
         self._stage, self._stored = CurriculumStage.of(self._config, epoch), {}
         if self._stage.stored_features:
             first_epoch = self._config.train.phase_at(epoch)[1].start
@@ -139,12 +142,15 @@ class RecognitionTask:
                 self._stored[number] = store_features(
                     member.recognizer, self._train.features, directory
                 )
-        rounds = zip_longest(*(self._train.examples.draw(self._stage, rng) for _ in self._members))
-        return [(member, batch) for turns in rounds for member, batch in enumerate(turns) if batch]
+        draws = [self._train.examples.draw(self._stage, rng) for _ in self._members]
+        turns = product(range(max(map(len, draws))), enumerate(draws))
+        return [(member, batches, n) for n, (member, batches) in turns if n < len(batches)]
 
-    def load(self, plan: tuple[int, list[Example]], rng: np.random.Generator) -> Batch:
-        member, examples = plan
-        batch = self._train.load(examples, rng, self._stage.augment, self._stored.get(member))
+    def load(self, plan: Plan, rng: np.random.Generator) -> Batch:
+        member, batches, number = plan
+        batch = self._train.load(
+            batches[number], rng, self._stage.augment, self._stored.get(member)
+        )
         return batch._replace(member=member)
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:

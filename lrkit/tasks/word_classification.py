@@ -165,6 +165,8 @@ def word_data(
 
 
 class WordTask:
+    leaves_weights_out = False
+
     def __init__(self, network: nn.Module, config: Config, train: WordData, dev: WordData):
         self.network, self._settings = network, config.pretrain
         self._augment = config.augment.changed(config.pretrain.augment)

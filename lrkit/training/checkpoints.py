@@ -26,12 +26,11 @@ class Position:
     history: list[dict[str, float]] = field(default_factory=list)
     scaler: dict[str, float] = field(default_factory=dict)
 
-    def advance(self, batches: int, losses: list[dict[str, float]]) -> None:
-        """`losses` are those of the batches that changed the weights."""
-        self.step, self.updates = self.step + batches, self.updates + len(losses)
-        for named in losses:
-            for name, value in named.items():
-                self.loss_sums[name] = self.loss_sums.get(name, 0) + value
+    def advance(self, batches: int, losses: dict[str, float]) -> None:
+        """`losses` are summed over the batches of a step. None are given if it was skipped."""
+        self.step, self.updates = self.step + batches, self.updates + batches * bool(losses)
+        for name, value in losses.items():
+            self.loss_sums[name] = self.loss_sums.get(name, 0) + value
 
 
 class Checkpoints:

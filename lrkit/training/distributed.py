@@ -15,6 +15,7 @@ from torch.nn.modules.batchnorm import _BatchNorm
 
 from lrkit.core.errors import LrkitError, UsageError
 from lrkit.experiment.device import choose_device
+from lrkit.models.padding import upload
 
 PATIENCE = timedelta(hours=2)
 """For a process that is slow, as in opening a large corpus. One that dies is noticed at once."""
@@ -103,6 +104,13 @@ def totals(*values: float) -> list[float]:
     return [sum(column) for column in zip(*gather(values), strict=True)]
 
 
+def summed(values: Tensor) -> Tensor:
+    """Over all processes, in place. On a GPU, the host does not wait."""
+    if count() > 1:
+        dist.all_reduce(values)
+    return values
+
+
 def by_leader[T](work: Callable[[], T]) -> T:
     """The others wait, and get its result or its error."""
     outcome: Any = None
@@ -129,15 +137,18 @@ class SharedStatistics:
 
     def __init__(self, network: nn.Module):
         """Made before the batches of a step."""
-        learning = (module for module in network.modules() if module.training and count() > 1)
+        learning = (
+            (module for module in network.modules() if module.training) if count() > 1 else ()
+        )
         norms: list[Any] = [module for module in learning if isinstance(module, _BatchNorm)]
         self._counts = [norm.num_batches_tracked for norm in norms]
         self._buffers = [part for norm in norms for part in (norm.running_mean, norm.running_var)]
         self._steps = list[Tensor]()
         if norms:
             self._start = self._last = self._read()
-            self._decays = self._start[0].new_tensor([1 - norm.momentum for norm in norms])
-            self._sizes = self._start[1].new_tensor([2 * norm.num_features for norm in norms])
+            device = self._start[0].device
+            self._decays = upload(torch.tensor([1 - norm.momentum for norm in norms]), device)
+            self._sizes = upload(torch.tensor([2 * norm.num_features for norm in norms]), device)
 
     def _read(self) -> tuple[Tensor, Tensor]:
         return torch.cat(self._buffers), torch.stack(self._counts)

@@ -24,7 +24,7 @@ class Optimizer:
             {"params": [p for p in rest if p.ndim <= 1], "weight_decay": 0.0},
         ]
         self.parts: list[torch.optim.Optimizer] = [
-            torch.optim.SGD(groups, fused=rest[0].is_cuda or None)
+            torch.optim.SGD(groups, fused=True)
             if settings.kind == "sgd"
             else torch.optim.AdamW(groups, betas=settings.betas, fused=True)
         ]
@@ -35,6 +35,12 @@ class Optimizer:
         for part in self.parts:
             for group in part.param_groups:
                 group["lr"] = learning_rate
+
+    def step(self, skip: Tensor) -> None:
+        """If `skip` is 1, nothing changes. It stays on the device, so the host does not wait."""
+        for part in self.parts:
+            part.found_inf = skip  # type: ignore[attr-defined]  # as torch's GradScaler does
+            part.step()
 
     def state(self) -> dict[str, Tensor]:
         return {
@@ -82,6 +88,7 @@ class Muon(torch.optim.Optimizer):
     """
 
     MOMENTUM = 0.9
+    found_inf = torch.zeros(())
 
     def __init__(self, matrices: Iterable[Tensor], weight_decay: float):
         super().__init__(matrices, {"lr": 0.0, "weight_decay": weight_decay})
@@ -89,20 +96,21 @@ class Muon(torch.optim.Optimizer):
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
         (group,) = self.param_groups
-        by_shape = defaultdict(list)
+        by_shape, skips, taken = defaultdict(list), self.found_inf.bool(), 1 - self.found_inf
+        renewed, kept = (1 - self.MOMENTUM) * taken, 1 - group["lr"] * group["weight_decay"] * taken
         for weight in group["params"]:
             if weight.grad is not None:
                 if not (state := self.state[weight]):
                     state["momentum"] = torch.zeros_like(weight)
-                state["momentum"].lerp_(weight.grad, 1 - self.MOMENTUM)
+                state["momentum"].lerp_(weight.grad.masked_fill_(skips, 0), renewed)
                 update = weight.grad.lerp(state["momentum"], self.MOMENTUM).flatten(1)
                 tall = update.shape[0] > update.shape[1]
                 update = update.T if tall else update
                 by_shape[update.shape].append((weight, update, tall))
         for (_, columns), alike in by_shape.items():
-            updates = orthogonalise(torch.stack([update for _, update, _ in alike]))
+            updates = orthogonalise(torch.stack([update for _, update, _ in alike])) * taken
             for (weight, _, tall), update in zip(alike, updates, strict=True):
-                weight.mul_(1 - group["lr"] * group["weight_decay"])
+                weight.mul_(kept)
                 update = (update.T if tall else update).reshape(weight.shape)
                 weight.add_(update, alpha=-group["lr"] * 0.2 * columns**0.5)
 

@@ -37,6 +37,8 @@ SECTIONS: dict[Kind, set[str]] = {
     "keyword_spotter": {"seed", "crop", "text", "model", "augment", "kws"},
     "sync_network": {"seed", "crop", "model", "augment", "sync"},
 }
+SAME_RESULT = "workers", "activation_checkpointing"
+"""Settings that may change when a run resumes."""
 
 
 @dataclass(frozen=True)
@@ -173,6 +175,9 @@ def _changes(model: ModelDir, card: Card, config: Config) -> list[str]:
     if model.card.kind != card.kind:
         changes = [f"it is a {model.card.kind.replace('_', ' ')}"]
     stored, wanted = (c.model_dump(include=SECTIONS[card.kind]) for c in (model.config, config))
+    for section in (*stored.values(), *wanted.values()):
+        for name in SAME_RESULT if isinstance(section, dict) else ():
+            section.pop(name, None)
     return differences(stored, wanted) + changes
 
 

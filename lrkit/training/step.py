@@ -3,8 +3,9 @@
 import math
 import re
 import warnings
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
 
 import torch
@@ -12,10 +13,11 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from lrkit.core.errors import UsageError
-from lrkit.experiment.device import to_device
+from lrkit.experiment.device import arithmetic_type, autocast, to_device
 from lrkit.experiment.settings import TrainingSettings
 from lrkit.training import distributed
 from lrkit.training.optimizer import Optimizer
+from lrkit.training.recompute import checkpoint_activations
 from lrkit.training.task import Task
 
 COMPILED = re.compile(r"\bfrontend\.trunk$|encoder\.blocks\.\d+\.(attention|\w*feed_forward)$")
@@ -51,27 +53,62 @@ def _has_gradients(optimizer: torch.optim.Optimizer) -> bool:
     return any(p.grad is not None for group in optimizer.param_groups for p in group["params"])
 
 
+class Outcome(NamedTuple):
+    """Of a step, which a GPU may not have finished yet."""
+
+    batches: int
+    names: list[str]
+    sums: Tensor
+    """Of each loss, over the batches of all processes. NaN if the step was skipped."""
+
+    def losses(self) -> dict[str, float]:
+        """Waits for the step. Empty if a loss or a gradient was not finite."""
+        sums = self.sums.tolist()
+        return {} if math.isnan(sum(sums)) else dict(zip(self.names, sums, strict=True))
+
+
 class _Losses(nn.Module):
     def __init__(self, task: Task):
         super().__init__()
         self.network, self._task = task.network, task
-        # DDP is told to look for unused weights, and complains of a batch that leaves none.
-        self.spare = nn.Parameter(next(task.network.parameters()).new_zeros(1))
+        if task.leaves_weights_out:  # DDP would complain of a batch that leaves none out
+            self.spare = nn.Parameter(next(task.network.parameters()).new_zeros(1))
 
     def forward(self, batch: Any) -> dict[str, Tensor]:
         return self._task.losses(batch)
 
 
+class _Buffers:
+    """Batch norm takes a bad batch into its statistics before anyone knows that it is bad."""
+
+    def __init__(self, network: nn.Module):
+        self._by_type = defaultdict(list)
+        for buffer in network.buffers():
+            self._by_type[buffer.dtype].append(buffer.view(-1))
+
+    def read(self) -> list[Tensor]:
+        return [torch.cat(buffers) for buffers in self._by_type.values()]
+
+    def restore_unless(self, keep: Tensor, before: list[Tensor]) -> None:
+        for buffers, now, then in zip(self._by_type.values(), self.read(), before, strict=True):
+            sizes = [len(buffer) for buffer in buffers]
+            torch.split_with_sizes_copy(now.where(keep, then), sizes, out=buffers)
+
+
 class TrainStep:
+    """Nothing here waits for a GPU, so the host can prepare one step while it runs the last."""
+
     def __init__(self, task: Task, settings: TrainingSettings, device: torch.device):
         self._task, self._device, self._network = task, device, task.network.to(device)
         self.optimizer = Optimizer(self._network, settings.optimizer)
-        self._clip_norm, self._mixed = settings.optimizer.clip_norm, device.type == "cuda"
-        native_bfloat = not self._mixed or torch.cuda.is_bf16_supported(including_emulation=False)
-        self._half = torch.bfloat16 if native_bfloat else torch.float16
-        self.scaler = torch.GradScaler(device.type, enabled=not native_bfloat)
+        self._weights, self._buffers = list(self._network.parameters()), _Buffers(self._network)
+        self._clip_norm = settings.optimizer.clip_norm
+        self._type = arithmetic_type(device, settings.precision)
+        self.scaler = torch.GradScaler(device.type, enabled=self._type == torch.float16)
         self._losses: nn.Module = _Losses(task)
         self._frozen: Sequence[str] | None = None
+        if settings.activation_checkpointing:
+            checkpoint_activations(self._network)
         for name, module in self._network.named_modules() if settings.compile else ():
             if COMPILED.search(name):
                 module.compile(dynamic=True)
@@ -82,50 +119,48 @@ class TrainStep:
             self._losses = _Losses(self._task)  # the old wrapper lets go of the weights first
             # It takes the strides of a dimension of size 1 for a difference.
             warnings.filterwarnings("ignore", "Grad strides do not match")
-            # Ensembles, phases and modalities all leave some weights out of a batch.
             self._losses = DistributedDataParallel(
-                self._losses, find_unused_parameters=True, forward_sync_buffers=False
+                self._losses,
+                find_unused_parameters=self._task.leaves_weights_out,
+                forward_sync_buffers=False,
             )
         self._frozen = frozen
 
-    def step(self, own: Sequence[MicroBatch], loaded: Iterable[Any]) -> list[dict[str, float]]:
-        """The losses of all processes' batches; none if a loss or a gradient is not finite."""
-        self._network.zero_grad()
-        statistics = [buffer.clone() for buffer in self._network.buffers()]
+    def autocast(self) -> AbstractContextManager:
+        return autocast(self._device, self._type)
+
+    def step(self, batches: range, loaded: Iterable[Any]) -> Outcome:
+        """Takes this process's `micro_batches` from `loaded`."""
+        for weight in self._weights:
+            weight.grad = None
+        own, before = micro_batches(batches), self._buffers.read()
         shared, found = distributed.SharedStatistics(self._network), []
         for number, (micro, batch) in enumerate(zip(own, loaded, strict=False), 1):
-            found.append(self._backward(batch, micro.weight, last=number == len(own)))
+            names, losses = self._backward(batch, micro.weight, last=number == len(own))
+            found.append(losses * bool(micro.weight))
             shared.note_batch()
         # The scaler refuses an optimiser whose weights are all frozen.
-        learning = [part for part in self.optimizer.parts if _has_gradients(part)]
-        for part in learning:
+        for part in filter(_has_gradients, self.optimizer.parts):
             self.scaler.unscale_(part)
-        norm = nn.utils.clip_grad_norm_(self._network.parameters(), self._clip_norm, foreach=True)
-        losses = distributed.joined([
-            {name: loss.item() for name, loss in named.items()}
-            for micro, named in zip(own, found, strict=True)
-            if micro.weight
-        ])  # fmt: skip
-        shared.exchange(len(losses))
-        if math.isfinite(norm.item() + sum(sum(named.values()) for named in losses)):
-            for part in learning:
-                self.scaler.step(part)
-        else:  # batch norm has already taken the bad batch into its statistics
-            losses = []
-            for buffer, before in zip(self._network.buffers(), statistics, strict=True):
-                buffer.copy_(before)
+        norm = nn.utils.clip_grad_norm_(self._weights, self._clip_norm)
+        sums = distributed.summed(torch.stack(found).sum(0))
+        shared.exchange(len(batches))
+        finite = (norm + sums.sum()).isfinite()
+        self.optimizer.step(skip=(~finite).float())
+        self._buffers.restore_unless(finite, before)
         self.scaler.update()
-        return losses
+        return Outcome(len(batches), names, sums.where(finite, math.nan))
 
-    def _backward(self, batch: Any, weight: float, last: bool) -> dict[str, Tensor]:
-        """Gradients are exchanged once, after the last batch."""
+    def _backward(self, batch: Any, weight: float, last: bool) -> tuple[list[str], Tensor]:
+        """The losses and their names. Gradients are exchanged once, after the last batch."""
         wrapper = self._losses
         waits = isinstance(wrapper, DistributedDataParallel) and not last
         with wrapper.no_sync() if waits else nullcontext():  # type: ignore[operator]
-            with torch.autocast(self._device.type, self._half, enabled=self._mixed):
-                losses = wrapper(to_device(batch, self._device))
-            self.scaler.scale(weight * torch.stack(list(losses.values())).sum()).backward()
-        return {name: loss.detach() for name, loss in losses.items()}
+            with self.autocast():
+                named = wrapper(to_device(batch, self._device))
+            losses = torch.stack([loss.float() for loss in named.values()])
+            self.scaler.scale(weight * losses.sum()).backward()
+        return list(named), losses.detach()
 
 
 def _find_parts(network: nn.Module, part: str) -> list[nn.Module]:

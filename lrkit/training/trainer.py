@@ -5,7 +5,6 @@ import time
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 
 from lrkit.core.errors import LrkitError
@@ -14,10 +13,11 @@ from lrkit.experiment.model_dir import CHECKPOINTS
 from lrkit.experiment.settings import TrainingSettings
 from lrkit.training import distributed
 from lrkit.training.checkpoints import Checkpoints, Position
+from lrkit.training.loading import Loader
 from lrkit.training.monitor import Monitor
 from lrkit.training.optimizer import Schedule
-from lrkit.training.step import TrainStep, batches_per_step, micro_batches
-from lrkit.training.task import DevFigures, Task, load_batches
+from lrkit.training.step import Outcome, TrainStep, batches_per_step, micro_batches
+from lrkit.training.task import DevFigures, Task
 
 
 class Trainer:
@@ -49,9 +49,10 @@ class Trainer:
         monitor = (
             Monitor(self._directory, start.epoch, start.history) if distributed.leads() else None
         )
+        loader = Loader(self._task, self._seed, self._device, self._settings.workers)
         try:
             while self._position.epoch <= self._settings.epochs:
-                self._run_epoch()
+                self._run_epoch(loader)
                 if monitor:
                     monitor.record(self._position.history)
         finally:
@@ -59,35 +60,36 @@ class Trainer:
                 monitor.close(self._position.history)
         return self._choose_weights()
 
-    def _run_epoch(self) -> None:
+    def _run_epoch(self, loader: Loader) -> None:
         position, epochs, began = self._position, self._settings.epochs, time.monotonic()
         schedule = Schedule(self._settings, position.epoch, position.history)
         if schedule.name and position.epoch == schedule.epochs.start:
             log.info("phase %s", schedule.name)
-        seed, size = [self._seed, position.epoch], batches_per_step(self._settings)
-        plans = self._task.plan_epoch(position.epoch, np.random.default_rng(seed))
-        steps = [range(len(plans))[n : n + size] for n in range(position.step, len(plans), size)]
-        wanted = [micro.batch for step in steps for micro in micro_batches(step)]
-        loaded = load_batches(self._task, plans, wanted, seed, self._device)
+        count, size = loader.plan(position.epoch), batches_per_step(self._settings)
+        steps = [range(count)[n : n + size] for n in range(position.step, count, size)]
+        loaded = loader.load([micro.batch for step in steps for micro in micro_batches(step)])
         self._train_step.begin_epoch(schedule.phase.freeze)
-        saved, learning_rate = began, 0.0
-        with progress(f"epoch {position.epoch}/{epochs}", len(plans), position.step) as advance:
+        saved, learning_rate, unread = began, 0.0, list[Outcome]()
+        with progress(f"epoch {position.epoch}/{epochs}", count, position.step) as advance:
             for step in steps:
-                learning_rate = schedule.learning_rate((step.start + step.stop) / 2 / len(plans))
+                learning_rate = schedule.learning_rate((step.start + step.stop) / 2 / count)
                 self._train_step.optimizer.set_learning_rate(learning_rate)
-                position.advance(len(step), self._train_step.step(micro_batches(step), loaded))
+                unread.append(self._train_step.step(step, loaded))
                 advance(len(step))
                 due = time.monotonic() - saved >= 60 * self._settings.checkpoint_minutes
-                if due and position.step < len(plans) and distributed.leads():
-                    self._save()
-                    saved = time.monotonic()
+                if due or step.stop == count:  # only now does the host wait for a GPU
+                    for outcome in unread:
+                        position.advance(outcome.batches, outcome.losses())
+                    if step.stop < count and distributed.leads():
+                        self._save()
+                    saved, unread = time.monotonic(), []
         # A loss scale above 1 is still coming down to where float16 does not overflow.
         if position.updates == 0 and self._train_step.scaler.get_scale() <= 1:
             raise LrkitError(
                 f"{self._directory}: no batch of epoch {position.epoch} had a finite loss; "
                 "lower the learning rate"
             )
-        if skipped := len(plans) - position.updates:
+        if skipped := count - position.updates:
             log.warning("skipped %d batches whose loss or gradient was not finite", skipped)
         self._finish_epoch(schedule, learning_rate, began)
 
@@ -120,7 +122,7 @@ class Trainer:
 
     def _evaluate(self) -> DevFigures:
         self._task.network.eval()
-        with torch.no_grad():
+        with torch.no_grad(), self._train_step.autocast():
             return self._task.evaluate()
 
     def _badness(self, figures: DevFigures) -> list[float]:
