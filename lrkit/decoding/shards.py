@@ -93,9 +93,9 @@ def _rank(
     lengths, budget = list(map(features.frames, utterances)), model.config.pretrain.batch_frames
     with progress("classifying", len(utterances)) as advance:
         for batch in budget_batches(utterances, lengths, budget):
-            clips = pad_clips([torch.from_numpy(features.video(u)) for u in batch])
-            inputs = *clips, pad_sequence(list(map(marks, batch)), batch_first=True)
-            logits = network(*(part.to(device) for part in inputs))[:, len(SPECIAL_TOKENS) :]
+            video, frames = pad_clips([torch.from_numpy(features.video(u)) for u in batch])
+            marked = pad_sequence(list(map(marks, batch)), batch_first=True)
+            logits = network(video.to(device), frames, marked.to(device))[:, len(SPECIAL_TOKENS) :]
             best = logits.topk(min(RANKED, len(words))).indices.tolist()
             ranked |= {u.id: [words[n] for n in row] for u, row in zip(batch, best, strict=True)}
             advance(len(batch))

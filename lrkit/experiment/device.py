@@ -1,11 +1,8 @@
 """Choosing where a network runs, and in what precision."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import torch
-from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from lrkit.core.errors import UsageError
 from lrkit.models.padding import upload
@@ -18,6 +15,7 @@ def choose_device(name: str = "auto") -> torch.device:
     gpus = [] if name == "cpu" else [f"cuda:{n}" for n in range(torch.cuda.device_count())]
     if name not in (known := ["cpu", *(["cuda", *gpus] if gpus else [])]):
         raise UsageError(f"there is no device '{name}' here; there are: auto, {', '.join(known)}")
+    torch.backends.cuda.enable_cudnn_sdp(False)  # it builds a new kernel for every length
     return torch.device(name)
 
 
@@ -29,16 +27,6 @@ def arithmetic_type(device: torch.device, precision: str) -> torch.dtype:
         return torch.float32
     native = torch.cuda.is_bf16_supported(including_emulation=False)
     return torch.bfloat16 if native else torch.float16
-
-
-@contextmanager
-def autocast(device: torch.device, dtype: torch.dtype) -> Iterator[None]:
-    """Mixed precision, unless `dtype` is float32."""
-    mixed = dtype != torch.float32
-    # cuDNN's attention builds a new kernel for every length.
-    backends = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
-    with torch.autocast(device.type, dtype) if mixed else nullcontext(), sdpa_kernel(backends):
-        yield
 
 
 def to_device[Batch: tuple](batch: Batch, device: torch.device) -> Batch:

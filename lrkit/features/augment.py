@@ -85,17 +85,28 @@ class Excerpt(NamedTuple):
     def random(
         cls, start: float, end: float, at_least: int, speed: float, rng: np.random.Generator
     ) -> Excerpt:
-        """The frames from `start` to before `end`, in no fewer than `at_least` steps."""
-        if not speed:
-            start, end = round(start), round(end)
-        span = max(end - start, 1)
-        change = 2 * speed * rng.random() - speed  # `uniform` takes five times as long
-        length = max(at_least, round(span / math.exp(change)), 1)
-        return cls(start, span / length, length)
+        drawn = random_excerpts(np.array([start]), np.array([end]), at_least, speed, rng)
+        return cls(*(column.item() for column in drawn))
 
     @property
     def times(self) -> np.ndarray:
         return self.start + self.step * np.arange(self.length, dtype=float)
+
+
+def random_excerpts(
+    starts: np.ndarray,
+    ends: np.ndarray,
+    at_least: np.ndarray | int,
+    speed: float,
+    rng: np.random.Generator,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The fields of `Excerpt`s from `starts` to before `ends`, of `at_least` so many steps."""
+    if not speed:
+        starts, ends = starts.round(), ends.round()
+    spans = np.maximum(ends - starts, 1)
+    lengths = (spans / np.exp(rng.uniform(-speed, speed, len(spans)))).round().astype(np.int64)
+    lengths = np.maximum(lengths, np.maximum(at_least, 1))
+    return starts, spans / lengths, lengths
 
 
 def sample(sequence: np.ndarray, times: np.ndarray) -> Tensor:

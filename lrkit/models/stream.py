@@ -3,9 +3,12 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
+
+from lrkit.models.padding import lengths_of
 
 
 class Stream(NamedTuple):
@@ -17,6 +20,12 @@ class Stream(NamedTuple):
     """Like `hidden`, from half way up the encoder."""
     final: Tensor | None = None
     """(batch, layers, 2, width): a recurrent encoder's last hidden and cell states."""
+
+    def row(self, number: int) -> Stream:
+        """A batch of that utterance alone, without padding."""
+        own = np.s_[number : number + 1, : int(lengths_of(self.mask)[number])]
+        final = None if self.final is None else self.final[own[0]]
+        return Stream(self.hidden[own], self.mask[own], self.middle[own], final)
 
 
 def side_by_side(streams: Sequence[Stream]) -> Stream:

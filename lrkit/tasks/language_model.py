@@ -49,6 +49,8 @@ def train_lstm(
 
 
 class LanguageTask:
+    leaves_weights_out = False
+
     def __init__(self, network: nn.Module, train: Sentences, dev: Sentences, budget: int):
         self.network, self._train, self._dev, self._budget = network, train, dev, budget
 

@@ -25,6 +25,7 @@ from lrkit.features.augment import (
     mask_time,
     moved,
     pad_clips,
+    random_excerpts,
     sample_video,
 )
 from lrkit.features.batching import budget_batches
@@ -175,11 +176,10 @@ class WordTask:
     @in_bulk()
     def plan_epoch(self, epoch: int, rng: np.random.Generator) -> list[Plan]:
         clips, speed, offset = self._train.clips, self._augment.speed, self._settings.offset
-        moves = rng.integers(-offset, offset + 1, len(clips)).tolist()
-        excerpts = [
-            Excerpt.random(clip.start + move, clip.end + move, 2, speed, rng)
-            for clip, move in zip(clips, moves, strict=True)
-        ]
+        spans = np.array([(clip.start, clip.end) for clip in clips]).T
+        starts, ends = spans + rng.integers(-offset, offset + 1, len(clips))
+        columns = (column.tolist() for column in random_excerpts(starts, ends, 2, speed, rng))
+        excerpts = list(map(Excerpt, *columns, strict=True))
         return self._batches(clips, excerpts, rng)
 
     def _batches(

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from lrkit.core.errors import UsageError
-from lrkit.experiment.device import arithmetic_type, autocast, to_device
+from lrkit.experiment.device import arithmetic_type, to_device
 from lrkit.experiment.settings import TrainingSettings
 from lrkit.training import distributed
 from lrkit.training.optimizer import Optimizer
@@ -127,7 +127,8 @@ class TrainStep:
         self._frozen = frozen
 
     def autocast(self) -> AbstractContextManager:
-        return autocast(self._device, self._type)
+        mixed = self._type != torch.float32
+        return torch.autocast(self._device.type, self._type) if mixed else nullcontext()
 
     def step(self, batches: range, loaded: Iterable[Any]) -> Outcome:
         """Takes this process's `micro_batches` from `loaded`."""

@@ -1,19 +1,22 @@
 """The curriculum, and what batches hold under each augmentation."""
 
 from collections import Counter
+from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 import pytest
 import torch
 from support import tiny_config
 
+from lrkit.data.directory import Utterance
 from lrkit.experiment.config import load_config
 from lrkit.features.noise import Noise
 from lrkit.features.store import FeatureSet
-from lrkit.tasks.curriculum import CurriculumStage
+from lrkit.tasks.curriculum import CurriculumStage, Examples
 from lrkit.tasks.recognition_data import RecognitionData
-from lrkit.tasks.transcripts import read_transcripts
-from lrkit.text.tokens import Tokenizer
+from lrkit.tasks.transcripts import Transcript, read_transcripts
+from lrkit.text.tokens import Tokenizer, TokenSettings
 
 STILL = "augment={shift: 0, rotate: 0, zoom: 0, speed: 0, trim: 0, swapped_copies: 0}"
 
@@ -106,3 +109,16 @@ def test_babble_is_made_of_other_utterances(corpus):
         return np.corrcoef(*spectra)[0, 1]
 
     assert likeness(other) > likeness(own) + 0.1
+
+
+@pytest.mark.parametrize("unit", ["char", "word", "sentencepiece"])
+def test_a_run_of_words_is_stretched_to_just_what_ctc_needs(unit):
+    rng, config = np.random.default_rng(0), tiny_config(STILL, "augment.trim_margin=0")
+    texts = [rng.choice(["aa", "a", "abba", "b", "éa"], 7).tolist() for _ in range(30)]
+    spans = np.arange(7)[:, None] + np.array([0.0, 1])
+    transcripts = [Transcript(Utterance(str(n), "s"), 99, t, spans) for n, t in enumerate(texts)]
+    tokenizer = Tokenizer.build(TokenSettings(unit=unit), ["aa a abba b"] * 9)
+    examples = Examples(transcripts, config, tokenizer)
+    stage = replace(CurriculumStage.of(config, 1), words=4)
+    for example in chain.from_iterable(examples.draw(stage, rng)):
+        assert example.excerpt.length == max(examples.frames_needed(example.text), 2)
