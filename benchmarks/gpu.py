@@ -113,7 +113,9 @@ def compare_decoding(options):
 
     def singly(utterances):
         with without_tf32():
-            return [searcher.best_text(model.encode(features.clip(u)), settings) for u in utterances]
+            return [
+                searcher.best_text(model.encode(features.clip(u)), settings) for u in utterances
+            ]
 
     def batched(utterances):
         encodings = model.encode_all(features, "decoding", only={u.id for u in utterances})

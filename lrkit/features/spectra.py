@@ -17,6 +17,7 @@ LONG_WINDOW = 640
 MAGNITUDES = LONG_WINDOW // 2 + 1
 
 
+@torch.autocast("cpu", enabled=False)
 def log_mel(audio: np.ndarray) -> np.ndarray:
     """The dense target: (frames, `SPECTRUM_SIZE`) for int16 audio, standardised over the clip."""
     bands = log_bands(torch.from_numpy(audio.astype(np.float32) / 32768), "reflect")

@@ -3,10 +3,12 @@
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from lrkit.experiment.config import Config
 from lrkit.experiment.settings import TrainSettings
@@ -18,6 +20,7 @@ from lrkit.media.video import FRAME_RATE
 from lrkit.models.recognizer import Recognizer
 from lrkit.models.stream import side_by_side
 from lrkit.tasks.fitting import with_imported_features
+from lrkit.training.recompute import checkpoint_activations
 
 CLIPS, FRAMES, TOKENS = 2, 50, 64
 PROCESS_BYTES = 1e9
@@ -48,7 +51,7 @@ def estimate(
     features = open_training_set(train, config.crop, config.model.modality)
     config = with_imported_features(config, features)
     network = Recognizer(config.model, config.crop, TOKENS, config.tokens.unit == "word")
-    front, rest = _costs(network, config.crop, features.columns)
+    front, rest = _costs(network, config.train, config.crop, features.columns)
     seconds, memory, schedule = 0.0, 0.0, config.train
     if pretrains and config.pretrain.epochs and not features.imported:
         seconds = config.pretrain.epochs * _word_frames(config, features) * front.seconds
@@ -77,7 +80,9 @@ def _word_frames(config: Config, features: FeatureSet) -> float:
     )
 
 
-def _costs(network: Recognizer, crop: CropSettings, columns: int | None) -> tuple[Cost, Cost]:
+def _costs(
+    network: Recognizer, settings: TrainSettings, crop: CropSettings, columns: int | None
+) -> tuple[Cost, Cost]:
     """Of the front ends, and of the rest."""
     mask = torch.ones(CLIPS, FRAMES, dtype=torch.bool)
     frame = [columns] if columns else [crop.channels, crop.height, crop.width]
@@ -97,28 +102,47 @@ def _costs(network: Recognizer, crop: CropSettings, columns: int | None) -> tupl
     def front() -> list[Tensor]:
         return list(network.perceive(inputs, mask).values())
 
-    weights = {weight.untyped_storage().data_ptr() for weight in network.parameters()}
-    return _cost(front, weights), _cost(rest, weights)
+    for weight in network.parameters():  # so that no step's memory includes them
+        weight.grad = torch.zeros_like(weight)
+    if settings.activation_checkpointing:
+        checkpoint_activations(network)
+    half = settings.precision == "bfloat16"
+    return _cost(front, half), _cost(rest, half)
 
 
-def _cost(forward: Callable[[], list[Tensor]], weights: set[int]) -> Cost:
-    times: list[float] = []
-    saved: dict[int, int] = {}
-
-    def note(tensor: Tensor) -> Tensor:
-        if (storage := tensor.untyped_storage()).data_ptr() not in weights:
-            saved[storage.data_ptr()] = storage.nbytes()
-        return tensor.detach()
-
-    while len(times) < 2 or (len(times) < STEPS and sum(times) < ENOUGH_SECONDS):
-        saved.clear()
+def _cost(forward: Callable[[], list[Tensor]], half: bool) -> Cost:
+    def step() -> float:
         began = time.perf_counter()
-        with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
-            learning = [output.mean() for output in forward() if output.requires_grad]
+        with torch.autocast("cpu", enabled=half):
+            learning = [output.float().mean() for output in forward() if output.requires_grad]
         if learning:
             torch.stack(learning).sum().backward()
-        times.append(time.perf_counter() - began)
-    return Cost(min(times) / (CLIPS * FRAMES), sum(saved.values()) / (CLIPS * FRAMES))
+        return time.perf_counter() - began
+
+    with PeakMemory() as memory:
+        times = [step()]
+    while len(times) < 2 or (len(times) < STEPS and sum(times) < ENOUGH_SECONDS):
+        times.append(step())
+    return Cost(min(times) / (CLIPS * FRAMES), memory.peak / (CLIPS * FRAMES))
+
+
+class PeakMemory(TorchDispatchMode):
+    """The most bytes that the tensors made in this context hold at once."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.peak, self._sizes = 0, WeakKeyDictionary[torch.UntypedStorage, int]()
+
+    def __torch_dispatch__(
+        self, function: Any, types: object, arguments: tuple = (), named: Any = None
+    ) -> Any:
+        result = function(*arguments, **named or {})
+        if not (function.is_view or function._schema.is_mutable):
+            for output in result if isinstance(result, tuple | list) else [result]:
+                if isinstance(output, Tensor):
+                    self._sizes[output.untyped_storage()] = output.untyped_storage().nbytes()
+            self.peak = max(self.peak, sum(self._sizes.values()))
+        return result
 
 
 def roughly(seconds: float) -> str:

@@ -99,3 +99,13 @@ def test_the_estimate_counts_epochs_frames_and_frozen_phases(work, monkeypatch):
     frames = sum(map(int, read_table(work / "data/train/utt2num_frames").values()))
     found = estimate.estimate(tiny_config(phases), [work / "data/train"], pretrains=False)
     assert found.seconds == frames * (16 * 1 + 12 * 10)
+
+
+def test_the_estimate_knows_of_activation_checkpointing(work, monkeypatch):
+    monkeypatch.setattr(estimate, "STEPS", 2)
+    changes = "model.encoder.layers=12", "pretrain.epochs=0"
+    configs = (
+        tiny_config(*changes, f"train.activation_checkpointing={on}") for on in (False, True)
+    )
+    plain, less = (estimate.estimate(config, [work / "data/train"]).memory for config in configs)
+    assert 0 < less - estimate.PROCESS_BYTES < 0.8 * (plain - estimate.PROCESS_BYTES)

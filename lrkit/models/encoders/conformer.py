@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from lrkit.models.attention import Attention, feed_forward, sinusoids
 from lrkit.models.encoders.blocks import depthwise, over_time, run_blocks
 from lrkit.models.encoders.settings import ConformerSettings
+from lrkit.models.linear import Linear
 from lrkit.models.padding import pack, unpack
 from lrkit.models.stream import Stream
 
@@ -20,7 +21,7 @@ class RelativeAttention(nn.Module):
     def __init__(self, width: int, heads: int):
         super().__init__()
         self.attention = Attention(width, heads)
-        self.distance = nn.Linear(width, width, bias=False)
+        self.distance = Linear(width, width, bias=False)
         self.content_bias, self.distance_bias = (
             nn.Parameter(nn.init.xavier_uniform_(torch.empty(heads, width // heads)))
             for _ in range(2)
@@ -67,10 +68,10 @@ class LegacyRelativeAttention(RelativeAttention):
 class ConvolutionModule(nn.Module):
     def __init__(self, width: int, reach: int):
         super().__init__()
-        self.gated = nn.Linear(width, 2 * width)
+        self.gated = Linear(width, 2 * width)
         self.mix = depthwise(width, reach)
         self.norm = nn.BatchNorm1d(width)
-        self.merge = nn.Linear(width, width)
+        self.merge = Linear(width, width)
 
     def forward(self, hidden: Tensor, mask: Tensor) -> Tensor:
         mixed = over_time(self.mix, F.glu(self.gated(hidden)), mask)
@@ -100,7 +101,7 @@ class Conformer(nn.Module):
     def __init__(self, settings: ConformerSettings, inputs: int, width: int):
         super().__init__()
         self.outputs = self.middle_width = width
-        self.projection = nn.Linear(inputs, width)
+        self.projection = Linear(inputs, width)
         self.dropout = nn.Dropout(settings.dropout)
         self.blocks = nn.ModuleList(ConformerBlock(settings, width) for _ in range(settings.layers))
         self.norm = nn.LayerNorm(width, NORM_EPSILON)

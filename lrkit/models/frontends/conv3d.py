@@ -125,10 +125,17 @@ class ClipConv3d(nn.Conv3d):
         taps = self.kernel_size[0]
         if taps == 3 and self.in_channels >= MIN_CHANNELS_IN_TIME and _suits_winograd(frames):
             return self._winograd(frames, lengths)
-        if taps > 1:
-            stacked = _select_or_zeros(frames, upload(_windows(lengths, taps, 1), frames.device))
-            frames = stacked.permute(0, 2, 3, 1, 4).flatten(3)
-        return self._convolve(frames, self.weight.transpose(1, 2).flatten(1, 2), self.bias)
+        return self.convolve_stacked(self.stack(frames, lengths))
+
+    def stack(self, frames: Tensor, lengths: Tensor) -> Tensor:
+        """Each frame with its neighbours as more channels, so that it needs no others."""
+        if (taps := self.kernel_size[0]) == 1:
+            return frames
+        stacked = _select_or_zeros(frames, upload(_windows(lengths, taps, 1), frames.device))
+        return stacked.permute(0, 2, 3, 1, 4).flatten(3)
+
+    def convolve_stacked(self, stacked: Tensor) -> Tensor:
+        return self._convolve(stacked, self.weight.transpose(1, 2).flatten(1, 2), self.bias)
 
     def _convolve(self, frames: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         weight = weight.contiguous(memory_format=torch.channels_last)

@@ -17,6 +17,9 @@ from lrkit.models.frontends.settings import (
 )
 from lrkit.models.padding import finer, lengths_of, pack, unpack
 
+CHUNK_PIXELS = 250_000
+"""A trained network takes so many at a time on a CPU, so that its maps stay in the cache."""
+
 
 def _activation(settings: TrunkSettings) -> nn.Module:
     return nn.ReLU(inplace=True) if settings.activation == "relu" else nn.SiLU()
@@ -106,9 +109,17 @@ class ResNet(Frontend):
         return self.pool(self.norm(maps))
 
     def forward(self, video: Tensor, mask: Tensor) -> Tensor:
+        if self.training or not video.is_cpu or torch.compiler.is_exporting():
+            return unpack(self._vectors(self.first_maps(video, mask)), mask)
+        stacked = self.stem.stack(real_frames(video, mask, self._pixels), lengths_of(mask))
+        chunks = stacked.chunk(math.ceil(stacked[..., 0].numel() / CHUNK_PIXELS))
+        maps = (self.pool(self.norm(self.stem.convolve_stacked(chunk))) for chunk in chunks)
+        return unpack(torch.cat(list(map(self._vectors, maps))), mask)
+
+    def _vectors(self, maps: Tensor) -> Tensor:
         # Averaged with the channels last, so that the gradient has that layout too.
-        maps = self.trunk(self.first_maps(video, mask)).permute(0, 2, 3, 1)
-        return unpack(self.linear(maps.flatten(1)) if self.linear else maps.mean((1, 2)), mask)
+        maps = self.trunk(maps).permute(0, 2, 3, 1)
+        return self.linear(maps.flatten(1)) if self.linear else maps.mean((1, 2))
 
 
 class WaveResNet(Frontend):
