@@ -16,7 +16,7 @@ from lrkit.text.grammar import Grammar, Position
 from lrkit.text.lists import first_word, read_entries, several_entries, words_after_first
 from lrkit.text.normalize import spaced
 from lrkit.text.pronunciations import split_variant
-from lrkit.text.tokens import BLANK, END, UNKNOWN, Tokenizer
+from lrkit.text.tokens import END, UNKNOWN, Tokenizer
 
 Progress = tuple[tuple[int, ...], Position]
 """The tokens that a word still needs, and where the grammar is after it."""
@@ -96,11 +96,10 @@ class LexiconScorer(Scorer):
         return self._tree.state(nodes, nodes)
 
     def score(self, state: State, rows: np.ndarray, tokens: np.ndarray) -> np.ndarray:
-        return self._tree.walk(state.memory[rows], tokens).gains
+        return self._tree.walk(state.memory, rows, tokens).gains
 
     def extend(self, state: State, rows: np.ndarray, tokens: np.ndarray) -> State:
-        nodes, grown = state.memory[rows], np.flatnonzero(tokens != BLANK)
-        nodes[grown] = self._tree.walk(nodes[grown], tokens[grown]).nodes
+        nodes = self._tree.walk(state.memory, rows, tokens, blank_stays=True).nodes
         return self._tree.state(nodes, nodes)
 
 

@@ -11,7 +11,7 @@ from lrkit.lm.automaton import ABSENT, MOST_REMEMBERED, AutomatonScorer, Memo
 from lrkit.lm.ngram import Ngram
 from lrkit.lm.prefix_tree import ROOT, WordTree
 from lrkit.models.scorer import Scorer, State
-from lrkit.text.tokens import BLANK, END, SPECIAL_TOKENS, Tokenizer
+from lrkit.text.tokens import END, SPECIAL_TOKENS, Tokenizer
 
 RAREST_HOT_WORD = -15.0
 """For an LM without <unk>, to which KenLM gives -230."""
@@ -110,24 +110,23 @@ class NgramScorer(Scorer):
         return self._state(np.zeros(utterances, int), np.full(utterances, ROOT))
 
     def score(self, state: State, rows: np.ndarray, tokens: np.ndarray) -> np.ndarray:
-        _, gains, words = self._tree.walk(state.memory[1][rows], tokens)
-        steps = np.flatnonzero(words[0] != ABSENT)
-        contexts, place = state.memory[0][rows[steps]], 0
+        _, gains, steps, words = self._tree.walk(state.memory[1], rows, tokens)
+        contexts = state.memory[0][rows[steps]]
         while len(steps):
-            completed = words[place][steps]
-            gains[steps] += self._scores(contexts, completed)
-            more = np.flatnonzero(words[place := place + 1][steps] != ABSENT)
-            steps, contexts = steps[more], self._after(contexts[more], completed[more])
+            gains[steps] += self._scores(contexts, words[:, 0])
+            if not len(more := (words[:, 1] != ABSENT).nonzero()[0]):
+                break
+            contexts = self._after(contexts[more], words[more, 0])
+            steps, words = steps[more], words[more, 1:]
         return gains
 
     def extend(self, state: State, rows: np.ndarray, tokens: np.ndarray) -> State:
-        contexts, nodes = (part[rows] for part in state.memory)
-        grown = np.flatnonzero(tokens != BLANK)
-        nodes[grown], _, words = self._tree.walk(nodes[grown], tokens[grown])
-        for completed in words:
-            if not len(steps := np.flatnonzero(completed != ABSENT)):
-                break
-            contexts[grown[steps]] = self._after(contexts[grown[steps]], completed[steps])
+        nodes, _, steps, words = self._tree.walk(state.memory[1], rows, tokens, blank_stays=True)
+        contexts = state.memory[0][rows]
+        while len(steps):
+            contexts[steps] = self._after(contexts[steps], words[:, 0])
+            more = (words[:, 1] != ABSENT).nonzero()[0]
+            steps, words = steps[more], words[more, 1:]
         return self._state(contexts, nodes)
 
     def _state(self, contexts: np.ndarray, nodes: np.ndarray) -> State:

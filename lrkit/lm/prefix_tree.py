@@ -8,7 +8,7 @@ from numba import njit
 
 from lrkit.lm.automaton import ABSENT, Numbering, slot_of
 from lrkit.models.scorer import State
-from lrkit.text.tokens import END
+from lrkit.text.tokens import BLANK, END
 
 ROOT, LOST = 0, 1
 """Between words, and inside one that the tree lacks. The other nodes follow."""
@@ -21,8 +21,10 @@ LARGEST_TABLE, ROUNDING = 16_000_000, 1e-5
 class Steps(NamedTuple):
     nodes: np.ndarray
     gains: np.ndarray
+    completing: np.ndarray
+    """The steps that complete a word."""
     words: np.ndarray
-    """(most + 1, steps): the words that each step completes, and then `ABSENT`."""
+    """(completing, most + 1): the words that each completes, and then `ABSENT`."""
 
 
 class WordTree:
@@ -66,7 +68,9 @@ class WordTree:
             return None
         table, every_node = np.empty((nodes, tokens), np.float32), np.arange(nodes)
         for token in range(tokens):
-            table[:, token] = self.walk(every_node, np.full(nodes, token)).gains + ROUNDING
+            table[:, token] = (
+                self.walk(every_node, every_node, np.full(nodes, token)).gains + ROUNDING
+            )
         return table
 
     def state(self, nodes: np.ndarray, memory: object) -> State:
@@ -75,15 +79,15 @@ class WordTree:
             return State(-self._promises[nodes, None], memory)
         return State(self._gains, memory, nodes)
 
-    def walk(self, nodes: np.ndarray, tokens: np.ndarray) -> Steps:
-        steps = Steps(
-            nodes.copy(), np.zeros(len(nodes)), np.full((self._most + 1, len(nodes)), ABSENT)
-        )
-        _walk(
+    def walk(
+        self, nodes: np.ndarray, rows: np.ndarray, tokens: np.ndarray, blank_stays: bool = False
+    ) -> Steps:
+        """From the node of each of `rows`. Token 0 ends the sentence, unless `blank_stays`."""
+        return Steps(*_walk(
             self._edges, self._word_at, self._depths, self._promises, self._letter_cost,
-            self._letters, self._starts, self._unknown, tokens, *steps,
-        )  # fmt: skip
-        return steps
+            self._letters, self._starts, self._unknown, self._most, nodes, rows, tokens,
+            blank_stays,
+        ))  # fmt: skip
 
 
 def _letters_of(texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
@@ -102,20 +106,28 @@ def _walk(
     letters: np.ndarray,
     starts: np.ndarray,
     unknown: int,
+    most: int,
+    before: np.ndarray,
+    rows: np.ndarray,
     tokens: np.ndarray,
-    nodes: np.ndarray,
-    gains: np.ndarray,
-    words: np.ndarray,
-) -> None:
-    for step, token in enumerate(tokens):
-        node, done, unknown_letters = nodes[step], 0, 0.0
+    blank_stays: bool,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    size, moves, count = len(rows), 0, 0
+    nodes, gains, steps = np.empty(size, np.int64), np.empty(size), np.empty(size, np.int64)
+    words = np.empty((size, most + 1), np.int64)
+    for step in range(size):
+        nodes[step], gains[step], steps[moves] = before[rows[step]], 0, step
+        moves += (tokens[step] != BLANK) | (not blank_stays)
+    for move in range(moves):
+        step = steps[move]
+        token, node, done, unknown_letters = tokens[step], nodes[step], 0, 0.0
         for place in range(starts[token], starts[token + 1]):
             letter = letters[place]
             if letter == STOP:
-                words[done, step] = unknown + 1
+                words[count, done], done = unknown + 1, done + 1
             elif letter == SPACE:
                 if node != ROOT:
-                    words[done, step] = word_at[node]
+                    words[count, done] = word_at[node]
                     unknown_letters += depths[node] if word_at[node] == unknown else 0
                     node, done = ROOT, done + 1
             elif node == LOST:
@@ -127,6 +139,6 @@ def _walk(
         gains[step] = promises[node] - promises[nodes[step]]
         if unknown_letters:
             gains[step] -= letter_cost * unknown_letters
-            if letter_cost == np.inf:  # no LM need be asked
-                words[0, step] = ABSENT
-        nodes[step] = node
+        nodes[step], steps[count], words[count, done] = node, step, ABSENT
+        count += (done > 0) & (gains[step] > -np.inf)  # else no LM need be asked
+    return nodes, gains, steps[:count], words[:count]

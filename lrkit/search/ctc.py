@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from lrkit.core.errors import UsageError
-from lrkit.search.ctc_kernels import IN_BLANK, IN_TOKEN, LENGTH, NODE, propose, select
+from lrkit.search.ctc_kernels import IN_BLANK, IN_TOKEN, LENGTH, NODE, propose, select, spell
 from lrkit.search.hypothesis import LARGEST_GAIN, Rank, Result, WeightedScorers, by_total
 from lrkit.text.tokens import BLANK, END
 
@@ -37,12 +37,12 @@ def prefix_search(
     # The longest come first, so that those that are still running are always the first rows.
     order = sorted(range(len(log_posteriors)), key=lambda n: -len(log_posteriors[n]))
     search = _Search([log_posteriors[n] for n in order], scorers, beam, token_beam, threshold)
-    results: list[list[Result]] = [[] for _ in order]
-    for running in range(len(order), 0, -1):
-        while search.time < len(log_posteriors[order[running - 1]]):
+    lengths, results = [len(log_posteriors[n]) for n in order], list[list[Result]]()
+    while running := len(order) - len(results):
+        while search.time < lengths[running - 1]:
             search.step(running)
-        results[order[running - 1]] = search.finish(running - 1, rank, most)
-    return results
+        results[:0] = search.finish(lengths.index(search.time), running, rank, most)
+    return [results[place] for place in np.argsort(order)]
 
 
 class _Search:
@@ -85,21 +85,26 @@ class _Search:
         )  # fmt: skip
         self._beam, self.time = scorers.extend(beam, *steps), self.time + 1
 
-    def finish(self, utterance: int, rank: Rank, most: int | None) -> list[Result]:
-        rows = np.arange(*self._starts[utterance : utterance + 2])
+    def finish(self, first: int, stop: int, rank: Rank, most: int | None) -> list[list[Result]]:
+        """The results of those utterances."""
+        starts = self._starts[first : stop + 1]
+        rows, owners = (
+            np.arange(starts[0], starts[-1]),
+            np.arange(first, stop).repeat(np.diff(starts)),
+        )
         masses, before = self._masses[rows], self._beam.shares[:, rows]
-        so_far = np.log(masses[:, IN_BLANK] + masses[:, IN_TOKEN]) + self._scales[utterance]
+        so_far = np.log(masses[:, IN_BLANK] + masses[:, IN_TOKEN]) + self._scales[owners]
         ending = self._scorers.gains(self._beam, rows, np.full_like(rows, END))
         totals, acoustic, shares = so_far + ending.sum(0), so_far - before.sum(0), before + ending
-        order = np.argsort(-rank(totals, self._prefixes[rows, LENGTH]), kind="stable")[:most]
+        order = np.lexsort((-rank(totals, self._prefixes[rows, LENGTH]), owners))
         return [
-            self._scorers.result(self._tokens(rows[n]), shares[:, n], ctc=float(acoustic[n]))
-            for n in order[totals[order] > -np.inf]
+            [
+                self._scorers.result(self._tokens(rows[n]), shares[:, n], ctc=float(acoustic[n]))
+                for n in own[:most]
+                if totals[n] > -np.inf
+            ]
+            for own in np.split(order, starts[1:-1] - starts[0])
         ]
 
     def _tokens(self, row: int) -> list[int]:
-        node, tokens = self._prefixes.item(row, NODE), []
-        while node != NO_NODE:
-            tokens.append(self._nodes.item(node, 1))
-            node = self._nodes.item(node, 0)
-        return tokens[::-1]
+        return spell(self._nodes, self._prefixes[row, NODE], self._prefixes[row, LENGTH]).tolist()

@@ -62,47 +62,50 @@ def propose(
     """
     stayed, offer_starts, count = np.empty_like(masses), np.zeros(len(now) + 1, np.int64), 0
     slots = 8
-    while slots < 4 * beam:
+    while slots < 8 * beam:
         slots *= 2
     table, used = np.full((slots, 2), ABSENT), np.empty(beam, np.int64)
     likely, chances = np.empty(token_beam, np.int64), np.empty(token_beam)
-    for utterance, frame_number in enumerate(now):
-        frame, first, stop = frames[frame_number], starts[utterance], starts[utterance + 1]
+    children, peaks = np.empty(beam, np.int64), np.empty(len(kinds))
+    for row in range(len(kinds)):  # apart, so that the misses of the cache overlap
+        peaks[row] = factors[kinds[row], BLANK]
+    for utterance in range(len(now)):
+        frame, first, stop = frames[now[utterance]], starts[utterance], starts[utterance + 1]
         for row in range(first, stop):
             slot = used[row - first] = slot_of(table, prefixes[row, KEY])
-            table[slot, 0], table[slot, 1] = prefixes[row, KEY], row
+            table[slot, 0], table[slot, 1], children[row - first] = prefixes[row, KEY], row, 0
         blank, worst, best, highest = np.exp(np.float64(frame[BLANK])), np.inf, 0.0, TINY
         for row in range(first, stop):
             last, arriving = prefixes[row, LAST], masses[row, IN_TOKEN]
             either = masses[row, IN_BLANK] + arriving
             parent = table[slot_of(table, prefixes[row, PARENT_KEY]), 1]
             if parent != ABSENT:  # a repeated token needs a blank before it
-                direct = masses[parent, IN_TOKEN] if prefixes[parent, LAST] != last else 0.0
+                direct = masses[parent, IN_TOKEN] * (prefixes[parent, LAST] != last)
                 arriving += (masses[parent, IN_BLANK] + direct) * masses[row, FACTOR]
+                children[parent - first] |= 1 << (last & 63)
             stayed[row, IN_BLANK] = either * blank
             stayed[row, IN_TOKEN] = arriving * np.exp(np.float64(frame[last]))
             stayed[row, FACTOR] = masses[row, FACTOR]
             total = stayed[row, IN_BLANK] + stayed[row, IN_TOKEN]
             worst, best = min(worst, total), max(best, total)
-            highest = max(highest, either * ceilings[row] * factors[kinds[row], BLANK])
+            highest = max(highest, either * ceilings[row] * peaks[row])
         floor = max(worst if stop - first == beam else 0.0, best * reach, TINY)
         tried = _likely_tokens(frame, np.log(floor / highest), likely)
         for n in range(tried):
             chances[n] = np.exp(np.float64(frame[likely[n]]))
-        for row in range(first, stop):
-            either, needed = masses[row, IN_BLANK] + masses[row, IN_TOKEN], floor / ceilings[row]
+        for row in range(first, stop if tried else first):
+            in_blank, last, kind = masses[row, IN_BLANK], prefixes[row, LAST], kinds[row]
+            either, needed = in_blank + masses[row, IN_TOKEN], floor / ceilings[row]
             for n in range(tried):
-                if either * chances[n] * factors[kinds[row], BLANK] < needed:
+                if either * chances[n] * peaks[row] < needed:
                     break
                 token = likely[n]
-                mass = (
-                    masses[row, IN_BLANK] if token == prefixes[row, LAST] else either
-                ) * chances[n]
-                if mass * factors[kinds[row], token] < needed:
-                    continue
-                if table[slot_of(table, _key_after(prefixes[row, KEY], token)), 1] == ABSENT:
-                    rows[count], tokens[count], offers[count] = row, token, mass
-                    count += 1
+                mass = (in_blank if token == last else either) * chances[n]
+                rows[count], tokens[count], offers[count] = row, token, mass
+                is_new = ~children[row - first] >> (token & 63) & 1
+                if not is_new and len(frame) > 64:
+                    is_new = table[slot_of(table, _key_after(prefixes[row, KEY], token)), 1] < 0
+                count += is_new & (mass * factors[kind, token] >= needed)
         offer_starts[utterance + 1] = count
         for row in range(stop - first):
             table[used[row], 1] = ABSENT
@@ -213,3 +216,12 @@ def select(
         new_starts[utterance + 1] = count
     steps = parents[:count], added[:count], gained[:, :count]
     return new_starts, kept[:count], masses[:count], steps, node_count
+
+
+@njit(cache=True)
+def spell(nodes: np.ndarray, node: int, length: int) -> np.ndarray:
+    """The tokens that lead to a node."""
+    tokens = np.empty(length, np.int64)
+    for place in range(length - 1, -1, -1):
+        node, tokens[place] = nodes[node, 0], nodes[node, 1]
+    return tokens

@@ -49,19 +49,19 @@ class WeightedScorers:
         One is for each row. The other is in a table of (kinds, tokens), where `END` has the most
         of any token; each row's kind comes last.
         """
-        gains, kinds = np.zeros(beam.shares.shape[1]), None
+        rows, gains, kinds = beam.shares.shape[1], [], None
         for (weight, _), state in zip(self.members, beam.states, strict=True):
             if state.kinds is None or kinds is not None:
-                gains += weight * on_host(state.row_bounds()).max(1)
+                gains.append(weight * on_host(state.row_bounds()).max(1).astype(float))
                 continue
             if len(self._factors) == 1:
                 self._factors = np.exp(np.minimum(weight * state.bounds, LARGEST_GAIN))
                 self._factors[:, END] = self._factors.max(1)
             kinds = state.kinds
         return (
-            np.exp(gains.clip(SMALLEST_GAIN, LARGEST_GAIN)),
+            np.exp(np.clip(sum(gains), SMALLEST_GAIN, LARGEST_GAIN)) if gains else np.ones(rows),
             self._factors,
-            np.zeros(len(gains), int) if kinds is None else kinds,
+            np.zeros(rows, int) if kinds is None else kinds,
         )
 
     def gains(self, beam: Beam, rows: np.ndarray, tokens: np.ndarray) -> np.ndarray:
