@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
-from lrkit.lm.automaton import ABSENT, Numbering, slot_of
+from lrkit.lm.automaton import ABSENT
 from lrkit.models.scorer import State
 from lrkit.text.tokens import BLANK, END
 
@@ -15,6 +15,8 @@ ROOT, LOST = 0, 1
 FIRST_NODE = 2
 SPACE, STOP = ord(" "), 0
 LETTER_BITS = 21
+NODE = np.dtype([("promise", "f8"), ("letter", "i4"), ("children", "i4"), ("word", "i4"), ("depth", "i4")])
+"""A node's children are in order of their letters, from its `children` to the next node's."""
 LARGEST_TABLE, ROUNDING = 16_000_000, 1e-5
 
 
@@ -46,21 +48,8 @@ class WordTree:
         spelled = [f" {chr(STOP)}" if n == END else text for n, text in enumerate(spellings)]
         self._letters, self._starts = _letters_of(spelled)
         self._most = max(2, *(len(f"x{text}x".split()) for text in spelled))
-        letters, starts = _letters_of(words)
-        edges, sizes = Numbering(), np.diff(starts)
-        self._word_at = np.full(FIRST_NODE + len(letters), self._unknown)
-        self._depths = np.zeros(len(self._word_at))
-        self._promises = np.full(len(self._word_at), -np.inf)
-        self._promises[[ROOT, LOST]] = 0, promises[-1]
-        going, nodes = np.arange(len(words)), np.full(len(words), ROOT)
-        for depth in range(sizes.max(initial=0)):
-            going = going[sizes[going] > depth]
-            keys = nodes[going] << LETTER_BITS | letters[starts[going] + depth]
-            nodes[going] = reached = edges.add(keys)[0] + FIRST_NODE
-            self._depths[reached] = depth + 1
-            np.maximum.at(self._promises, reached, promises[going])
-        self._word_at[nodes], self._edges = np.arange(len(words)), edges.table
-        self._gains = self._tabulate(FIRST_NODE + edges.count, len(spellings))
+        self._nodes = _grow(words, promises)
+        self._gains = self._tabulate(len(self._nodes) - 1, len(spellings))
 
     def _tabulate(self, nodes: int, tokens: int) -> np.ndarray | None:
         """What every step from every node gains, if that is not too much to keep."""
@@ -76,7 +65,7 @@ class WordTree:
     def state(self, nodes: np.ndarray, memory: object) -> State:
         """For a scorer that adds nothing positive to the gains."""
         if self._gains is None:
-            return State(-self._promises[nodes, None], memory)
+            return State(-self._nodes["promise"][nodes, None], memory)
         return State(self._gains, memory, nodes)
 
     def walk(
@@ -84,10 +73,32 @@ class WordTree:
     ) -> Steps:
         """From the node of each of `rows`. Token 0 ends the sentence, unless `blank_stays`."""
         return Steps(*_walk(
-            self._edges, self._word_at, self._depths, self._promises, self._letter_cost,
+            self._nodes, self._letter_cost,
             self._letters, self._starts, self._unknown, self._most, nodes, rows, tokens,
             blank_stays,
         ))  # fmt: skip
+
+
+def _grow(words: Sequence[str], promises: np.ndarray) -> np.ndarray:
+    """The nodes, level by level, and one more that ends the last one's children."""
+    letters, starts = _letters_of(words)
+    tree, sizes = np.zeros(FIRST_NODE + len(letters) + 1, NODE), np.diff(starts)
+    tree["word"], tree["promise"] = len(words), -np.inf
+    tree["promise"][[ROOT, LOST]] = 0, promises[-1]
+    going, nodes, count = np.arange(len(words)), np.full(len(words), ROOT), FIRST_NODE
+    parents = np.empty(len(tree), int)
+    for depth in range(sizes.max(initial=0)):
+        going = going[sizes[going] > depth]
+        keys = nodes[going] << LETTER_BITS | letters[starts[going] + depth]
+        edges, places = np.unique(keys, return_inverse=True)
+        level, nodes[going] = slice(count, count + len(edges)), count + places
+        parents[level], tree["letter"][level] = np.divmod(edges, 1 << LETTER_BITS)
+        tree["depth"][level], count = depth + 1, level.stop
+        np.maximum.at(tree["promise"], nodes[going], promises[going])
+    tree["word"][nodes] = np.arange(len(words))
+    tree = tree[: count + 1].copy()
+    tree["children"] = FIRST_NODE + parents[FIRST_NODE:count].searchsorted(np.arange(count + 1))
+    return tree
 
 
 def _letters_of(texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
@@ -98,10 +109,7 @@ def _letters_of(texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
 
 @njit(cache=True)
 def _walk(
-    edges: np.ndarray,
-    word_at: np.ndarray,
-    depths: np.ndarray,
-    promises: np.ndarray,
+    tree: np.ndarray,
     letter_cost: float,
     letters: np.ndarray,
     starts: np.ndarray,
@@ -127,16 +135,21 @@ def _walk(
                 words[count, done], done = unknown + 1, done + 1
             elif letter == SPACE:
                 if node != ROOT:
-                    words[count, done] = word_at[node]
-                    unknown_letters += depths[node] if word_at[node] == unknown else 0
+                    words[count, done] = tree[node].word
+                    unknown_letters += tree[node].depth if tree[node].word == unknown else 0
                     node, done = ROOT, done + 1
             elif node == LOST:
                 unknown_letters += 1
             else:
-                edge = edges[slot_of(edges, node << LETTER_BITS | letter), 1]
-                unknown_letters += depths[node] + 1 if edge == ABSENT else 0
-                node = LOST if edge == ABSENT else edge + FIRST_NODE
-        gains[step] = promises[node] - promises[nodes[step]]
+                child = np.int64(tree[node].children)
+                span = tree[node + 1].children - child
+                while span > 1:  # bisection without branches
+                    child += span // 2 * (tree[child + span // 2].letter <= letter)
+                    span -= span // 2
+                found = (span > 0) & (tree[child].letter == letter)
+                unknown_letters += (tree[node].depth + 1) * (not found)
+                node = child if found else LOST
+        gains[step] = tree[node].promise - tree[nodes[step]].promise
         if unknown_letters:
             gains[step] -= letter_cost * unknown_letters
         nodes[step], steps[count], words[count, done] = node, step, ABSENT
