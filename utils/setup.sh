@@ -63,6 +63,8 @@ fi
 bash "$root/utils/kenlm.sh" "$venv/bin/python" ||
   echo "warning: KenLM was not built, so binary LMs cannot be read; ARPA files can." \
     "To try again: bash utils/kenlm.sh" >&2
+echo "Compiling the searches for this machine." >&2
+"$venv/bin/python" -m lrkit.search.warm_up
 "$venv/bin/python" -m lrkit.media.landmark_file ||
   echo "warning: the face models were not fetched; lrkit tries again when it needs them." >&2
 

@@ -7,7 +7,8 @@ from itertools import dropwhile, islice, repeat
 from pathlib import Path
 
 import numpy as np
-from numba import njit
+
+from lrkit.core.kernels import kernel
 
 UNKNOWN, EMPTY = 0, 0
 """The numbers of <unk>, and of the context with no words."""
@@ -25,7 +26,7 @@ def _find(keys: np.ndarray, contexts: np.ndarray, words: np.ndarray) -> np.ndarr
     return np.where(keys[places] == wanted, places, EMPTY)
 
 
-@njit(cache=True)
+@kernel
 def _back_off(
     keys: np.ndarray, ngrams: np.ndarray, order: int, contexts: np.ndarray, words: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -5,9 +5,9 @@ from collections.abc import Callable, Hashable
 from typing import Any
 
 import numpy as np
-from numba import njit
 from numpy.typing import ArrayLike
 
+from lrkit.core.kernels import kernel
 from lrkit.models.scorer import Scorer, State
 from lrkit.text.tokens import BLANK
 
@@ -17,7 +17,7 @@ MOST_REMEMBERED = 4_000_000
 SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)
 
 
-@njit(cache=True, inline="always")
+@kernel(inline="always")
 def slot_of(table: np.ndarray, key: int) -> int:
     """The row of (key, number) that has `key`, or the free one where it belongs."""
     mask = len(table) - 1
@@ -27,7 +27,7 @@ def slot_of(table: np.ndarray, key: int) -> int:
     return slot  # type: ignore[return-value]
 
 
-@njit(cache=True)
+@kernel
 def _number(table: np.ndarray, count: int, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     numbers, fresh, added = np.empty_like(keys), np.empty_like(keys), 0
     for n, key in enumerate(keys):
@@ -39,7 +39,7 @@ def _number(table: np.ndarray, count: int, keys: np.ndarray) -> tuple[np.ndarray
     return numbers, fresh[:added]
 
 
-@njit(cache=True)
+@kernel
 def _copy(old: np.ndarray, new: np.ndarray) -> None:
     for row in range(len(old)):
         if old[row, 1] != ABSENT:

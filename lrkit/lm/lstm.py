@@ -5,6 +5,7 @@ import torch
 from torch import Tensor, nn
 
 from lrkit.models.recurrent import Memory, run_rnn
+from lrkit.models.rows import on_device
 from lrkit.models.scorer import Scorer, State
 from lrkit.models.settings import LstmSettings
 from lrkit.text.tokens import BLANK, END
@@ -41,21 +42,22 @@ class LstmScorer(Scorer):
         parts = 1 + isinstance(lstm, nn.LSTM)
         blank = torch.zeros(parts, lstm.num_layers, 1, lstm.hidden_size, device=self._device)
         scores, memory = self._step(np.array([END]), blank)
-        return State(scores.repeat(utterances, 0), memory.expand(-1, -1, utterances, -1))
+        return State(scores.expand(utterances, -1), memory.expand(-1, -1, utterances, -1))
 
     @torch.inference_mode()
     def extend(self, state: State, rows: np.ndarray, tokens: np.ndarray) -> State:
-        scores, memory = state.bounds[rows], state.memory.index_select(2, self._indices(rows))
+        chosen = self._indices(rows)
+        scores, memory = state.bounds.index_select(0, chosen), state.memory.index_select(2, chosen)
         if len(grown := np.flatnonzero(tokens != BLANK)):
             places = self._indices(grown)
-            scores[grown], after = self._step(tokens[grown], memory.index_select(2, places))
+            scores[places], after = self._step(tokens[grown], memory.index_select(2, places))
             memory.index_copy_(2, places, after)
         return State(scores, memory)
 
     def _indices(self, numbers: np.ndarray) -> Tensor:
-        return torch.from_numpy(numbers).to(self._device)
+        return on_device(numbers, self._device)
 
-    def _step(self, tokens: np.ndarray, memory: Tensor) -> tuple[np.ndarray, Tensor]:
+    def _step(self, tokens: np.ndarray, memory: Tensor) -> tuple[Tensor, Tensor]:
         # Cell by cell, since nn.LSTM would repack its weights for every step.
         network, after = self._network, []
         hidden = network.embedding(self._indices(tokens))
@@ -65,4 +67,4 @@ class LstmScorer(Scorer):
             else:
                 after.append(torch.gru_cell(hidden, memory[0, layer], *weights)[None])
             hidden = after[-1][0]
-        return network.output(hidden).log_softmax(-1).cpu().numpy(), torch.stack(after, 1)
+        return network.output(hidden).log_softmax(-1), torch.stack(after, 1)

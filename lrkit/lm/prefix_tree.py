@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
+from lrkit.core.kernels import kernel
 from lrkit.lm.automaton import ABSENT
 from lrkit.models.scorer import State
 from lrkit.text.tokens import BLANK, END
@@ -15,7 +15,9 @@ ROOT, LOST = 0, 1
 FIRST_NODE = 2
 SPACE, STOP = ord(" "), 0
 LETTER_BITS = 21
-NODE = np.dtype([("promise", "f8"), ("letter", "i4"), ("children", "i4"), ("word", "i4"), ("depth", "i4")])
+NODE = np.dtype(
+    [("promise", "f8"), ("letter", "i4"), ("children", "i4"), ("word", "i4"), ("depth", "i4")]
+)
 """A node's children are in order of their letters, from its `children` to the next node's."""
 LARGEST_TABLE, ROUNDING = 16_000_000, 1e-5
 
@@ -107,7 +109,7 @@ def _letters_of(texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
     return letters, np.cumsum([0, *map(len, texts)])
 
 
-@njit(cache=True)
+@kernel
 def _walk(
     tree: np.ndarray,
     letter_cost: float,

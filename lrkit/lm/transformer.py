@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from lrkit.models.attention import sinusoids
 from lrkit.models.encoders.conformer import NORM_EPSILON
 from lrkit.models.encoders.transformer import TransformerBlock
+from lrkit.models.rows import on_device
 from lrkit.models.scorer import Scorer, State
 from lrkit.models.settings import TransformerLmSettings
 from lrkit.text.tokens import BLANK, END
@@ -66,11 +67,12 @@ class TransformerLmScorer(Scorer):
         network, paths = self._network, np.ones((1, 1), bool)
         cache = network.output.weight.new_empty(len(network.layers), 1, 2 * network.width)
         scores = self._step(np.array([END]), cache, paths)
-        return State(scores.repeat(utterances, 0), (cache, paths.repeat(utterances, 0)))
+        return State(scores.expand(utterances, -1), (cache, paths.repeat(utterances, 0)))
 
     @torch.inference_mode()
     def extend(self, state: State, rows: np.ndarray, tokens: np.ndarray) -> State:
-        scores, before, paths = state.bounds[rows], state.memory[0], state.memory[1][rows]
+        scores = state.bounds.index_select(0, self._tensor(rows))
+        before, paths = state.memory[0], state.memory[1][rows]
         if not len(grown := np.flatnonzero(tokens != BLANK)):
             return State(scores, (before, paths))
         live = np.flatnonzero(paths.any(0))
@@ -79,13 +81,13 @@ class TransformerLmScorer(Scorer):
         for old, new in zip(before, cache, strict=True):
             torch.index_select(old, 0, kept, out=new[: len(live)])
         paths = np.hstack([paths[:, live], np.arange(len(rows))[:, None] == grown])
-        scores[grown] = self._step(tokens[grown], cache, paths[grown])
+        scores[self._tensor(grown)] = self._step(tokens[grown], cache, paths[grown])
         return State(scores, (cache, paths))
 
     def _tensor(self, values: np.ndarray) -> Tensor:
-        return torch.from_numpy(values).to(self._device)
+        return on_device(values, self._device)
 
-    def _step(self, tokens: np.ndarray, cache: Tensor, paths: np.ndarray) -> np.ndarray:
+    def _step(self, tokens: np.ndarray, cache: Tensor, paths: np.ndarray) -> Tensor:
         """Fills in the last nodes of `cache`, which are those of `tokens`."""
         network, groups = self._network, []
         for group in np.split(paths, range(GROUP, len(paths), GROUP)):
@@ -102,4 +104,4 @@ class TransformerLmScorer(Scorer):
                 for query, (chosen, visible) in zip(queries, groups, strict=True)
             ]
             hidden = block.after_attention(hidden, torch.cat(attended, 1))
-        return network.output(network.norm(hidden[0])).log_softmax(-1).cpu().numpy()
+        return network.output(network.norm(hidden[0])).log_softmax(-1)

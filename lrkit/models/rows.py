@@ -4,6 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from lrkit.models.padding import upload
+
 CPU = torch.device("cpu")
 
 
@@ -11,7 +13,7 @@ def on_device(values: np.ndarray | Tensor, device: torch.device) -> Tensor:
     """Without waiting for the device's earlier work. A tensor stays where it is."""
     if isinstance(values, Tensor):
         return values
-    return torch.as_tensor(values).to(device, non_blocking=True)
+    return upload(torch.as_tensor(values), device)
 
 
 class Groups:

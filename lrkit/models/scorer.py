@@ -46,7 +46,7 @@ class Scorer(ABC):
 
     def score(self, state: State, rows: np.ndarray, tokens: np.ndarray) -> np.ndarray:
         """A scorer whose bounds are not its scores works them out here, only where asked."""
-        return on_host(state.bounds[rows, tokens])
+        return on_host(state.bounds)[rows, tokens]
 
 
 def on_host(values: Any) -> np.ndarray:

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
+from lrkit.core.kernels import kernel
 from lrkit.text.tokens import BLANK
 
 Spellings = Sequence[Sequence[int]]
@@ -161,7 +161,7 @@ class _Paths:
         return _trace(self._came_from, self.starts[last], last, self._ends[last])
 
 
-@njit(cache=True)
+@kernel
 def _viterbi(
     costs: np.ndarray,
     columns: np.ndarray,
@@ -194,7 +194,7 @@ def _viterbi(
     return totals, starts, ends, came_from
 
 
-@njit(cache=True)
+@kernel
 def _trace(came_from: np.ndarray, start: int, last: int, state: int) -> np.ndarray:
     path = np.empty(last + 1 - start, np.int64)
     for step in range(last, start - 1, -1):

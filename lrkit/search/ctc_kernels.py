@@ -4,8 +4,8 @@ Masses are probabilities, times the language's factors, over the utterance's bes
 """
 
 import numpy as np
-from numba import njit
 
+from lrkit.core.kernels import kernel
 from lrkit.lm.automaton import ABSENT, SCRAMBLE, slot_of
 from lrkit.text.tokens import BLANK
 
@@ -16,13 +16,13 @@ IN_BLANK, IN_TOKEN, FACTOR = range(3)
 TINY = 1e-300
 
 
-@njit(cache=True)
+@kernel
 def _key_after(key: int, token: int) -> int:
     mixed = (np.uint64(key) + np.uint64(token)) * SCRAMBLE
     return np.int64(mixed ^ mixed >> np.uint64(29))  # type: ignore[return-value]
 
 
-@njit(cache=True)
+@kernel
 def _likely_tokens(frame: np.ndarray, floor: float, tokens: np.ndarray) -> int:
     """Fills `tokens`, best first, with those above `floor`. Returns how many."""
     count = 0
@@ -38,7 +38,7 @@ def _likely_tokens(frame: np.ndarray, floor: float, tokens: np.ndarray) -> int:
     return count
 
 
-@njit(cache=True)
+@kernel
 def propose(
     frames: np.ndarray,
     now: np.ndarray,
@@ -112,7 +112,7 @@ def propose(
     return stayed, offer_starts
 
 
-@njit(cache=True)
+@kernel
 def _highest(values: np.ndarray, count: int, spare: np.ndarray) -> float:
     """The `count`th highest, by a quickselect without branches. It spoils both arrays."""
     size = len(values)
@@ -132,7 +132,7 @@ def _highest(values: np.ndarray, count: int, spare: np.ndarray) -> float:
             values, spare, count, size = spare, values, count - (size - below), below
 
 
-@njit(cache=True)
+@kernel
 def select(
     starts: np.ndarray,
     prefixes: np.ndarray,
@@ -218,7 +218,7 @@ def select(
     return new_starts, kept[:count], masses[:count], steps, node_count
 
 
-@njit(cache=True)
+@kernel
 def spell(nodes: np.ndarray, node: int, length: int) -> np.ndarray:
     """The tokens that lead to a node."""
     tokens = np.empty(length, np.int64)

@@ -6,8 +6,10 @@ import torch
 from support import random_log_posteriors
 from torch._subclasses import FakeTensorMode
 
+from lrkit.lm.lstm import LanguageModel
 from lrkit.models.decoders.settings import RecurrentDecoderSettings, TransformerDecoderSettings
 from lrkit.models.scorer import on_host
+from lrkit.models.settings import LstmSettings
 from lrkit.models.stream import Stream
 from lrkit.search.hypothesis import WeightedScorers
 from lrkit.search.joint import joint_search
@@ -22,11 +24,13 @@ def search(settings, as_espnet, device):
     with device:
         decoder, hidden = settings.build(1, 8, TOKENS).eval(), torch.randn(3, 4, 8)
         streams = [Stream(hidden, torch.ones(3, 4, dtype=bool), hidden)]
+        lm = LanguageModel(LstmSettings(width=8, layers=1), TOKENS)
     frames = [random_log_posteriors(rng, length, TOKENS) for length in LENGTHS]
     scorers = {
         "length": (1, LengthBonus(0.5, as_espnet)),
         "attention": (0.7, mean_of([decoder.scorer(streams)] * 2, as_logits=True)),
         "ctc": (0.3, mean_of([CtcPrefixScorer(frames, [1], device)] * 2)),
+        "lm": (0.2, lm.scorer()),
         "word_states": (0.3, WordStateScorer(frames, 1, device)),
     }
     weighted = WeightedScorers(scorers, TOKENS)

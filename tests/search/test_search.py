@@ -124,6 +124,66 @@ def test_prefix_scores_are_the_mass_of_all_continuations(rng, kind):
         )
 
 
+@pytest.mark.parametrize("as_espnet", [False, True])
+def test_an_utterance_gets_the_same_results_alone_as_in_a_batch(as_espnet):
+    rng, lengths = np.random.default_rng(0), [9, 2, 14, 1, 6]
+    frames = [random_log_posteriors(rng, n, 7) for n in lengths]
+    states = [random_log_posteriors(rng, 2 * n, 13) for n in lengths]
+
+    def search(some):
+        scorers = {
+            "ctc": (0.7, CtcPrefixScorer(frames[some], barred=[1])),
+            "word_states": (0.3, WordStateScorer(states[some], 2)),
+        }
+        return joint_search(WeightedScorers(scorers, 7), 4, lengths[some], as_espnet=as_espnet)
+
+    for n, together in enumerate(search(slice(None))):
+        (alone,) = search(slice(n, n + 1))
+        assert alone and [r.tokens for r in together] == [r.tokens for r in alone]
+        assert [r.score for r in together] == pytest.approx([r.score for r in alone])
+
+
+class Reticent(Scorer):
+    """Gives a scorer's scores only when asked, and a loose bound on them."""
+
+    def __init__(self, scorer):
+        self.scorer = scorer
+
+    def start(self, utterances):
+        return State(np.zeros((utterances, 1)), self.scorer.start(utterances))
+
+    def extend(self, state, rows, tokens):
+        return State(np.zeros((len(rows), 1)), self.scorer.extend(state.memory, rows, tokens))
+
+    def score(self, state, rows, tokens):
+        return self.scorer.score(state.memory, rows, tokens)
+
+
+def test_a_shortlist_by_loose_bounds_loses_nothing(rng):
+    """There are more continuations than a shortlist holds."""
+    lengths = [5, 8, 3]
+    first, second = (
+        CtcPrefixScorer([random_log_posteriors(rng, n, 400) for n in lengths]) for _ in range(2)
+    )
+    exact, bounded = (
+        joint_search(WeightedScorers({"ctc": (0.1, first), "lm": (1, lm)}, 400), 2, lengths)
+        for lm in (second, Reticent(second))
+    )
+    assert [[r.tokens for r in own] for own in bounded] == [
+        [r.tokens for r in own] for own in exact
+    ]
+
+
+def test_a_wide_ctc_search_of_many_tokens_equals_enumeration():
+    """Tokens 1 and 65 share a bit in the record of a prefix's children."""
+    few = random_log_posteriors(np.random.default_rng(0), FRAMES, 3)
+    frames = np.full((FRAMES, 66), -np.inf, np.float32)
+    frames[:, [0, 1, 65]] = few
+    (results,) = prefix_search([frames], WeightedScorers({}, 66), WIDE)
+    expected = sorted(enumerate_paths(few, collapse).values(), reverse=True)
+    assert [result.score for result in results] == pytest.approx(expected, abs=1e-4)
+
+
 def test_a_long_utterance_scores_as_torchs_ctc_loss(rng):
     frames, tokens = random_log_posteriors(rng, 600, 30), rng.integers(1, 30, 200)
     loss = torch.nn.functional.ctc_loss(

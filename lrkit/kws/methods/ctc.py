@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
+from lrkit.core.kernels import kernel
 from lrkit.decoding.recognizer import Encoding
 from lrkit.kws.methods.base import Evidence, RecognizerMethod
 from lrkit.text.normalize import spaced
@@ -21,7 +21,7 @@ REACH = 8
 """Frames on either side of a peak that count towards the same occurrence."""
 
 
-@njit(cache=True)
+@kernel
 def _clear(posteriors: np.ndarray, parting: np.ndarray) -> np.ndarray:
     """For each step, the chance that the last token before it parts words, or there is none."""
     clear = np.ones(len(posteriors))
@@ -30,7 +30,7 @@ def _clear(posteriors: np.ndarray, parting: np.ndarray) -> np.ndarray:
     return clear
 
 
-@njit(cache=True)
+@kernel
 def _ready(posteriors: np.ndarray, tokens: np.ndarray, clear: np.ndarray, end: int) -> np.ndarray:
     """For each step, the chance that those before it leave only the last of `tokens` to begin."""
     ready = np.ones(len(posteriors)) if end == FREE else clear.copy()
@@ -48,7 +48,7 @@ def _ready(posteriors: np.ndarray, tokens: np.ndarray, clear: np.ndarray, end: i
     return ready
 
 
-@njit(cache=True)
+@kernel
 def expected_counts(
     posteriors: np.ndarray,
     parting: np.ndarray,
@@ -77,7 +77,7 @@ def expected_counts(
     return counts
 
 
-@njit(cache=True)
+@kernel
 def gather_peaks(counts: np.ndarray, reach: int) -> np.ndarray:
     """Each value that is the highest within `reach` takes the sum there. The others become 0."""
     peaks, frames = np.zeros_like(counts), counts.shape[1]
