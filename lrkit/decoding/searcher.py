@@ -7,7 +7,8 @@ from lrkit.core.errors import LrkitError, UsageError
 from lrkit.decoding.recognizer import Encoding, TrainedRecognizer
 from lrkit.decoding.setups import Language
 from lrkit.experiment.model_dir import DECODING, ModelDir
-from lrkit.lm.lstm import LanguageModel, LstmScorer
+from lrkit.lm.lstm import LanguageModel
+from lrkit.lm.transformer import TransformerLm
 from lrkit.models.scorer import Scorer
 from lrkit.models.stream import as_batch
 from lrkit.search.ctc import greedy_search
@@ -25,15 +26,17 @@ BATCH_SCORES = 20_000_000
 """The most that its steps and hypotheses can be, times the tokens."""
 GPU_BATCHES = 4
 """How many times as large those two are for a joint search on a GPU, which waits on launches."""
-BATCH_LSTM_ROWS = 800
+BATCH_NEURAL_LM_ROWS = 800
+LMS = ("lm", "second_lm")
 NEVER_REGAINING = {"ctc", "attention", "word_states", "length"}
-"""The scorers that give a token no positive score, other than the length bonus."""
+"""The scorers that give a token no positive score, other than the length bonus and neural LMs."""
 
 
 class Searcher:
     def __init__(self, model: TrainedRecognizer, language: Language):
         self._model, self.language = model, language
         self._language_scorers = load_scorers(model, language)
+        self._neural_lms = {name for name in LMS if (lm := getattr(language, name)) and lm.is_dir()}
 
     def check(self, settings: SearchSettings) -> None:
         if settings.method != "joint" and not self._model.members[0].ctc_output:
@@ -85,8 +88,7 @@ class Searcher:
     def _batches(
         self, encodings: Iterable[tuple[str, Encoding]], settings: SearchSettings
     ) -> Iterator[list[tuple[str, Encoding]]]:
-        language, batch, longest = self.language, list[tuple[str, Encoding]](), 0
-        has_lstm = any(path and path.is_dir() for path in (language.lm, language.second_lm))
+        batch, longest = list[tuple[str, Encoding]](), 0
         on_gpu = settings.method == "joint" and self._model.device.type != "cpu"
         scale, tokens = GPU_BATCHES if on_gpu else 1, len(self._model.tokenizer)
         for named in encodings:
@@ -95,7 +97,7 @@ class Searcher:
                 count * longest > BATCH_STEPS
                 or count * longest * settings.beam > scale * BATCH_ROW_STEPS[settings.method]
                 or count * (longest + settings.beam) * tokens > scale * BATCH_SCORES
-                or (has_lstm and count * settings.beam > BATCH_LSTM_ROWS)
+                or (self._neural_lms and count * settings.beam > BATCH_NEURAL_LM_ROWS)
             ):
                 yield batch
                 batch, longest = [], named[1].steps
@@ -133,7 +135,7 @@ class Searcher:
             self._scorers(settings, encodings),
             [encoding.steps for encoding in encodings],
         )
-        rise = 0 if NEVER_REGAINING.issuperset(scorers.names) else MOST_RISE
+        rise = 0 if set(scorers.names) <= NEVER_REGAINING | self._neural_lms else MOST_RISE
         as_espnet = self._as_espnet(settings)
         return joint_search(
             scorers,
@@ -144,6 +146,7 @@ class Searcher:
             most,
             rise,
             self._model.device,
+            ("ctc",) if settings.lm_in_pre_beam else ("ctc", *LMS),
         )
 
     def _as_espnet(self, settings: SearchSettings) -> bool:
@@ -222,10 +225,10 @@ def _load_lm(model: TrainedRecognizer, path: Path, lexicon: set[str], hot: set[s
         return NgramScorer(ngram, model.tokenizer, common_words, lexicon, hot)
     files = ModelDir(path)
     network = files.load("language_model").to(model.device)
-    assert isinstance(network, LanguageModel)
+    assert isinstance(network, LanguageModel | TransformerLm)
     if files.tokenizer.tokens != model.tokenizer.tokens:
         raise LrkitError(
             f"{path}: its tokens are not those of {model.files.path}; "
             f"train one with `lrkit lm lstm --model {model.files.path}`"
         )
-    return LstmScorer(network)
+    return network.scorer()

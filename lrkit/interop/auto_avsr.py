@@ -1,123 +1,135 @@
 """`lrkit import auto-avsr`: a checkpoint of Auto-AVSR (Ma et al., 2023) as a model directory."""
 
-import re
-from collections.abc import Mapping
-from itertools import count
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-import torch
-from torch import Tensor
+from torch import nn
 
-from lrkit.core.errors import LrkitError, UsageError, some
+from lrkit.core.errors import LrkitError, UsageError
 from lrkit.core.files import locked, read_lines, require_size
 from lrkit.core.log import log
 from lrkit.core.settings import merge
+from lrkit.decoding.setups import Language, StoredSetups
 from lrkit.experiment.config import Config, load_config
-from lrkit.experiment.model_dir import Card, ModelDir, build_network
-from lrkit.experiment.weights import Uninitialised, count_parameters, load_into
-from lrkit.interop.torch_file import read_state_dict
+from lrkit.experiment.model_dir import Card, Kind, ModelDir, build_network
+from lrkit.experiment.weights import Uninitialised, count_parameters
+from lrkit.interop.espnet_tensors import CURRENT_LAYOUT, Checkpoint, RecognizerCheckpoint
 from lrkit.models.recognizer import Ensemble
 from lrkit.text.normalize import TextSettings
-from lrkit.text.tokens import SPECIAL_TOKENS, UNKNOWN, UNUSED, Tokenizer
+from lrkit.text.tokens import SPECIAL_TOKENS, UNKNOWN, UNUSED, WORD_START, Tokenizer
 
-EXPECTED = "Auto-AVSR's units file is spm/unigram/unigram5000_units.txt in its repository"
+EXPECTED = "the units file is unigram5000_units.txt in the model's repository"
 MAX_BYTES = 50_000_000
 LEAST_SHARED = 0.9
 """Of the units, how many a SentencePiece model has if it is theirs. Runs of digits differ."""
-CTC_OUTPUT, STEM = "ctc.ctc_lo.weight", "frontend.frontend3D.0.weight"
-EARLIER_LAYOUT = {"encoder.frontend.": "frontend.", "encoder.embed.0.": "proj_encoder."}
-
-NAMES = {
-    "frontend.stem": "frontend.frontend3D.0",
-    "frontend.norm": "frontend.frontend3D.1",
-    "encoder.projection": "proj_encoder",
-    "encoder.norm": "encoder.after_norm",
-    "ctc_output": "ctc.ctc_lo",
-    "decoder.embedding": "decoder.embed.0",
-    "decoder.norm": "decoder.after_norm",
-    "decoder.output": "decoder.output_layer",
-}
-"""Each of lrkit's layers, and Auto-AVSR's name for it. It joins keys and values in one."""
-ATTENTION = {
-    "query": "{0}.linear_q",
-    "key_value": "{0}.linear_k {0}.linear_v",
-    "merge": "{0}.linear_out",
-}
-BLOCK_NAMES = {
-    "frontend.trunk": {
-        "first": "conv1", "first_norm": "bn1", "second": "conv2", "second_norm": "bn2",
-        "shortcut": "downsample.0", "shortcut_norm": "downsample.1",
-    },
-    "encoder": {
-        "norms.0": "norm_ff_macaron", "norms.1": "norm_mha", "norms.2": "norm_conv",
-        "norms.3": "norm_ff", "norms.4": "norm_final",
-        "first_feed_forward.0": "feed_forward_macaron.w_1",
-        "first_feed_forward.2": "feed_forward_macaron.w_2",
-        "second_feed_forward.0": "feed_forward.w_1", "second_feed_forward.2": "feed_forward.w_2",
-        "attention": "self_attn", "attention.distance": "self_attn.linear_pos",
-        **{f"attention.attention.{own}": f.format("self_attn") for own, f in ATTENTION.items()},
-        "convolution.gated": "conv_module.pointwise_cov1", "convolution.norm": "conv_module.norm",
-        "convolution.mix": "conv_module.depthwise_conv",
-        "convolution.merge": "conv_module.pointwise_cov2",
-    },
-    "decoder": {
-        "norms.0": "norm1", "norms.1": "norm2", "norms.2": "norm3",
-        "feed_forward.0": "feed_forward.w_1", "feed_forward.2": "feed_forward.w_2",
-        **{f"self_attention.{own}": f.format("self_attn") for own, f in ATTENTION.items()},
-        **{f"source_attention.{own}": f.format("src_attn") for own, f in ATTENTION.items()},
-    },
-}  # fmt: skip
-TENSOR_NAMES = {"content_bias": "pos_bias_u", "distance_bias": "pos_bias_v"}
-BLOCK = re.compile(r"(.+)\.blocks\.(\d+)\.(.+)")
-ENDS_LAST = ("decoder.embedding", "decoder.output")
-"""Auto-AVSR's sentences start and end with the last token, and lrkit's with the first."""
+TERMS = "its training data is licensed for non-commercial research only"
+ZOO_FILES, ZOO_WIDTH = ("model.json", "model.pth"), 256
 
 
 def import_auto_avsr(
-    checkpoint: Path, units: Path, out: Path, *, pieces: Path | None = None, overwrite: bool = False
+    checkpoint: Path,
+    units: Path,
+    out: Path,
+    *,
+    pieces: Path | None = None,
+    attention: Literal["latest", "legacy"] | None = None,
+    overwrite: bool = False,
 ) -> None:
-    model = ModelDir(out)
+    require_room(out, overwrite)
+    tokenizer, saved = read_tokenizer(units, pieces), RecognizerCheckpoint(checkpoint)
+    if not attention and (sign := _sign_of_the_zoo(saved, tokenizer)):
+        raise LrkitError(
+            f"{checkpoint}: {sign}, as in Visual_Speech_Recognition_for_Multiple_Languages, where "
+            "only model.json tells the kind of attention. Give its folder to `lrkit import "
+            "vsr-multilingual`; or, if it is Auto-AVSR's, give its rel_pos_type as --attention"
+        )
+    require_tokens(saved.outputs, checkpoint, tokenizer, units)
+    config = recognizer_config(saved, tokenizer, attention == "legacy", {})
+    network = filled("recognizer", config, tokenizer, saved)
+    origin = {"imported": "auto-avsr", "checkpoint": checkpoint.name, "terms": TERMS}
+    write_recognizer(out, network, config, tokenizer, origin)
+
+
+def _sign_of_the_zoo(saved: RecognizerCheckpoint, tokenizer: Tokenizer) -> str | None:
+    """Its tensors have the names of Auto-AVSR's earlier ones, whichever attention they serve."""
+    if CURRENT_LAYOUT in saved.branches.values():
+        return None
+    signs = {
+        "it has a model.json beside it": saved.path.with_name(ZOO_FILES[0]).exists(),
+        f"it is named {ZOO_FILES[1]}": saved.path.name == ZOO_FILES[1],
+        "its units are characters": tokenizer.unit == "char",
+        f"its width is {ZOO_WIDTH}": saved.sizes["width"] == ZOO_WIDTH,
+    }
+    return next((sign for sign, holds in signs.items() if holds), None)
+
+
+def require_room(out: Path, overwrite: bool) -> None:
     if out.is_file():
         raise UsageError(f"{out} is a file; --out names the model's directory")
-    if model.started and not overwrite:
+    if (out / ZOO_FILES[1]).exists():
+        raise UsageError(f"{out} holds another toolkit's model; choose another --out")
+    if ModelDir(out).started and not overwrite:
         raise UsageError(f"{out} holds a model; choose another --out, or give --overwrite")
-    tokenizer, saved = read_tokenizer(units, pieces), Checkpoint(checkpoint)
-    if saved.outputs != len(tokenizer):
+
+
+def require_tokens(outputs: int, checkpoint: Path, tokenizer: Tokenizer, source: Path) -> None:
+    if outputs != len(tokenizer):
         raise LrkitError(
-            f"{units}: it has {len(tokenizer) - 2} units, and {checkpoint} was trained with "
-            f"{saved.outputs - 2}; {EXPECTED}"
+            f"{source}: it has {len(tokenizer) - 2} units, and {checkpoint} was trained with "
+            f"{outputs - 2}" + f"; {EXPECTED}" * (tokenizer.unit != "char")
         )
-    config = _config(saved, tokenizer)
+
+
+def recognizer_config(
+    saved: RecognizerCheckpoint, tokenizer: Tokenizer, legacy: bool, search: Mapping[str, Any]
+) -> Config:
+    changes = {
+        "crop": {"mode": "track", "anchor": "mean_face", "as_published": True},
+        "text": text_rule(tokenizer).plain(),
+        "tokens": {"unit": tokenizer.unit, "size": len(tokenizer)},
+        "model": merge(saved.sizes, {"encoder": {"legacy_attention": legacy}}),
+        "train": {"keep_tokens": True},
+        "search": {"as_espnet": True, "lm_in_pre_beam": False, **search},
+    }
+    return Config.parse(merge(load_config("conformer").plain(), changes), saved.path)
+
+
+def filled(kind: Kind, config: Config, tokenizer: Tokenizer, saved: Checkpoint) -> nn.Module:
     with Uninitialised():
-        network = build_network("recognizer", config, tokenizer)
-    assert isinstance(network, Ensemble)
-    recognizer = network.recognizers[0]
-    load_into(recognizer, saved.take(recognizer.state_dict()), checkpoint)
+        network = build_network(kind, config, tokenizer)
+    saved.fill(network.recognizers[0] if isinstance(network, Ensemble) else network)
+    return network
+
+
+def write_recognizer(
+    out: Path,
+    network: nn.Module,
+    config: Config,
+    tokenizer: Tokenizer,
+    origin: dict[str, Any],
+    lm: Path | None = None,
+) -> None:
+    """`lm` is copied in as the model's default."""
+    model = ModelDir(out)
     with locked(out):
         new = model.replacement if model.started and model.finished else model
         new.begin(Card(kind="recognizer", inputs={}), config, tokenizer, clips=())
-        new.finish(network, {"imported": "auto-avsr", "checkpoint": checkpoint.name})
+        if lm:
+            StoredSetups(new).store({}, Language(lm))
+        new.finish(network, origin)
         if new is not model:
             model.install_replacement()
-    log.info("%s: a recogniser of %s parameters", out, f"{count_parameters(network):,}")
-
-
-def _config(saved: Checkpoint, tokenizer: Tokenizer) -> Config:
-    changes = {
-        "crop": {"mode": "track", "anchor": "mean_face"},
-        "text": text_rule(tokenizer).plain(),
-        "tokens": {"size": len(tokenizer)},
-        "model": saved.sizes(),
-        "train": {"keep_tokens": True},
-        "search": {"as_espnet": True},
-    }
-    return Config.parse(merge(load_config("conformer").plain(), changes), saved.path)
+    modality, size = config.model.modality, f"{count_parameters(network):,}"
+    log.info("%s: a recogniser of %s parameters, for modality %s", out, size, modality)
+    log.info("This model has its own terms: %s", origin["terms"])
 
 
 def read_tokenizer(units_file: Path, pieces_file: Path | None) -> Tokenizer:
     """Without `pieces_file`, the SentencePiece model is sought where Auto-AVSR keeps it."""
     units = _read_units(units_file)
+    if not any(WORD_START in unit for unit in units):
+        return character_tokenizer(units)
     beside = units_file.with_name(f"{units_file.stem.removesuffix('_units')}.model")
     if pieces_file := pieces_file or (beside if beside.is_file() else None):
         scores = _read_scores(pieces_file)
@@ -127,6 +139,12 @@ def read_tokenizer(units_file: Path, pieces_file: Path | None) -> Tokenizer:
         scores = {}
         log.info("there is no %s, so text to train on will be split into the fewest units", beside)
     return Tokenizer.of_pieces([*SPECIAL_TOKENS, *units, UNUSED], scores)
+
+
+def character_tokenizer(units: Sequence[str]) -> Tokenizer:
+    """From the units between <unk> and the end of sentence."""
+    characters = (WORD_START if unit == "<space>" else unit for unit in units)
+    return Tokenizer("char", [*SPECIAL_TOKENS, *characters, UNUSED])
 
 
 def text_rule(tokenizer: Tokenizer) -> TextSettings:
@@ -175,109 +193,3 @@ def _require_small(path: Path) -> None:
     if not path.is_file():
         raise LrkitError(f"{path}: no such file")
     require_size(path, MAX_BYTES)
-
-
-class Checkpoint:
-    def __init__(self, path: Path):
-        self.path, saved = path, read_state_dict(path)
-        # Lightning puts `model.` before every name, and DistributedDataParallel `module.`.
-        prefix = next((n.removesuffix(CTC_OUTPUT) for n in saved if n.endswith(CTC_OUTPUT)), "")
-        self._tensors = {_current(name.removeprefix(prefix)): t for name, t in saved.items()}
-        self._require_lips_alone()
-
-    def _require_lips_alone(self) -> None:
-        names, instead = self._tensors, "lrkit imports the lip-reading ones, named vsr_*.pth"
-        if any(name.startswith("aux_encoder.") for name in names):
-            raise LrkitError(f"{self.path}: this is an audio-visual model; {instead}")
-        if "frontend.trunk.conv1.weight" in names or "frontend.conv1.weight" in names:
-            raise LrkitError(f"{self.path}: this is an audio model; {instead}")
-        if STEM not in names or CTC_OUTPUT not in names:
-            found = f"its tensors are {some(names)}" if names else "it holds no state dict"
-            raise LrkitError(f"{self.path}: not an Auto-AVSR model; {found}")
-
-    @property
-    def outputs(self) -> int:
-        return self._size(CTC_OUTPUT)
-
-    def sizes(self) -> dict[str, Any]:
-        """As changes to the `conformer` system's model."""
-        block, stages = "encoder.encoders.0", self._count("frontend.trunk.layer{}.", 1)
-        heads = self._size(f"{block}.self_attn.pos_bias_u")
-        firsts = [f"frontend.trunk.layer{n + 1}.0.conv1.weight" for n in range(stages)]
-        return {
-            "width": self._size("proj_encoder.weight"),
-            "frontend": {
-                "channels": [self._size(name) for name in firsts],
-                "blocks": self._count("frontend.trunk.layer1.{}."),
-            },
-            "encoder": {
-                "layers": self._count("encoder.encoders.{}."),
-                "heads": heads,
-                "feed_forward": self._size(f"{block}.feed_forward.w_1.weight"),
-                "reach": self._size(f"{block}.conv_module.depthwise_conv.weight", -1) // 2,
-            },
-            "decoder": {
-                "layers": self._count("decoder.decoders.{}."),
-                "heads": heads,  # no tensor shows the decoder's, and Auto-AVSR's two are equal
-                "feed_forward": self._size("decoder.decoders.0.feed_forward.w_1.weight"),
-            },
-        }
-
-    def take(self, wanted: Mapping[str, Tensor]) -> dict[str, Tensor]:
-        """Hand over all tensors, with the names, shapes and types of a recogniser's state dict."""
-        taken, blocks = {}, self._count("frontend.trunk.layer1.{}.")
-        for name, like in wanted.items():
-            sources = _sources(name, blocks)
-            share = like.chunk(len(sources))[0] if len(sources) > 1 else like
-            parts = [self._pop(source, share) for source in sources]
-            tensor = (torch.cat(parts) if len(parts) > 1 else parts[0]).reshape(like.shape)
-            if name.rpartition(".")[0] in ENDS_LAST:
-                tensor = tensor[[-1, *range(1, len(tensor) - 1), 0]]
-            taken[name] = tensor.to(like.dtype)
-        if self._tensors:
-            raise LrkitError(
-                f"{self.path}: it has layers that Auto-AVSR lacks: {some(self._tensors)}"
-            )
-        return taken
-
-    def _pop(self, name: str, like: Tensor) -> Tensor:
-        tensor = self._get(name)
-        del self._tensors[name]
-        if tensor.squeeze().shape != like.squeeze().shape:
-            shape = "x".join(map(str, tensor.shape))
-            raise LrkitError(f"{self.path}: {name} is {shape}, which does not fit the other layers")
-        if not tensor.isfinite().all():
-            raise LrkitError(f"{self.path}: {name} is not finite, so its training had diverged")
-        return tensor
-
-    def _get(self, name: str) -> Tensor:
-        if name not in self._tensors:
-            raise LrkitError(f"{self.path}: not a whole Auto-AVSR model; it lacks {name}")
-        return self._tensors[name]
-
-    def _size(self, name: str, axis: int = 0) -> int:
-        return torch.atleast_1d(self._get(name)).shape[axis]
-
-    def _count(self, pattern: str, first: int = 0) -> int:
-        def has(number: int) -> bool:
-            return any(name.startswith(pattern.format(number)) for name in self._tensors)
-
-        return next(number for number in count() if not has(first + number))
-
-
-def _current(name: str) -> str:
-    for earlier, current in EARLIER_LAYOUT.items():
-        if name.startswith(earlier):
-            return current + name.removeprefix(earlier)
-    return name
-
-
-def _sources(name: str, blocks_in_stage: int) -> list[str]:
-    layer, _, tensor = name.rpartition(".")
-    if not (in_block := BLOCK.fullmatch(layer)):
-        return [f"{NAMES[layer]}.{tensor}"]
-    part, number = in_block[1], int(in_block[2])
-    stage, place = divmod(number, blocks_in_stage)
-    block = f"layer{stage + 1}.{place}" if part == "frontend.trunk" else f"{part}s.{number}"
-    tensor = TENSOR_NAMES.get(tensor, tensor)
-    return [f"{part}.{block}.{inner}.{tensor}" for inner in BLOCK_NAMES[part][in_block[3]].split()]

@@ -6,7 +6,7 @@ each utterance's shortlist, and keeps the results.
 
 import heapq
 import itertools
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from math import inf
 from typing import NamedTuple
 
@@ -53,15 +53,19 @@ def joint_search(
     most: int | None = None,
     rise: float = MOST_RISE,
     device: torch.device = CPU,
+    after_pre_beam: Container[str] = ("ctc",),
 ) -> list[list[Result]]:
     """For each utterance, at most `beam` complete results, or the `most` best, best first.
 
     Every hypothesis may end at every step. One is given up once it can rank among those results at
     no length, if its score gains no more than the length bonus and `rise`. `as_espnet` makes ending
-    compete for the beam instead, and prunes and stops as ESPnet's BatchBeamSearch does.
+    compete for the beam instead, and prunes and stops as ESPnet's BatchBeamSearch does. Its
+    pre-beam is chosen by the scorers that are not `after_pre_beam`.
     """
     places = min(most or beam, beam)
-    search = _Search(scorers, beam, np.array(max_lengths), rank, places, rise, as_espnet, device)
+    search = _Search(
+        scorers, beam, np.array(max_lengths), rank, places, rise, as_espnet, device, after_pre_beam
+    )
     step = search.step_as_espnet if as_espnet else search.step
     while len(search.owners):
         step()
@@ -79,8 +83,9 @@ class _Search:
         rise: float,
         as_espnet: bool,
         device: torch.device,
+        after_pre_beam: Container[str],
     ):
-        self._as_espnet, self._device = as_espnet, device
+        self._as_espnet, self._device, self._late = as_espnet, device, after_pre_beam
         self._every_token = torch.arange(scorers.tokens, device=device)
         self._exact = np.array([is_exact(scorer) for _, scorer in scorers.members])
         self._scorers, self._width, self._max_lengths = scorers, width, max_lengths
@@ -132,13 +137,17 @@ class _Search:
     def _tables(self) -> tuple[Tensor, list[Tensor]]:
         """The tokens that may come next, `END` first, and each scorer's table of them.
 
-        ESPnet's pre-beam leaves out the tokens that the scorers other than CTC rank low.
+        ESPnet's pre-beam leaves out the tokens that the early scorers rank low.
         """
         scorers, tokens, size = self._scorers, self._every_token, int(PRE_BEAM * self._width)
         members = list(zip(scorers.names, scorers.members, self._beam.states, strict=True))
         early = {}
         if self._as_espnet and {"ctc", "attention"} <= set(scorers.names) and size < len(tokens):
-            early = {n: (w, table_of(s, own, tokens)) for n, (w, s), own in members if n != "ctc"}
+            early = {
+                n: (w, table_of(s, own, tokens))
+                for n, (w, s), own in members
+                if n not in self._late
+            }
             (first, others), *rest = early.values()
             for weight, table in rest:
                 others = others.add(table, alpha=weight / first)

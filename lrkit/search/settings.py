@@ -20,6 +20,8 @@ class SearchSettings(Settings):
     """In the CTC search, a prefix this far behind the best is dropped."""
     as_espnet: bool = False
     """Prune and end the joint search as ESPnet does, unless there is a grammar or a lexicon."""
+    lm_in_pre_beam: bool = True
+    """With `as_espnet`, the LMs help the decoder to choose the tokens that CTC then scores."""
     ctc_weight: float = Field(0.3, ge=0, le=1)
     """In the joint search. The attention decoder has the rest of 1."""
     state_weight: NonNegativeFloat = 0.3

@@ -61,16 +61,27 @@ def run(imported, tmp_path, monkeypatch):
 @pytest.mark.parametrize(("frames", "beam"), [(14, 30), (21, 6)])
 def test_the_encoding_and_the_n_best_are_espnets(imported, reference, frames, beam):
     crops = np.random.default_rng(frames).integers(0, 255, (frames, 88, 88, 1), np.uint8)
-    model, expected = TrainedRecognizer(imported), reference.encode(crops)
+    model, expected = TrainedRecognizer(imported), reference.encode({"video": crops})
     encoding = model.encode({"video": crops})
     torch.testing.assert_close(encoding.streams[0][0][0].hidden[0], expected, atol=1e-5, rtol=0)
     searcher, settings = Searcher(model, Language()), model.config.search
     assert settings.beam == 40
     (ours,) = searcher.search([encoding], settings.replace(beam=beam))
-    theirs = reference.search(expected, beam)
-    assert [result.tokens for result in ours] == [tokens for tokens, _ in theirs]
-    np.testing.assert_allclose([r.score for r in ours], [s for _, s in theirs], atol=1e-4)
+    tokens, scores, _ = reference.search(expected, beam)
+    assert [result.tokens for result in ours] == tokens
+    np.testing.assert_allclose([result.score for result in ours], scores, atol=1e-4)
     assert searcher.search([encoding], settings.replace(beam=beam), most=2) == [ours[:2]]
+
+
+@pytest.mark.parametrize("modalities", [["audio"], ["video", "audio"]])
+def test_a_model_that_hears_is_imported(peer, run, modalities):
+    reference, rng = peer.Reference(modalities), np.random.default_rng(0)
+    torch.save(reference.saved(earlier=len(modalities) > 1), "vsr.pth")
+    assert "non-commercial" in run()
+    shapes = {"video": (5, 88, 88, 1), "audio": (5, 640)}
+    clip = {modality: rng.integers(0, 255, shapes[modality], np.int16) for modality in modalities}
+    hidden = TrainedRecognizer(Path("exp")).encode(clip).streams[0][0][0].hidden[0]
+    torch.testing.assert_close(hidden, reference.encode(clip), atol=1e-5, rtol=0)
 
 
 class LeavesAMark:
@@ -146,13 +157,12 @@ ONE, BIAS = torch.ones(1), "decoder.decoders.1.norm2.bias"
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        (lambda t: t | {"aux_encoder.after_norm.bias": ONE}, "an audio-visual model"),
-        (lambda t: t | {"encoder.frontend.trunk.conv1.weight": ONE}, "an audio model"),
-        (lambda t: {"fc.weight": ONE.bool()}, "not an Auto-AVSR model; its tensors are fc.weight"),
+        (lambda t: t | {"aux_encoder.frontend.trunk.conv1.weight": ONE}, "it lacks aux_encoder."),
+        (lambda t: {"fc.weight": ONE.bool()}, "Auto-AVSR or its zoo; its tensors are fc.weight"),
         (lambda t: torch.nn.Linear(2, 2), "holds no state dict"),
         (lambda t: {n: t[n] for n in t if n != BIAS}, f"it lacks {BIAS}"),
         (lambda t: {n: t[n] for n in t if "decoders" not in n}, "it lacks decoder."),
-        (lambda t: t | {"proj_decoder.bias": ONE}, "Auto-AVSR lacks: proj_decoder.bias"),
+        (lambda t: t | {"proj_decoder.bias": ONE}, "unknown layers: proj_decoder.bias"),
         (lambda t: t | {BIAS: torch.ones(5)}, f"{BIAS} is 5, which does not fit"),
         (lambda t: t | {BIAS: t[BIAS] / 0}, f"{BIAS} is not finite"),
     ],
