@@ -24,6 +24,8 @@ source "$root/recipes/stages.sh"
 source "$root/recipes/keyword_stages.sh"
 # shellcheck source=recipes/sync_stages.sh
 source "$root/recipes/sync_stages.sh"
+# shellcheck source=recipes/model_stages.sh
+source "$root/recipes/model_stages.sh"
 
 usage() {
   cat <<END
@@ -36,6 +38,7 @@ usage: $0 [--option value]...
   --tag TAG                   name the experiment exp/<config>_<tag>
   --size paper|small          --modality video|audio|av
   --init EXP                  --set KEY=VALUE (repeatable)
+  --model EXP                 train nothing, and score this model on the test set
   --store lossless|compact    how features are kept; compact is lossy and far smaller
   --landmark-model DIR|dlib   the face tracker's models (default: MediaPipe's, from the cache)
   --lm-text FILE              more sentences for the language models, one on each line
@@ -51,10 +54,10 @@ END
 read_options() {
   stage=0 stop_stage=7 work=$(dirname "$0") config=${default_config:?} tag="" jobs="" overwrite=""
   size=${size:-paper} modality="" init="" store="" lm_text="" ranks=1 changes=() overrides=()
-  task=${task:-sentences} adapting="" names=""
+  task=${task:-sentences} adapting="" names="" model=""
   experiment_options=(size modality init)
   landmarks="" landmark_model="" feature_options=(store landmark_model ${has_landmarks:+landmarks})
-  local common="stage stop_stage work config tag jobs ranks lm_text ${feature_options[*]}"
+  local common="stage stop_stage work config tag model jobs ranks lm_text ${feature_options[*]}"
   parse_options "$common ${experiment_options[*]} ${data_options[*]:?}" "$@"
   [[ $stage$stop_stage == [0-7][0-7] ]] || die "--stage and --stop-stage are numbers from 0 to 7"
   ((stage <= stop_stage)) || die "--stage $stage is after --stop-stage $stop_stage"
@@ -69,12 +72,16 @@ read_options() {
   [[ $task == sentences || -z $lm_text ]] || die "--lm-text: single words need no language model"
   [[ -z $init || -e $init ]] || die "--init $init: no such folder. For a model on the Hugging Face \
 Hub, name the FOLDER of: hf download OWNER/NAME --local-dir FOLDER"
-  make_absolute corpus footage table test_list dev_list lm_text init landmarks
+  make_absolute corpus footage table test_list dev_list lm_text init landmarks model
   [[ $landmark_model == dlib ]] || make_absolute landmark_model
 
   data=$work/data
   experiment=$(basename "${config%.y*ml}")
-  if [[ $(type -t name_experiment) ]]; then name_experiment; fi
+  if [[ -n $model ]]; then
+    choose_model_task
+  elif [[ $(type -t name_experiment) ]]; then
+    name_experiment
+  fi
   exp=$work/exp/$experiment${tag:+_$tag}
   recall "$work/.options" "${data_options[@]}"
   [[ -z $changed || $stage -le 1 ]] || die "$changed differs from what made $data; run from --stage 1"
@@ -83,6 +90,7 @@ Hub, name the FOLDER of: hf download OWNER/NAME --local-dir FOLDER"
   # Data preparation and mining track faces too.
   if [[ -n $landmark_model ]]; then export LRKIT_LANDMARK_MODEL=$landmark_model; fi
   recall "$work/.options" lm_text
+  [[ -z $model ]] || return 0
   if [[ $stage -ge 6 && (-n $changed || $stage == 6) && -e $exp/lm_lstm ]] && lm_text_is_new; then
     die "--lm-text differs from what made the language models of $exp; run from --stage 5"
   fi
@@ -125,6 +133,11 @@ prep() {
   lrkit prep "$@" ${discard:+--overwrite}
 }
 
+extract() {
+  lrkit extract "$@" ${jobs:+--jobs "$jobs"} ${store:+--store "$store"} \
+    ${landmarks:+--landmarks "$landmarks"}
+}
+
 begin_stage() {
   ((stage <= $1 && $1 <= stop_stage)) || return 1
   printf '\n== Stage %s: %s (at %d:%02d)\n' "$1" "$2" $((SECONDS / 60)) $((SECONDS % 60)) >&2
@@ -134,7 +147,7 @@ has_output() {
   case $1 in
     0) true ;; # `lrkit prep` knows best what is missing
     1) [[ -e $data/train/utt2spk ]] ;;
-    2) [[ -d $data/train/feats ]] ;;
+    2) [[ -d $data/train/feats || (-n $model && -d $data/test/feats) ]] ;;
     *) "${task}_has" "$1" ;;
   esac
 }
@@ -195,7 +208,7 @@ run_stages() {
   require_earlier_stages
   has_output 1 || remember "$work/.options" "${data_options[@]}"
   remember "$work/.options" "${feature_options[@]}" lm_text
-  if [[ -n $overwrite || ! (-e $exp/model.json || -e $exp/pretrain/model.json) ]]; then
+  if [[ -z $model && (-n $overwrite || ! (-e $exp/model.json || -e $exp/pretrain/model.json)) ]]; then
     remember_experiment
   fi
 
@@ -206,6 +219,11 @@ run_stages() {
     remember "$work/.options" "${data_options[@]}"
   fi
 
+  if [[ -n $model ]]; then
+    model_stages
+    return
+  fi
+
   train_sets=("$data/train")
   if grep -qs '"splits": ".*pretrain' "$data/prep.json"; then train_sets+=("$data/pretrain"); fi
   if [[ -s $data/train/audio_only/utt2spk && $(lrkit info "${system[@]:1}") == *" modality: a"* ]]; then
@@ -213,8 +231,7 @@ run_stages() {
   fi
 
   if begin_stage 2 features; then
-    lrkit extract "${train_sets[@]}" "$data"/{dev,test} "${system[@]}" ${jobs:+--jobs "$jobs"} \
-      ${store:+--store "$store"} ${landmarks:+--landmarks "$landmarks"}
+    extract "${train_sets[@]}" "$data"/{dev,test} "${system[@]}"
   fi
 
   if ((stage <= 2 && stop_stage == 7)); then later_stages_unless_done; else later_stages; fi
@@ -224,7 +241,7 @@ read_options "$@"
 call=bash$(printf ' %q' "$0" "$@")
 # shellcheck source=utils/path.sh
 source "$root/utils/path.sh"
-show_options work config tag "${experiment_options[@]}" "${data_options[@]}" \
+show_options work config model tag "${experiment_options[@]}" "${data_options[@]}" \
   "${feature_options[@]}" lm_text
 trap record_call EXIT
 run_stages

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Literal
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 from lrkit.cli.options import (
     Changes,
@@ -210,8 +210,10 @@ def _files_and_counts(arguments: list[Path], prune: str | None) -> tuple[list[Pa
     return files, list(map(int, counts))
 
 
-@lm.command()
-def lstm(
+@lm.command("transformer", help="A Transformer LM over a recogniser's tokens.")
+@lm.command("lstm", help="An LSTM LM over a recogniser's tokens.")
+def neural(
+    context: Context,
     texts: Texts,
     model: Annotated[str, Option(help="The recogniser whose tokens and `lm` settings it takes.")],
     out: Out,
@@ -222,13 +224,13 @@ def lstm(
     device: Device = "auto",
     overwrite: OverwriteModel = False,
 ) -> None:
-    """An LSTM LM over a recogniser's tokens."""
     from lrkit.experiment.model_dir import CONFIG, ModelDir, find_model
     from lrkit.tasks.language_model import train_lstm
     from lrkit.training.run import Run
 
     recognizer = ModelDir(find_model(model))
     tokenizer, held = recognizer.tokenizer, dev or recognizer.data_dir("dev")
+    changes = [f"lm.network.kind={context.info_name}", *(changes or ())]
     config = read_config(str(recognizer.path / CONFIG), changes=changes, seed=seed)
     train_lstm(config, tokenizer, texts, held, Run(out, device, overwrite=overwrite), ids)
 
@@ -236,7 +238,7 @@ def lstm(
 @lm.command()
 def ppl(
     text: Annotated[Path, Argument(help="A data directory, its `text`, or plain sentences.")],
-    model: Annotated[Path, Option("--lm", help="An ARPA or KenLM file, or an LSTM LM.")],
+    model: Annotated[Path, Option("--lm", help="An ARPA or KenLM file, or a neural LM.")],
     ids: Ids = None,
     device: Device = "auto",
 ) -> None:

@@ -7,8 +7,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from support import lrkit, require, tiny_config
+from support import lrkit, recipe, require, tiny_config
 
+from lrkit.data.tables import read_table
 from lrkit.decoding.recognizer import TrainedRecognizer
 from lrkit.decoding.searcher import Searcher
 from lrkit.decoding.setups import StoredSetups
@@ -210,7 +211,7 @@ def test_every_command_takes_it(peer, corpus):
     assert len(Path("decoded/text").read_text().splitlines()) == 8
     lrkit("align", *unsure, "--data", data / "dev", "--out", "words.ctm")
     assert Path("words.ctm").read_text().split()[4] in (data / "dev/text").read_text().split()
-    search = "kws", "search", video, "--model", "exp", "--keyword", "año", "--json"
+    search = "kws", "search", video, *unsure, "--keyword", "año", "--json"
     hits = json.loads(lrkit(*search, "--threshold", 1e-30).out)
     assert {hit["keyword"] for hit in hits} == {"año"}
     lrkit("export", "--model", "exp")
@@ -219,3 +220,22 @@ def test_every_command_takes_it(peer, corpus):
     tuned = ModelDir(Path("tuned"))
     assert tuned.tokenizer.tokens == model.tokenizer.tokens and tuned.finished
     assert tuned.config.model.encoder.legacy_attention
+
+
+def test_a_recipe_scores_it_without_training(peer, shipped):
+    said = [path.read_text() for path in shipped("cmlr").glob("text/**/*.txt")]
+    characters = sorted({c for text in said for c in text if not c.isascii()})
+    outputs = download(peer, "CMLR_V_WER8.0", characters).outputs
+    peer.write_lm(Path("lm_zh"), outputs, TRANSFORMER)
+    run("--lm", "lm_zh", name="CMLR_V_WER8.0")
+    model = ModelDir(Path("exp"))
+    drawn, narrow = model.config.crop.replace(mode="cropped"), model.config.search.replace(beam=2)
+    model.write_config(model.config.replace(crop=drawn, search=narrow))
+    options = "--model", "exp", "--corpus", shipped("cmlr"), "--jobs", 1
+    assert "--config is for training" in recipe("cmlr", "w", *options, "--config", "lite", status=2)
+    assert "run from --stage 1" in recipe("cmlr", "w", *options, "--stage", 6, status=1)
+    output = recipe("cmlr", "w", *options)
+    assert "%CER" in output and "decoding/lm-" in output and "Stage 4" not in output
+    result = json.loads(Path("w/exp/test_exp/decode_test/score/result.json").read_text())
+    assert result["words"] == len("".join(read_table(Path("w/data/test/text")).values()))
+    assert not Path("w/data/train/feats").exists()

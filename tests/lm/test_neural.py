@@ -1,7 +1,12 @@
+import json
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
+from support import lrkit
 
+from lrkit.experiment.model_dir import ModelDir
 from lrkit.lm.lstm import LanguageModel
 from lrkit.lm.transformer import TransformerLm
 from lrkit.models.settings import LstmSettings, TransformerLmSettings
@@ -32,3 +37,26 @@ def test_cached_steps_equal_the_whole_pass_as_rows_branch_wait_and_die(kind, mon
         for scores, sentence in zip(state.bounds, said, strict=True):
             logits = network(torch.tensor([sentence]))[0][0, -1]
             np.testing.assert_allclose(scores, logits.log_softmax(-1), atol=1e-5)
+
+
+def test_a_transformer_lm_learns_and_serves_a_search(work):
+    sizes = "network={width: 32, embedding: 16, layers: 1, feed_forward: 64}", "batch_frames=300"
+    changes = [f"--set=lm.{change}" for change in (*sizes, "optimizer.learning_rate=0.01")]
+    perplexities = []
+    for epochs in 1, 6:
+        command = (
+            "lm",
+            "transformer",
+            "data/train",
+            "--model",
+            "exp/lite",
+            "--out",
+            "lm",
+            "--overwrite",
+        )
+        lrkit(*command, *changes, "--set", f"lm.epochs={epochs}")
+        perplexities.append(float(lrkit("lm", "ppl", "data/dev", "--lm", "lm").out.split()[1]))
+    assert isinstance(ModelDir(Path("lm")).load("language_model"), TransformerLm)
+    assert perplexities[1] < 0.8 * perplexities[0]
+    lrkit("decode", "--model", "exp/lite", "--lm", "lm", "--out", "decoded")
+    assert json.loads(lrkit("score", "decoded", "--json").out)["error_rate"] < 50
