@@ -13,6 +13,9 @@ from lrkit.data.directory import Utterance
 from lrkit.features.settings import AugmentSettings
 from lrkit.features.store import FeatureSet
 from lrkit.media.video import FRAME_RATE
+from lrkit.models.padding import upload
+
+KNOTS = 5
 
 
 def pad_clips(clips: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
@@ -24,32 +27,49 @@ def pad_clips(clips: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
 
 
 def draw_moves(video: Tensor, settings: AugmentSettings, rng: np.random.Generator) -> Tensor | None:
-    """(batch, 2, 3): a mirroring, shift, roll and zoom for each clip of a padded batch."""
-    changes = settings.mirror or settings.shift or settings.rotate or settings.zoom
-    if not changes or video.ndim == 3:  # stored or imported features are no images
+    """A mirroring, shift, roll, zoom, stretch and warp for each clip of a padded batch.
+
+    They are (batch, 2, `KNOTS`, `KNOTS`): the x and y, from -1 to 1, that each knot of a grid over
+    the crop takes its pixel from.
+    """
+    kinds = "mirror", "shift", "rotate", "zoom", "stretch", "warp"
+    if not any(getattr(settings, kind) for kind in kinds) or video.ndim == 3:  # stored features
         return None
     batch, _, _, height, width = video.shape
-    zoom = np.exp(rng.uniform(-settings.zoom, settings.zoom, batch))
-    angle = np.radians(rng.uniform(-settings.rotate, settings.rotate, batch))
-    cos, sin = zoom * np.cos(angle), zoom * np.sin(angle)
-    side = np.where(rng.random(batch) < settings.mirror, -1, 1)
-    across, down = 2 * rng.uniform(-settings.shift, settings.shift, (2, batch))
-    aspect = width / height  # the sampling grid runs from -1 to 1 on both axes
-    rows = [[side * cos, -sin / aspect, across], [side * sin * aspect, cos, down * aspect]]
-    return torch.tensor(np.array(rows).transpose(2, 0, 1), dtype=torch.float32)
+
+    def drawn(largest: float) -> np.ndarray:
+        return rng.uniform(-largest, largest, (batch, 1, 1))
+
+    turn = np.exp(drawn(settings.zoom) + 1j * np.radians(drawn(settings.rotate)))
+    side = np.where(rng.random((batch, 1, 1)) < settings.mirror, -1, 1)
+    shift = 2 * (drawn(settings.shift) + 1j * drawn(settings.shift))
+    knots, aspect = np.linspace(-1, 1, KNOTS), width / height
+    wide = np.exp(drawn(settings.stretch) / 2) if settings.stretch else 1
+    places = turn * (side * knots * wide + 1j * knots[:, None] / (wide * aspect)) + shift
+    if settings.warp:
+        noise = rng.standard_normal((batch, KNOTS, KNOTS, 2)) @ [1, 1j]
+        places += 2 * abs(drawn(settings.warp)) * noise
+    return torch.tensor(np.stack([places.real, places.imag * aspect], 1), dtype=torch.float32)
 
 
 def moved(video: Tensor, moves: Tensor | None) -> Tensor:
     """All frames of a clip alike, on the video's device."""
     if moves is None:
         return video
+    down, across = (upload(_spline(size), video.device) for size in video.shape[3:])
     with torch.autocast(video.device.type, enabled=False):  # half precision misplaces the pixels
-        size = [len(video), 1, *video.shape[3:]]
-        grid = F.affine_grid(moves.to(video.device), size, align_corners=False)
+        grid = (down @ moves.to(video.device) @ across.T).movedim(1, 3)
         frames = F.grid_sample(
             video.flatten(1, 2).float(), grid, padding_mode="border", align_corners=False
         )
     return frames.reshape(video.shape)
+
+
+def _spline(pixels: int) -> Tensor:
+    """(pixels, `KNOTS`): the weights of the polynomial through the knots, which keeps lines."""
+    middles, knots = (2 * np.arange(pixels) + 1) / pixels - 1, np.linspace(-1, 1, KNOTS)
+    weights = np.vander(middles, KNOTS) @ np.linalg.inv(np.vander(knots))
+    return torch.from_numpy(weights).float()
 
 
 def swap_words(

@@ -29,6 +29,28 @@ class AugmentSettings(Settings):
     """The largest roll, in degrees."""
     zoom: float = Field(0.0, ge=0, le=0.5)
     """The largest change of log scale."""
+    stretch: float = Field(0.0, ge=0, le=0.5)
+    """The largest change of the log ratio of width to height."""
+    warp: float = Field(0.0, ge=0, le=0.2)
+    """The largest deviation of a smooth warp, as a share of the crop's width."""
+    gamma: float = Field(0.0, ge=0, le=2)
+    """The largest log of an exponent for the grey levels."""
+    exposure: float = Field(0.0, ge=0, le=2)
+    """The largest change of log brightness. What is brighter than white is cut off."""
+    shading: float = Field(0.0, ge=0, le=2)
+    """The largest deviation of log brightness over the crop, as under light from one side."""
+    texture: float = Field(0.0, ge=0, le=2)
+    """The same in fine detail, as of another skin."""
+    motion: float = Field(0.0, ge=0, le=2)
+    """The largest change of log strength of each frame's difference from the clip's mean."""
+    blur: float = Field(0.0, ge=0, le=1)
+    """The chance that a clip is blurred."""
+    pixel_noise: float = Field(0.0, ge=0, le=1)
+    """The chance that a clip gets a sensor's noise."""
+    compression: float = Field(0.0, ge=0, le=1)
+    """The chance that a clip goes through H.264 at a low quality."""
+    frame_rate: float = Field(0.0, ge=0, le=1)
+    """The chance that a clip is shown at a lower frame rate, down to 10 frames a second."""
     speed: float = Field(0.0, ge=0, le=0.5)
     """The largest change of log speed. The audio keeps its pitch."""
     trim: float = Field(0.0, ge=0, le=1)

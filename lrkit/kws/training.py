@@ -31,6 +31,7 @@ from lrkit.features.augment import (
     sample_video,
 )
 from lrkit.features.batching import budget_batches
+from lrkit.features.camera import through_camera
 from lrkit.features.shards import Record
 from lrkit.features.store import FeatureSet
 from lrkit.kws.dictionary import Dictionary
@@ -233,7 +234,8 @@ class KeywordTask:
         for video in plan.videos:
             excerpt = Excerpt.random(video.start, video.start + video.frames, 2, augment.speed, rng)
             shown.append(drop_and_double(excerpt.times, 2, augment, rng))
-            clips.append(mask_time(self._read(0, video.utterance, shown[-1]), augment, rng))
+            clip = through_camera(self._read(0, video.utterance, shown[-1]), augment, rng)
+            clips.append(mask_time(clip, augment, rng))
         batch = self._batch(clips, plan.pairs)
         if clips and self._settings.word_times and self._phase.classifier == "locating":
             rows = [plan.videos[n].distances(word, shown[n]) for n, word, _ in plan.pairs]

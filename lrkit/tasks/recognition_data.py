@@ -20,6 +20,7 @@ from lrkit.features.augment import (
     sample_video,
     swap_words,
 )
+from lrkit.features.camera import through_camera
 from lrkit.features.modality import Modality
 from lrkit.features.noise import Noise
 from lrkit.features.settings import AugmentSettings
@@ -138,6 +139,7 @@ class RecognitionData:
                 video = sample(stored[utterance.id].array(0), times - shift)
             else:
                 video = sample_video(features, utterance, times - shift)
+                video = through_camera(video, augment, rng)
             clip["video"] = mask_time(video, augment, rng)
         if "audio" in modalities:
             audio = features.audio_by_frame(utterance)

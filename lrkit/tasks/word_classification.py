@@ -29,6 +29,7 @@ from lrkit.features.augment import (
     sample_video,
 )
 from lrkit.features.batching import budget_batches
+from lrkit.features.camera import through_camera
 from lrkit.features.store import FeatureSet
 from lrkit.kws.dictionary import Dictionary
 from lrkit.media.video import FRAME_RATE
@@ -191,7 +192,8 @@ class WordTask:
     def load(self, plan: Plan, rng: np.random.Generator) -> WordBatch:
         augment, chance = self._augment, self._settings.boundaries
         times = [drop_and_double(excerpt.times, 2, augment, rng) for _, excerpt in plan]
-        frames = [mask_time(c, augment, rng) for c in _read(self._train.features, plan, times)]
+        clips = _read(self._train.features, plan, times)
+        frames = [mask_time(through_camera(clip, augment, rng), augment, rng) for clip in clips]
         marked = [chance > 0 and rng.random() < chance for _ in plan]
         batch = _batch(plan, frames, times, marked)
         return batch._replace(moves=draw_moves(batch.video, augment, rng))
