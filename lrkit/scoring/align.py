@@ -23,12 +23,13 @@ SENTENCES_AT_ONCE = 200
 CORRECT, SUBSTITUTION, DELETION, INSERTION = OPERATIONS = b"CSDI"
 SUBSTITUTION_COST, GAP_COST = 4, 3
 BATCH_CELLS = 2_000_000
-TABLE_CELLS = 64_000_000
-"""The most moves that are held at once, at a byte each."""
+DIAGONALS = 4096
+"""So many of a table's anti-diagonals have their moves held at once."""
 MAX_CELLS = 100_000**2
 """The largest product of the two lengths. It bounds the time."""
 
-_STOP, _UP, _LEFT, _DIAGONAL = range(4)
+_SUBSTITUTION, _TWO_GAPS = np.uint8(SUBSTITUTION_COST), np.uint8(2 * GAP_COST)
+_STOP, _UP, _LEFT, _DIAGONAL = np.arange(4, dtype=np.uint8)
 """Moves. On equal cost sclite prefers the later one."""
 
 
@@ -140,41 +141,70 @@ def batches(heights: np.ndarray, widths: np.ndarray) -> Iterator[np.ndarray]:
 
 
 def _best_paths(ref: Ragged, hyp: Ragged) -> Ragged:
-    """Each pair's moves. A table too large to hold is filled twice, a block of rows at a time."""
-    references, hypotheses = (np.ascontiguousarray(side.padded().T) for side in (ref, hyp))
-    savings = [np.zeros((len(hypotheses) + 1, len(hyp.lengths)), np.int32)]
-    height = max(1, TABLE_CELLS // savings[0].size)
-    tops = range(0, max(len(references), 1), height)
-    for top in tops[:-1]:
-        savings.append(_fill(references[top : top + height], hypotheses, savings[-1])[1])
+    """Each pair's moves. Of a long pair, they are worked out only for a stretch at a time."""
+    table = _Table(*(np.ascontiguousarray(side.padded().T) for side in (ref, hyp)))
     rows, columns, pairs = ref.lengths, hyp.lengths, np.arange(len(ref.lengths))
+    starts, saved = range(0, max((rows + columns).max(), 1), DIAGONALS), [table.state]
+    for start in starts[:-1]:
+        saved.append(table.fill(saved[-1], start, rows.max(), columns.max())[0])
     steps = []
-    for top in reversed(tops):
-        moves, _ = _fill(references[top : top + height], hypotheses, savings.pop())
-        moves[0, 1:] = _STOP if top else _LEFT
-        while (step := moves[rows - top, columns, pairs]).any():
+    for start in reversed(starts):
+        width = columns.max()
+        moves = table.fill(saved.pop(), start, rows.max(), width, with_moves=True)[1]
+        while True:
+            diagonals = rows + columns
+            places = np.minimum(rows, width - columns) * (diagonals > start)
+            step = moves[np.maximum(diagonals - start, 0), places, pairs]
+            if not np.count_nonzero(step):
+                break
             steps.append(step)
-            rows, columns = rows - (step & _UP), columns - (step >= _LEFT)
+            rows, columns = rows - (step & _UP), columns - (step >> 1)
     paths = np.array(steps[::-1], np.uint8).reshape(len(steps), len(pairs)).T
     return Ragged(paths[paths != _STOP], np.count_nonzero(paths, axis=1))
 
 
-def _fill(
-    references: np.ndarray, hypotheses: np.ndarray, savings: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The best move into each cell, (reference + 1, hypothesis + 1, pairs), and the last savings.
+class _Table:
+    """What each cell's best path saves over a path of gaps alone, for (words, pairs) of each side.
 
-    A cell holds what its best path saves over a path of gaps alone. Gaps then cost nothing, and a
-    run of insertions is a running maximum.
+    Only the differences between neighbours are kept, which fit in bytes, and the cells of an
+    anti-diagonal do not depend on each other (Suzuki and Kasahara, 2018).
     """
-    moves = np.zeros((len(references) + 1, *savings.shape), np.uint8)
-    moves[1:, 0] = _UP
-    savings = savings.copy()
-    for row, words in zip(moves[1:, 1:], references, strict=True):
-        saved = np.uint8(2 * GAP_COST) - np.uint8(SUBSTITUTION_COST) * (hypotheses != words)
-        diagonal = savings[:-1] + saved
-        np.maximum(savings[1:], diagonal, out=savings[1:])
-        np.maximum.accumulate(savings, out=savings)
-        sideways = (savings[1:] == savings[:-1]) + np.uint8(_UP)
-        np.maximum(sideways, (savings[1:] == diagonal) * np.uint8(_DIAGONAL), out=row)
-    return moves, savings
+
+    def __init__(self, references: np.ndarray, hypotheses: np.ndarray):
+        words = np.min_scalar_type(max(references.max(initial=0), hypotheses.max(initial=0)))
+        self._references, self._backwards = references.astype(words), hypotheses[::-1].astype(words)
+        self.state = np.zeros((len(references) + len(hypotheses), references.shape[1]), np.uint8)
+        """The last difference in each row from the cell above, then in each column from the left."""
+
+    def fill(
+        self, state: np.ndarray, start: int, height: int, width: int, with_moves: bool = False
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The next `DIAGONALS` after `start`, within so many rows and columns.
+
+        Gives the new state, and the best move into each cell as (diagonal, place on it, pairs).
+        """
+        height, width, state = int(height), int(width), state.copy()
+        downs, acrosses = np.split(state, [len(self._references)])
+        count = max(min(DIAGONALS, height + width - start), 0)
+        longest = min(height, width, max(height + width - start, 0))
+        moves = np.zeros(((count + 1) * with_moves, longest + 1, state.shape[1]), np.uint8)
+        for diagonal in range(start + 1, start + count + 1):
+            top = max(diagonal - width, 0)
+            rows = slice(max(top, 1) - 1, min(diagonal - 1, height))
+            shift = len(acrosses) - diagonal + 1
+            columns = slice(rows.start + shift, rows.stop + shift)
+            down, across = downs[rows], acrosses[columns]
+            saving = (self._references[rows] == self._backwards[columns]).view(np.uint8)
+            saving *= _SUBSTITUTION
+            saving += _TWO_GAPS - _SUBSTITUTION
+            best = np.maximum(down, across)
+            np.maximum(best, saving, out=best)
+            if with_moves:
+                own = moves[diagonal - start]
+                own[0] = _LEFT  # the edges have one move; other cells are filled in next
+                own[min(diagonal, height) - top] = _UP if diagonal <= height else _LEFT
+                sideways = (best == down).view(np.uint8) + _UP
+                inner = own[rows.start + 1 - top : rows.stop + 1 - top]
+                np.maximum(sideways, (best == saving).view(np.uint8) * _DIAGONAL, out=inner)
+            downs[rows], acrosses[columns] = best - across, best - down
+        return state, moves

@@ -76,7 +76,7 @@ def test_random_pairs(tmp_path, words, count, longest, theirs, ours):
 
 def test_an_utterance_aligned_in_blocks_of_rows(tmp_path, monkeypatch):
     monkeypatch.setattr(align, "BATCH_CELLS", 1)
-    monkeypatch.setattr(align, "TABLE_CELLS", 200)
+    monkeypatch.setattr(align, "DIAGONALS", 7)
     rng = random.Random(0)
     for name in "ref.trn", "hyp.trn":
         write_trn(tmp_path / name, 30, lambda: plain(rng, WORDS, 60))
