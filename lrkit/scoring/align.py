@@ -75,10 +75,10 @@ class Ragged:
 
 def split_units(text: str, unit: Unit) -> list[str]:
     """Letter case is ignored, as in sclite; all else that shows is literal. Spaces do not count."""
-    text = unicodedata.normalize("NFC", visible(text).lower())
-    if unit == "char":
-        return list("".join(text.split()))
-    return spaced(text).split()
+    text = text.lower()
+    if not text.isascii():
+        text = spaced(unicodedata.normalize("NFC", visible(text)))
+    return text.split() if unit == "word" else list("".join(text.split()))
 
 
 def new_vocabulary() -> Vocabulary:
