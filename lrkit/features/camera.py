@@ -15,9 +15,9 @@ SHADING_CELLS, TEXTURE_CELLS = 3, 10
 """Across the crop."""
 MOST_BLUR = 0.03
 """A Gaussian's width, as a share of the crop's."""
-MOST_NOISE = 12
+MOST_NOISE = 8
 """In grey levels."""
-CRF = 20, 36
+CRF = 26, 42
 LOWEST_RATE = 10
 
 
