@@ -130,7 +130,7 @@ class TrainedRecognizer:
         rng = np.random.default_rng(self.config.seed)
         for _ in range(self.tta.copies):
             move = draw_moves(video[:1], changes, rng)
-            yield moved(video, move if move is None else move.expand(len(video), -1, -1))
+            yield moved(video, move if move is None else move.expand(len(video), -1, -1, -1))
 
     def held_out_data(
         self, given: Path | None, split: str, conditions: Conditions = AS_RECORDED
