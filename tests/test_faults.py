@@ -1,11 +1,12 @@
 """Every stage is killed, runs out of disk and meets itself, at seeded moments."""
 
+import tarfile
 from pathlib import Path
 
 import pytest
 from faults import TRIES, differences_after_faults
 from safetensors.torch import save_file
-from support import lrkit, tiny_options
+from support import ffmpeg, lrkit, tiny_options
 
 from lrkit.data.directory import read_data_dir, write_data_dir
 from lrkit.experiment.weights import read_tensors
@@ -41,6 +42,25 @@ def test_after_any_fault_a_rerun_gives_what_an_unbroken_run_does(small, stage):
     if stage in ("pretrain", "train", "overwrite"):  # only extraction needs two shards of clips
         write_data_dir(small / "data/train", read_data_dir(small / "data/train")[::3])
     assert not differences_after_faults(STAGES[stage], TRIES)
+
+
+def test_so_does_unpacking(shipped, tmp_path, monkeypatch):
+    (work := tmp_path / "work/downloads").mkdir(parents=True)
+    monkeypatch.chdir(work.parent)
+    with tarfile.open(work / "lrw-v1-partaa", "w") as archive:
+        for path in sorted(shipped("lrw").rglob("*.*"))[:6]:
+            archive.add(path, path.relative_to(shipped("lrw")))
+    assert not differences_after_faults(["unpack", "lrw", "downloads", "corpus"], 3 * TRIES)
+
+
+def test_so_does_cropping(real_clips, finder, tmp_path, monkeypatch):
+    (work := tmp_path / "work").mkdir()
+    monkeypatch.chdir(work)
+    for name in "ab":
+        ffmpeg("-i", real_clips / "grid/s1/bbaf3s.mp4", "-t", "0.4", work / f"{name}.mp4")
+    assert not differences_after_faults(
+        ["crop", "a.mp4", "b.mp4", "--out", "out", "--jobs", 1], TRIES
+    )
 
 
 def cut_short(path):

@@ -27,7 +27,12 @@ def through_camera(clip: Tensor, settings: AugmentSettings, rng: np.random.Gener
         return clip
     blurred, noisy, compressed, slow = (
         chance > 0 and rng.random() < chance
-        for chance in (settings.blur, settings.pixel_noise, settings.compression, settings.frame_rate)
+        for chance in (
+            settings.blur,
+            settings.pixel_noise,
+            settings.compression,
+            settings.frame_rate,
+        )
     )
     shown = None
     if slow:
@@ -58,7 +63,9 @@ def _at_lower_rate(frames: int, rng: np.random.Generator) -> tuple[np.ndarray, n
     period = FRAME_RATE / rng.uniform(LOWEST_RATE, FRAME_RATE)
     taken = np.unique(np.arange(-rng.random(), frames / period).clip(0) * period // 1).astype(int)
     taken = taken[taken < frames]
-    return taken, np.searchsorted((taken[1:] + taken[:-1]) / 2 + rng.uniform(-0.4, 0.4), range(frames))
+    return taken, np.searchsorted(
+        (taken[1:] + taken[:-1]) / 2 + rng.uniform(-0.4, 0.4), range(frames)
+    )
 
 
 def _relit(clip: Tensor, settings: AugmentSettings, rng: np.random.Generator) -> Tensor:

@@ -64,6 +64,8 @@ class KeywordSpotter(nn.Module):
     def forward(self, encoded: Tensor, mask: Tensor, vectors: Tensor, by: Classifier) -> Tensor:
         """A row is a pair: what `stack.encode_video` made of a video, and a keyword's vector.
 
+        In inference, one vector can serve all rows, which is much less work.
+
         Gives (pairs, time) logits, whose maximum is the pair's. Summing gives one column.
         """
         joined = self.stack.join(encoded, mask, vectors)
@@ -94,8 +96,10 @@ class Stack(nn.Module):
         return (self.second(hidden, mask) * shares[..., None]).sum(1, keepdim=True)
 
     def join(self, encoded: Tensor, mask: Tensor, vectors: Tensor) -> Tensor:
-        repeated = self.keyword_norm(vectors)[:, None].expand(-1, encoded.shape[1], -1)
-        joined = torch.cat([encoded, repeated], -1)
+        keywords = self.keyword_norm(vectors)
+        if len(keywords) < len(encoded) and not self._pooled:
+            return self.second(encoded, mask, keywords[0])
+        joined = torch.cat([encoded, keywords[:, None].expand(*encoded.shape[:2], -1)], -1)
         return joined if self._pooled else self.second(joined, mask)
 
 
@@ -106,10 +110,10 @@ class Layer(nn.Module):
         self.lstm = Bidirectional(nn.LSTM, inputs, 2 * settings.width)
         self.linear = nn.Linear(2 * settings.width, settings.width)
 
-    def forward(self, hidden: Tensor, mask: Tensor) -> Tensor:
+    def forward(self, hidden: Tensor, mask: Tensor, constant: Tensor | None = None) -> Tensor:
         if self.dropout.training and self.dropout.p:  # one mask for a whole sequence
             hidden = hidden * self.dropout(torch.ones_like(hidden[:, :1]))
-        return self.linear(self.lstm(hidden, mask))
+        return self.linear(self.lstm(hidden, mask, constant))
 
 
 class SummingClassifier(nn.Module):

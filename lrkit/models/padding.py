@@ -98,11 +98,13 @@ def for_each_frame(by_clip: Tensor, lengths: Tensor) -> Tensor:
 
 def reverse(padded: Tensor, mask: Tensor) -> Tensor:
     """Reverse each row of (batch, time, ...) within its own length."""
-    if is_exporting():
+    if not has_padding(mask):
         return padded.flip(1)
-    rows = torch.arange(len(mask), device=mask.device)[:, None]
-    times = torch.arange(mask.shape[1], device=mask.device)
-    return padded[rows, torch.where(mask, mask.sum(1, keepdim=True) - 1 - times, times)]
+    places = torch.arange(mask.numel(), device=mask.device).view(mask.shape)
+    mirrored = 2 * places[:, :1] + mask.sum(1, keepdim=True) - 1 - places
+    return (
+        padded.flatten(0, 1).index_select(0, mirrored.where(mask, places).flatten()).view_as(padded)
+    )
 
 
 def last(padded: Tensor, mask: Tensor) -> Tensor:

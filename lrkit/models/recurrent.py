@@ -28,12 +28,28 @@ def final_cell(lstm: nn.LSTM, inputs: Tensor, outputs: Tensor, mask: Tensor) -> 
     return (admit.sigmoid() * candidate.tanh() * surviving).sum(1)
 
 
+def _with_constant(lstm: nn.RNNBase, inputs: Tensor, constant: Tensor) -> Tensor:
+    """A one-layer LSTM whose last inputs are the same at every step, and so are only a bias."""
+    input_weight, hidden_weight, input_bias, hidden_bias = lstm.parameters()
+    varying, fixed = input_weight.split([inputs.shape[-1], len(constant)], 1)
+    weights = [varying.contiguous(), hidden_weight, input_bias + fixed @ constant, hidden_bias]
+    start = inputs.new_zeros(1, len(inputs), lstm.hidden_size)
+    return torch.lstm(inputs, (start, start), weights, True, 1, 0.0, False, False, True)[0]
+
+
 class Bidirectional(nn.Module):
     def __init__(self, cell: type[nn.LSTM | nn.GRU], inputs: int, outputs: int):
         super().__init__()
         self.onward = cell(inputs, outputs // 2, batch_first=True)
         self.backward = cell(inputs, outputs - outputs // 2, batch_first=True)
 
-    def forward(self, hidden: Tensor, mask: Tensor) -> Tensor:
-        backward = reverse(run_rnn(self.backward, reverse(hidden, mask))[0], mask)
-        return torch.cat([run_rnn(self.onward, hidden)[0], backward], -1)
+    def forward(self, hidden: Tensor, mask: Tensor, constant: Tensor | None = None) -> Tensor:
+        """In inference, an LSTM's inputs may end with a vector that is `constant` over the batch."""
+
+        def run(rnn: nn.RNNBase, inputs: Tensor) -> Tensor:
+            if constant is None:
+                return run_rnn(rnn, inputs)[0]
+            return _with_constant(rnn, inputs, constant)
+
+        backward = reverse(run(self.backward, reverse(hidden, mask)), mask)
+        return torch.cat([run(self.onward, hidden), backward], -1)

@@ -7,6 +7,7 @@ from importlib.metadata import version
 from types import SimpleNamespace
 
 import pytest
+from faults import TRIES, differences_after_faults
 from support import lrkit
 
 VIDEO = random.Random(0).randbytes(50_000)
@@ -40,6 +41,13 @@ def test_fetches_talker_1_by_default_and_only_once(server, record, tmp_path):
     assert not list(tmp_path.glob("*.zip*")) and not (tmp_path / "__MACOSX").exists()
     assert "up to date" in lrkit("download", "grid", tmp_path, *record).err
     assert [path for path, _ in server.requests] == ["/record", "/alignments.zip", "/s1.zip"]
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_after_any_fault_a_rerun_gives_what_an_unbroken_run_does(record, tmp_path, monkeypatch):
+    (work := tmp_path / "work").mkdir()
+    monkeypatch.chdir(work)
+    assert not differences_after_faults(["download", "grid", "grid", *record], 3 * TRIES)
 
 
 def test_a_deleted_clip_is_fetched_again(record, tmp_path):

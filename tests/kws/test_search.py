@@ -7,9 +7,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 from conftest import built_once
+from faults import TRIES, differences_after_faults
 from support import ROOT, ffmpeg, lrkit, pad_to_one_size_and_time, tiny_options
 
-from lrkit.data.directory import read_data_dir
+from lrkit.data.directory import read_data_dir, write_data_dir
+from lrkit.experiment.model_dir import KEYWORDS
+from lrkit.kws.methods import open_method
+from lrkit.kws.methods.base import Evidence
 from lrkit.kws.methods.ctc import ByCtc
 from lrkit.kws.methods.spotter import chain, lay_out
 from lrkit.kws.search import KeywordSearch
@@ -156,6 +160,38 @@ def test_the_threshold_is_chosen_on_dev_once_and_moves_with_the_model(work):
 def test_a_keyword_that_cannot_be_sought_is_refused_first(spotter, keyword, cause):
     command = "kws", "search", "absent.mp4", "--model", spotter, "--keyword", keyword
     assert cause in lrkit(*command, status=2).err
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.parametrize("command", ["train", "eval", "search"])
+def test_after_any_fault_a_rerun_gives_what_an_unbroken_run_does(work, command):
+    for split, count in ("train", 8), ("dev", 4), ("test", 3):
+        write_data_dir(work / "data" / split, clips := read_data_dir(work / "data" / split)[:count])
+    data = "--train", "data/train", "--dev", "data/dev", "--lexicon", "data/lexicon.txt"
+    sought = clips[0].video, "--keyword", clips[0].words[1].word, "--threshold", 0.5
+    options = {
+        "train": [
+            *tiny_options(*SPOTTER, "kws.epochs=1"),
+            *data,
+            "--init",
+            "exp/lite",
+            "--out",
+            "a",
+        ],
+        "eval": ["--model", "exp/lite"],
+        "search": [*sought, "--model", "exp/lite", "--index", "index"],
+    }
+    assert not differences_after_faults(["kws", command, *options[command]], TRIES)
+
+
+def test_a_word_scores_the_same_alone_and_in_any_company(spotter):
+    method, rng = open_method(spotter), np.random.default_rng(0)
+    words = [line.split()[0] for line in (spotter / KEYWORDS).read_text().splitlines()][:3]
+    width = method.files.config.kws.network.width
+    clips = [Evidence(n, [rng.normal(size=(n, width)).astype("f2")]) for n in range(34, 4, -2)]
+    query = method.prepare(words)
+    for clip, scores in zip(clips, method.score(clips, query), strict=True):
+        np.testing.assert_allclose(scores, next(method.score([clip], query)), atol=1e-5)
 
 
 def test_a_refused_video_does_not_stop_the_others(work):

@@ -15,9 +15,7 @@ from lrkit.experiment.model_dir import ModelDir
 from lrkit.features.modality import Clip
 
 MethodName = Literal["spotter", "ctc", "nbest"]
-KEYWORDS_AT_ONCE = 1000
-PAIR_FRAMES = 100_000
-"""Clips are scored together until their frames, times the keywords, reach this."""
+KEYWORDS_AT_ONCE, MOST_FRAMES = 1000, 100_000
 
 
 class Evidence(NamedTuple):
@@ -39,6 +37,8 @@ class Method(ABC):
     files: ModelDir
     locates = True
     """Whether it says when."""
+    pair_frames = 100_000
+    """Clips are scored together until their frames, times the keywords, reach this."""
 
     @abstractmethod
     def encode(self, clips: Iterable[tuple[str, Clip]]) -> Iterator[tuple[str, Evidence]]: ...
@@ -68,7 +68,9 @@ class Method(ABC):
         self, clips: Iterable[tuple[str, Evidence]], queries: Queries
     ) -> Iterator[tuple[str, int, np.ndarray]]:
         """A clip's name, and its `score` for some keywords, with the number of the first."""
-        for batch in _batches(clips, PAIR_FRAMES // max(queries.keywords, 1)):
+        for batch in _batches(
+            clips, min(self.pair_frames // max(queries.keywords, 1), MOST_FRAMES)
+        ):
             for number, query in enumerate(queries.parts):
                 for name, scores in zip(batch, self.score([*batch.values()], query), strict=True):
                     yield name, number * KEYWORDS_AT_ONCE, scores

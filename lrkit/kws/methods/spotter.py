@@ -14,14 +14,15 @@ from lrkit.core.log import log
 from lrkit.experiment.device import choose_device
 from lrkit.experiment.model_dir import KEYWORDS, ModelDir
 from lrkit.features.augment import pad_clips
+from lrkit.features.batching import budget_batches
 from lrkit.features.modality import Clip
 from lrkit.kws.dictionary import Dictionary
 from lrkit.kws.methods.base import Evidence, Method
 from lrkit.kws.network import KeywordSpotter, reversed_letters
 from lrkit.models.padding import length_mask
 
-STEP_VALUES = 400_000
-"""The most pairs, times their frames and the stack's width, in one call. More miss the cache."""
+BATCH_FRAMES, FULL_BATCH = 6000, 12
+"""The most frames in one call, as more miss the cache; and the fewest clips that are worth one."""
 FRAMES_PER_LETTER = 1.6
 SLOWEST, SLACK = 1.3, 4
 """The peaks of a phrase's words may be so many times as far apart as usual, and frames more."""
@@ -39,6 +40,7 @@ class Query(NamedTuple):
 
 class BySpotter(Method):
     name = "spotter"
+    pair_frames = 30_000_000
 
     def __init__(self, files: ModelDir, device: str):
         self.files, self._device = files, choose_device(device)
@@ -77,20 +79,32 @@ class BySpotter(Method):
 
     @torch.inference_mode()
     def score(self, clips: Sequence[Evidence], query: Query) -> Iterator[np.ndarray]:
-        encoded, lengths = pad_clips([torch.from_numpy(clip.arrays[0]) for clip in clips])
-        encoded, mask = (
-            encoded.to(self._device),
-            length_mask(lengths, encoded.shape[1]).to(self._device),
-        )
-        words, parts = len(query.rows), []
-        pairs = torch.arange(len(clips) * words, device=self._device)
-        for part in pairs.split(max(STEP_VALUES // encoded[0].numel(), 32)):
-            videos, vectors = part // words, query.vectors[part % words]
-            parts.append(self._network(encoded[videos], mask[videos], vectors, self._classifier))
-        scores = torch.cat(parts).cpu().double().sigmoid().unflatten(0, (-1, words)).numpy()
-        for rows, length in zip(scores, lengths.tolist(), strict=True):
-            rows = rows[:, :length]
+        scores, lengths = dict[int, Tensor](), [len(clip.arrays[0]) for clip in clips]
+        for batch in budget_batches(range(len(clips)), lengths, BATCH_FRAMES):
+            logits = self._logits([torch.from_numpy(clips[n].arrays[0]) for n in batch], query)
+            scores.update((n, rows[:, : lengths[n]]) for n, rows in zip(batch, logits, strict=True))
+        for number in range(len(clips)):
+            rows = scores.pop(number).double().sigmoid().numpy()
             yield np.stack([chain(p, [rows[query.rows[w]] for w, _ in p]) for p in query.phrases])
+
+    def _logits(self, clips: list[Tensor], query: Query) -> Tensor:
+        """(clips, words, time). A call takes one word, unless there are too few clips to fill it."""
+        padded, lengths = pad_clips(clips)
+        encoded, vectors = padded.to(self._device), query.vectors
+        together = 1 if len(clips) >= FULL_BATCH else BATCH_FRAMES // padded.shape[:2].numel() + 1
+        parts = []
+        for words in vectors.split(together):
+            mask = length_mask(lengths.repeat(len(words)), encoded.shape[1], self._device)
+            if len(words) == 1:
+                parts.append(self._network(encoded, mask, words, self._classifier))
+            else:
+                pairs = (
+                    encoded.repeat(len(words), 1, 1),
+                    mask,
+                    words.repeat_interleave(len(clips), 0),
+                )
+                parts.append(self._network(*pairs, self._classifier))
+        return torch.cat(parts).unflatten(0, (len(vectors), -1)).transpose(0, 1).cpu()
 
 
 def lay_out(keyword: str, reaches: Callable[[str], bool]) -> Phrase:
