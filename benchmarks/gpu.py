@@ -128,7 +128,7 @@ def compare_decoding(options):
         return sum(map(features.frames, features.kept)) / (clock() - began), texts
 
     (plain, expected), (own, texts) = measure(singly), measure(batched)
-    same = f"{sum(map(str.__eq__, texts, expected))} of {len(texts)} transcripts equal"
+    same = f"{sum(map(str.__eq__, texts, expected, strict=True))} of {len(texts)} texts equal"
     label = f"Joint decoding, beam {settings.beam}"
     print(f"| {label} | {plain:,.0f} | {own:,.0f} | {own / plain:.1f} | {same} |")
 

@@ -44,7 +44,7 @@ class Bidirectional(nn.Module):
         self.backward = cell(inputs, outputs - outputs // 2, batch_first=True)
 
     def forward(self, hidden: Tensor, mask: Tensor, constant: Tensor | None = None) -> Tensor:
-        """In inference, an LSTM's inputs may end with a vector that is `constant` over the batch."""
+        """In inference, an LSTM's inputs may end with a `constant` for the whole batch."""
 
         def run(rnn: nn.RNNBase, inputs: Tensor) -> Tensor:
             if constant is None:

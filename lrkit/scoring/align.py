@@ -174,7 +174,7 @@ class _Table:
         words = np.min_scalar_type(max(references.max(initial=0), hypotheses.max(initial=0)))
         self._references, self._backwards = references.astype(words), hypotheses[::-1].astype(words)
         self.state = np.zeros((len(references) + len(hypotheses), references.shape[1]), np.uint8)
-        """The last difference in each row from the cell above, then in each column from the left."""
+        """Each row's last difference from the cell above, then each column's from the left."""
 
     def fill(
         self, state: np.ndarray, start: int, height: int, width: int, with_moves: bool = False

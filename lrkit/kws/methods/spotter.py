@@ -88,7 +88,7 @@ class BySpotter(Method):
             yield np.stack([chain(p, [rows[query.rows[w]] for w, _ in p]) for p in query.phrases])
 
     def _logits(self, clips: list[Tensor], query: Query) -> Tensor:
-        """(clips, words, time). A call takes one word, unless there are too few clips to fill it."""
+        """(clips, words, time). A call takes one word, unless too few clips would fill it."""
         padded, lengths = pad_clips(clips)
         encoded, vectors = padded.to(self._device), query.vectors
         together = 1 if len(clips) >= FULL_BATCH else BATCH_FRAMES // padded.shape[:2].numel() + 1
