@@ -19,7 +19,8 @@ from lrkit.experiment.model_dir import find_model
 from lrkit.features.shards import Record, new_shard, read_records, remove_unused
 from lrkit.kws.methods import open_method
 from lrkit.kws.methods.base import Evidence, Method, MethodName, RecognizerMethod
-from lrkit.kws.trials import find_threshold
+from lrkit.kws.methods.spotter import BySpotter
+from lrkit.kws.trials import find_threshold, ensure_familiarity
 from lrkit.media.video import FRAME_RATE
 from lrkit.text.lists import several_entries
 from lrkit.text.normalize import TextSettings
@@ -54,7 +55,8 @@ class Hit(NamedTuple):
 class KeywordSearch:
     """Looks for `keywords`, which are words or phrases, with a keyword spotter or a recogniser.
 
-    A recogniser's hits are left out where `transcribe` would leave out its words.
+    A recogniser's hits are left out where `transcribe` would leave out its words, and a spotter's
+    where the video is unlike its dev data.
     """
 
     def __init__(
@@ -75,8 +77,6 @@ class KeywordSearch:
             raise UsageError(f"the threshold is {threshold:g}; it must be above 0 and at most 1")
         self._method = open_method(find_model(model), method, device)
         self._min_confidence = checked_minimum(min_confidence)
-        if min_confidence and not isinstance(self._method, RecognizerMethod):
-            raise UsageError(f"{model} is a keyword spotter, which has only a --threshold")
         if not self._method.locates:
             raise UsageError(f"{model} cannot tell when a word is said, so it cannot search")
         self._typed = written_keywords(keywords, self._method.files.config.text)
@@ -85,10 +85,12 @@ class KeywordSearch:
                 raise UsageError(f"{model} cannot look for {typed!r}: {cause}")
         self._queries = self._method.queries(list(self._typed))
         self._input = InputSettings.of(self._method.files, landmark_model, face, cropped)
+        self.threshold = threshold or find_threshold(self._method)
+        if isinstance(self._method, BySpotter) and self._min_confidence:
+            ensure_familiarity(self._method)
         self._index = (
             _Index(Path(index), self._method, "cropped" if cropped else face) if index else None
         )
-        self.threshold = threshold or find_threshold(self._method)
 
     def find(self, video: str | PathLike[str]) -> list[Hit]:
         """In order of time. Raises `LrkitError`, naming the cause, if the video cannot be read."""
@@ -187,6 +189,9 @@ class _Index:
             method.name,
             face,
             calibration and calibration.plain(),
+            known.mean.tolist()
+            if isinstance(method, BySpotter) and (known := method.familiarity)
+            else None,
         )
 
     def find(self, video: Path) -> _Encoded | None:

@@ -16,6 +16,7 @@ from lrkit.experiment.model_dir import DECODING
 from lrkit.features.store import FeatureSet
 from lrkit.kws.dictionary import Dictionary
 from lrkit.kws.methods.base import Method
+from lrkit.kws.methods.spotter import BySpotter
 from lrkit.kws.metrics import TradeOff, best_threshold
 from lrkit.text.normalize import TextSettings, spaced
 
@@ -92,10 +93,22 @@ def find_threshold(method: Method) -> float:
         return UNTUNED
 
 
+def ensure_familiarity(spotter: BySpotter) -> None:
+    """A spotter that was stored without it gets it now, if its dev data is at hand."""
+    try:
+        if not spotter.familiarity:
+            spotter.calibrate(held_out_data(spotter.files, None, "dev", "video"))
+    except LrkitError as error:
+        log.warning("hits on faces unlike the training data's cannot be left out (%s); "
+                    "`lrkit kws tune --data DIR` mends that", error)  # fmt: skip
+
+
 def tune_threshold(method: Method, data: Path | None = None) -> float:
     """That of the highest F1 over all pairs of a dev keyword and a dev clip."""
     files, path = method.files, _path(method)
     features = held_out_data(files, data, "dev", files.config.model.modality)
+    if isinstance(method, BySpotter) and features.kept:
+        method.calibrate(features)
     if path.exists() and (tuned := Tuned.read(path)).tuned_on == features.fingerprint:
         log.info("%s is up to date", path)
         return tuned.threshold

@@ -184,6 +184,15 @@ def test_after_any_fault_a_rerun_gives_what_an_unbroken_run_does(work, command):
     assert not differences_after_faults(["kws", command, *options[command]], TRIES)
 
 
+def test_a_spotter_gives_no_hits_on_what_is_unlike_its_dev_data(work, spotter, talk, tmp_path):
+    other = ffmpeg("-i", talk[0], "-vf", "negate,vflip,noise=alls=80:allf=t", tmp_path / "other.mp4")
+    options = "--keyword", talk[1][1].word, "--threshold", 1e-9
+    assert search([talk[0]], spotter, *options)
+    assert search([other], spotter, *options, "--min-confidence", 0)
+    run = lrkit("kws", "search", other, "--model", spotter, *options)
+    assert not run.out and "probably wrong" in run.err
+
+
 def test_a_word_scores_the_same_alone_and_in_any_company(spotter):
     method, rng = open_method(spotter), np.random.default_rng(0)
     words = [line.split()[0] for line in (spotter / KEYWORDS).read_text().splitlines()][:3]

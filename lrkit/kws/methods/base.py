@@ -24,7 +24,7 @@ class Evidence(NamedTuple):
     frames: int
     arrays: Sequence[np.ndarray]
     confidences: Sequence[tuple[int, float]] = ()
-    """In a search with a recogniser: each utterance's number of frames, and its confidence."""
+    """In a search: each utterance's number of frames, and its confidence."""
 
 
 class Queries(NamedTuple):

@@ -1,5 +1,6 @@
 """Finding keywords with a trained keyword spotter."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import accumulate, pairwise
 from typing import NamedTuple
@@ -9,20 +10,23 @@ import torch
 from numpy.lib.stride_tricks import sliding_window_view
 from torch import Tensor
 
-from lrkit.core.errors import some
+from lrkit.core.errors import LrkitError, some
 from lrkit.core.log import log
 from lrkit.experiment.device import choose_device
 from lrkit.experiment.model_dir import KEYWORDS, ModelDir
 from lrkit.features.augment import pad_clips
 from lrkit.features.batching import budget_batches
 from lrkit.features.modality import Clip
+from lrkit.features.store import FeatureSet
 from lrkit.kws.dictionary import Dictionary
+from lrkit.kws.familiarity import Familiarity
 from lrkit.kws.methods.base import Evidence, Method
 from lrkit.kws.network import KeywordSpotter, reversed_letters
 from lrkit.models.padding import length_mask
 
 BATCH_FRAMES, FULL_BATCH = 6000, 12
 """The most frames in one call, as more miss the cache; and the fewest clips that are worth one."""
+MOST_DEV_CLIPS = 400
 FRAMES_PER_LETTER = 1.6
 SLOWEST, SLACK = 1.3, 4
 """The peaks of a phrase's words may be so many times as far apart as usual, and frames more."""
@@ -48,7 +52,7 @@ class BySpotter(Method):
         assert isinstance(network, KeywordSpotter) and files.config.kws
         self._network, self._classifier = network, files.config.kws.classifier
         self.locates = self._classifier == "locating"
-        self._dictionary = Dictionary.load(files)
+        self._dictionary, self.familiarity = Dictionary.load(files), Familiarity.of(files)
 
     def obstacle(self, keyword: str) -> str | None:
         if (cause := super().obstacle(keyword)) or self._dictionary.settings.split:
@@ -60,10 +64,25 @@ class BySpotter(Method):
     @torch.inference_mode()
     def encode(self, clips: Iterable[tuple[str, Clip]]) -> Iterator[tuple[str, Evidence]]:
         for name, clip in clips:
-            video = pad_clips([torch.from_numpy(clip["video"])])[0].to(self._device)
-            mask = video.new_ones(video.shape[:2], dtype=torch.bool)
-            encoded = self._network.stack.encode_video(self._network.frontend(video, mask), mask)
-            yield name, Evidence(mask.shape[1], [encoded[0].half().cpu().numpy()])
+            (features, mask), known = self._features(clip), self.familiarity
+            encoded, frames = self._network.stack.encode_video(features, mask), mask.shape[1]
+            rated = [(frames, known.confidence(features[0].cpu().numpy()))] if known else []
+            yield name, Evidence(frames, [encoded[0].half().cpu().numpy()], rated)
+
+    def _features(self, clip: Clip) -> tuple[Tensor, Tensor]:
+        video, lengths = pad_clips([torch.from_numpy(clip["video"])])
+        mask = length_mask(lengths, video.shape[1], self._device)
+        return self._network.frontend(video.to(self._device), mask), mask
+
+    @torch.inference_mode()
+    def calibrate(self, dev: FeatureSet) -> None:
+        spread = dev.kept[:: math.ceil(len(dev.kept) / MOST_DEV_CLIPS)]
+        clips = [self._features(dev.clip(utterance))[0][0].cpu().numpy() for utterance in spread]
+        self.familiarity = Familiarity.fit(clips)
+        try:
+            self.familiarity.store(self.files)
+        except (LrkitError, OSError) as cause:
+            log.warning("%s, so each search measures the dev clips again", cause)
 
     @torch.inference_mode()
     def prepare(self, keywords: Sequence[str]) -> Query:
