@@ -1,9 +1,10 @@
 """From raw footage to a corpus: two passes over each video, and then the tables."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from hashlib import sha256
+from itertools import product
 from pathlib import Path
 
 import cv2
@@ -40,6 +41,9 @@ RECORD, CLAIM = "mine.json", ".mined"
 FEW_LINES = 1000
 ALIGNMENT = 2
 """Its version. Text that another aligned is aligned again."""
+SUBJECTS = "words", "faces"
+type Task = tuple[Source, str]
+"""A video and one of the subjects. They are separate jobs, so one video keeps two cores busy."""
 
 
 @dataclass(frozen=True)
@@ -75,24 +79,32 @@ class Mining:
         )
         return Stamp(footage.work / ".studied", inputs, [])
 
-    def analyze(self, source: Source) -> tuple[Source, str | None]:
-        """Find its words and its faces. Also gives what is wrong with it, if anything."""
+    def record_analyzed(self, source: Source) -> None:
+        self._analyzed(source).record()
+
+    def analyze(self, task: Task) -> tuple[Task, str | None]:
+        """Also gives what is wrong with the video, if anything."""
         cv2.setNumThreads(1)
-        footage, settings = self.footage(source), self.settings
+        source, subject = task
         try:
-            cues = _cues(source.subtitles) if source.subtitles else None
-            footage.store_audio()
-            text = model_version(settings.transcriber) if cues is None else cues
-            footage.keep(
-                footage.work / TRANSCRIPT,
-                [ALIGNMENT, text, settings.plain(), model_version(settings.aligner)],
-                lambda path: _store(path, self._align(footage, cues)),
-            )
-            footage.store_faces(self.landmark_model)
-            self._analyzed(source).record()
+            if subject == "faces":
+                self.footage(source).store_faces(self.landmark_model)
+            else:
+                self._store_transcript(source)
         except MediaError as error:
-            return source, str(error)
-        return source, None
+            return task, str(error)
+        return task, None
+
+    def _store_transcript(self, source: Source) -> None:
+        footage, settings = self.footage(source), self.settings
+        cues = _cues(source.subtitles) if source.subtitles else None
+        footage.store_audio()
+        text = model_version(settings.transcriber) if cues is None else cues
+        footage.keep(
+            footage.work / TRANSCRIPT,
+            [ALIGNMENT, text, settings.plain(), model_version(settings.aligner)],
+            lambda path: _store(path, self._align(footage, cues)),
+        )
 
     def _align(self, footage: Footage, cues: list[Cue] | None) -> Transcript:
         samples, device = footage.audio.ravel(), self.device
@@ -214,17 +226,15 @@ def _analyze(
         log.info("no subtitles for %s, so %s gives the text, which is marked model-labelled",
                  some(unsubtitled), writer)  # fmt: skip
     new = [source for source in sources if not plan.is_analyzed(source)]
-    largest_first = sorted(new, key=lambda source: -source.video.stat().st_size)
     with progress("mining", len(new)) as advance:
-        analyzed = run_jobs(plan.analyze, largest_first, jobs, plan.out / "log")
-        for done, (source, failure) in enumerate(analyzed, 1):
+        for done, (source, failure) in enumerate(_run_analysis(plan, new, jobs), 1):
             advance(1)
             if failure:
                 refused[source.video] = failure
                 log.warning("%s", failure)
                 continue
             transcript, place = plan.transcript(source), f"[{done}/{len(new)}] {source.video.name}"
-            log.info("%s: %d sentences found in the sound", place, len(transcript.lines))
+            log.info("%s: %d sentences found in the audio", place, len(transcript.lines))
             if transcript.language:
                 log.warning("%s: speech in %s is left out, as the corpus's --language is '%s'",
                             source.video, transcript.language, plan.settings.language)  # fmt: skip
@@ -232,6 +242,20 @@ def _analyze(
                 log.warning("%s: little of it is heard; check that it is this video's, and in the "
                             "spoken language", source.subtitles)  # fmt: skip
     return [source for source in sources if source.video not in refused]
+
+
+def _run_analysis(
+    plan: Mining, sources: Sequence[Source], jobs: Jobs
+) -> Iterator[tuple[Source, str | None]]:
+    """Each video as it is finished, with what is wrong with it."""
+    largest_first = sorted(sources, key=lambda source: -source.video.stat().st_size)
+    tasks, faults = list(product(largest_first, SUBJECTS)), dict[Task, str | None]()
+    for (source, subject), fault in run_jobs(plan.analyze, tasks, jobs, plan.out / "log"):
+        faults[source, subject] = fault
+        if all((source, own) in faults for own in SUBJECTS):
+            if not (failure := faults[source, "words"] or faults[source, "faces"]):
+                plan.record_analyzed(source)
+            yield source, failure
 
 
 def _write(
