@@ -1,11 +1,11 @@
-# The sync network that ships with lrkit: the optical flow of the lips against band energies. Though
-# it learns from one talker, it carries over to other faces. docs/sync.md has the details.
-crop: {mode: flow}
+# The sync network that ships with lrkit: lip landmarks against band energies. Though it learns from
+# one talker, it carries over to other faces. docs/sync.md has the details.
+crop: {mode: landmarks}
 
 sync:
   members: 2
-  network: {width: 72, vector: 32}
-  epochs: 16
+  network: {width: 64, vector: 32}
+  epochs: 10
   batch_frames: 400
   average: 1
   optimizer: {kind: muon, learning_rate: 0.006, weight_decay: 0.05}

@@ -70,9 +70,9 @@ class Config(Settings):
         return self
 
     @model_validator(mode="after")
-    def _flow_is_for_sync(self) -> Self:
-        if self.crop.mode == "flow" and not self.sync:
-            raise ValueError("crop.mode: only a sync network reads `flow`")
+    def _landmarks_are_for_sync(self) -> Self:
+        if self.crop.mode == "landmarks" and not self.sync:
+            raise ValueError("crop.mode: only a sync network reads `landmarks`")
         return self
 
     @model_validator(mode="after")

@@ -64,7 +64,7 @@ def build_network(kind: Kind, config: Config, tokenizer: Tokenizer) -> nn.Module
     from lrkit.lm.transformer import TransformerLm
     from lrkit.models.recognizer import Ensemble
     from lrkit.models.word_classifier import WordClassifier
-    from lrkit.sync.network import FlowSyncNetwork, PixelSyncNetwork, SyncEnsemble
+    from lrkit.sync.network import LandmarkSyncNetwork, PixelSyncNetwork, SyncEnsemble
 
     model, size = config.model, len(tokenizer)
     if kind == "recognizer":
@@ -80,8 +80,8 @@ def build_network(kind: Kind, config: Config, tokenizer: Tokenizer) -> nn.Module
     if kind == "sync_network":
         assert config.sync
         return SyncEnsemble(
-            FlowSyncNetwork(config.sync.network)
-            if config.crop.mode == "flow"
+            LandmarkSyncNetwork(config.sync.network)
+            if config.crop.mode == "landmarks"
             else PixelSyncNetwork(
                 config.sync.network, model.frontend.build(config.crop, model.width)
             )

@@ -94,7 +94,7 @@ def _unpack(packed: str) -> np.ndarray:
 
 
 def _sketches(features: FeatureSet, own: Iterable[Utterance]) -> Iterator[tuple[str, np.ndarray]]:
-    for u in () if features.crop.mode in ("imported", "flow") else own:
+    for u in () if features.crop.mode in ("imported", "landmarks") else own:
         if features.has_video(u) and features.frames(u) >= STRIDE * WINDOW:
             audio = features.audio_by_frame(u) if features.has_audio(u) else None
             yield u.id, sketch(features.video(u), audio)

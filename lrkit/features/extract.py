@@ -86,7 +86,9 @@ def extract(
         if tracked and chosen_landmarks(landmark_model):
             digest = landmark_digest(landmark_model := find_landmark_file(landmark_model))
         convert = form is not None
-        form = "lossless" if crop.mode in ("imported", "flow") else form or _stored_form(features)
+        form = (
+            "lossless" if crop.mode in ("imported", "landmarks") else form or _stored_form(features)
+        )
         rows = rows_per_frame(directory, utterances) if imported else 1
         plan = Extraction(
             crop, features, tracks, form, allow_pipes, landmark_model, digest, rows, face,

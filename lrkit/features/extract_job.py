@@ -20,10 +20,10 @@ from lrkit.features.records import Form, pack_audio, pack_video, source_of
 from lrkit.features.shards import Adder, Record, new_shard
 from lrkit.features.tracks import read_track
 from lrkit.media.audio import SAMPLES_PER_FRAME, Pipes, open_pipes, read_audio, read_audio_alone
-from lrkit.media.crop import CropSettings, FacePosition, crop_mouth, mouth_poses
+from lrkit.media.crop import CropSettings, FacePosition, crop_mouth
 from lrkit.media.faces import load_face_finder
 from lrkit.media.landmark_file import find_landmark_file, landmark_digest
-from lrkit.media.lip_flow import FLOW_SIZE, lip_flows
+from lrkit.media.tracker import FIT_EVERY
 from lrkit.media.tracking import ScorerFactory, Track, track_face
 from lrkit.media.video import Video
 
@@ -157,11 +157,12 @@ class _Reader:
             notes["other_faces"] = track.other_faces
             if not len(track.fitted):
                 notes["no_face"] = track.frames
-        if track and crop.mode == "flow":
+        if track and crop.mode == "landmarks":
             if len(track.hidden) or not len(track.fitted):
                 raise MediaError(f"{file}: the face is lost for more than a second")
-            notes["columns"] = FLOW_SIZE
-            return lip_flows(video, zip(*mouth_poses(track), strict=True)), video.origin
+            notes["columns"] = (shapes := track.lip_shapes()).shape[1]
+            next(video.frames())  # a given track has not opened it
+            return shapes, video.origin
         crops, notes["bridged_frames"] = crop_mouth(video, crop, track, self.plan.usual)
         if video.damaged_frames or video.broken_off:
             notes["damaged_frames"] = max(video.damaged_frames, 1)
@@ -173,7 +174,9 @@ class _Reader:
             face = face_of(known) if known else 0
         if face:
             notes["face"] = face
-        if known and face_of(known) == face:
+        # Stored tracks have too few landmarks to show speech, and other crops must not change.
+        cached = self.plan.crop.mode != "landmarks"
+        if cached and known and face_of(known) == face:
             origin = {"landmarks", "landmark_file", "no_landmarks"} & known.notes.keys()
             notes |= {note: known.notes[note] for note in sorted(origin)}
             count = known.notes.get("arrays", 5 if known.notes.get("eventful") else 2)
@@ -183,7 +186,8 @@ class _Reader:
             utterance, video, face, notes
         )
         counts, arrays = (track.frames, track.bridged_frames, track.other_faces), track.arrays()
-        self.add_track(utterance.id, {**notes, "counts": counts, "arrays": len(arrays)}, arrays)
+        if cached:
+            self.add_track(utterance.id, {**notes, "counts": counts, "arrays": len(arrays)}, arrays)
         return track
 
     def _published(self, utterance: Utterance, video: Video, notes: Notes) -> Track | None:
@@ -214,6 +218,7 @@ class _Reader:
             face,
             usual_mouth=usual_mouth,
             scorer=self.plan.make_scorer(audio()) if self.plan.make_scorer else None,
+            fit_every=1 if self.plan.crop.mode == "landmarks" else FIT_EVERY,
             any_gaps=self.plan.crop.as_published,
         )
 

@@ -62,11 +62,11 @@ class CorpusFace(FacePosition):
 
 
 class CropSettings(Settings):
-    mode: Literal["auto", "track", "fixed", "cropped", "imported", "flow"] = "auto"
+    mode: Literal["auto", "track", "fixed", "cropped", "imported", "landmarks"] = "auto"
     """The data directory settles `auto`, and a missing `face`.
 
-    With `imported`, its feats.scp takes the crops' place. With `flow`, which is for a sync
-    network, the optical flow round the tracked mouth does.
+    With `imported`, its feats.scp takes the crops' place. With `landmarks`, which is for a sync
+    network, the tracked shape of the lips does.
     """
     width: int = Field(96, ge=8, le=512)
     height: int = Field(96, ge=8, le=512)
@@ -88,7 +88,7 @@ class CropSettings(Settings):
 
     @property
     def tracked(self) -> bool:
-        return self.mode in ("track", "flow")
+        return self.mode in ("track", "landmarks")
 
     def needs_track(self, video: Video) -> bool:
         """A fixed position holds only for its own frame size. Other videos are tracked."""

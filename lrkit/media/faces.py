@@ -21,6 +21,8 @@ from lrkit.media.landmark_file import DETECTOR_FILE, MESH_FILE
 
 RIGHT_EYE, LEFT_EYE = slice(36, 42), slice(42, 48)
 NOSE_AND_EYES, MOUTH = slice(27, 48), slice(48, 68)
+CHIN_AND_LIPS = np.r_[5:12, MOUTH]
+LIP_SHAPE_SIZE = 2 * len(CHIN_AND_LIPS)
 
 MESH_TO_68 = [
     127, 227, 137, 215, 138, 136, 149, 176, 152, 400, 378, 365, 367, 435, 366, 447, 356,  # jaw
@@ -85,6 +87,23 @@ def eye_line(landmarks: np.ndarray, depth: np.ndarray | None = None) -> np.ndarr
 
 def _between_eyes(values: np.ndarray) -> np.ndarray:
     return (values[..., LEFT_EYE] - values[..., RIGHT_EYE]).sum(-1) / 6  # faster than `mean`
+
+
+def lip_shapes(landmarks: np.ndarray, depth: np.ndarray) -> np.ndarray:
+    """(fits, 68) to (fits, `LIP_SHAPE_SIZE`): x and y of the chin and the lips, as if the head
+    faced the camera. They count in head widths, from the bottom of the nose."""
+    depth = depth if depth.size else np.zeros(landmarks.shape)
+    points = np.stack([landmarks.real, landmarks.imag, depth], -1).astype(np.float32)
+    nose = points[:, 31:36].mean(1)
+    across = (points[:, [15, 16, 22, 24, 26, 42, 45]] - points[:, [1, 0, 21, 19, 17, 39, 36]]).mean(
+        1
+    )
+    across /= (width := np.linalg.norm(across, axis=1, keepdims=True))
+    down = nose - points[:, [27, 36, 39, 42, 45]].mean(1)
+    down -= across * np.vecdot(across, down)[:, None]
+    down /= np.linalg.norm(down, axis=1, keepdims=True)
+    axes = np.stack([across, down], -1) / width[:, None]
+    return ((points[:, CHIN_AND_LIPS] - nose[:, None]) @ axes).reshape(-1, LIP_SHAPE_SIZE)
 
 
 class MeshFinder:

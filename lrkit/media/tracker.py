@@ -15,8 +15,7 @@ import cv2
 import numpy as np
 
 from lrkit.media.display import Frame
-from lrkit.media.faces import MOUTH, NOSE_AND_EYES, Box, FaceFinder, Fit, eye_line
-from lrkit.media.lip_flow import Place, lip_flow
+from lrkit.media.faces import NOSE_AND_EYES, Box, FaceFinder, Fit, eye_line
 from lrkit.media.shots import ShotFrame, in_shots, is_blank
 from lrkit.media.video import FRAME_RATE
 
@@ -50,8 +49,6 @@ class Observation(NamedTuple):
     fit: Fit | None
     lip_movement: float
     """Since the last fit, in eye distances."""
-    flow: np.ndarray | None = None
-    """Its `lip_flow` since the frame before, if that was measured."""
 
 
 class TrackedFrame(NamedTuple):
@@ -61,23 +58,18 @@ class TrackedFrame(NamedTuple):
 
 
 def track_faces(
-    frames: Iterable[Frame], finder: FaceFinder, fit_every: int = FIT_EVERY, flow: bool = False
+    frames: Iterable[Frame], finder: FaceFinder, fit_every: int = FIT_EVERY
 ) -> Iterator[tuple[Frame, TrackedFrame]]:
-    """Every frame with its faces. With `fit_every` 1, a face has landmarks wherever it is seen.
-
-    With `flow`, lip flow is always measured. Without, it is only where there are faces to choose
-    among, and they get more landmarks.
-    """
+    """Every frame with its faces. With `fit_every` 1, a face has landmarks wherever it is seen."""
     cv2.setNumThreads(1)  # on patches this small its other threads only spin
     tracks, in_view = count(1), list[_Face]()
     for shown in in_shots(frames):
         if shown.opens_shot:
             search, numbers = _Search(finder), count(1)
             away, in_view = [(face, 0) for face in in_view], []
-        choosing = len(in_view) > 1 and not flow
-        period = min(fit_every, FIT_EVERY_AMONG_OTHERS) if choosing else fit_every
+        period = min(fit_every, FIT_EVERY_AMONG_OTHERS) if len(in_view) > 1 else fit_every
         for face in in_view:
-            face.follow(shown.frame, period, flow or choosing)
+            face.follow(shown.frame, period)
             face.faded |= face.missed > 0 and is_blank(shown.thumbnail)
         away += [(face, face.number) for face in in_view if face.missed > MAX_GAP]
         in_view = _without_twins([face for face in in_view if face.missed <= MAX_GAP])
@@ -185,8 +177,6 @@ class _Face:
         self._take(frame, fit)
         self._looks = [_look(frame, self._pose)] * 2
         self._steady_in: Frame | None = None
-        self._frame = frame
-        self._flow: np.ndarray | None = None
         self.faded = False
         """Whether it was lost in a fade to black, after which anybody may be in its place."""
 
@@ -194,11 +184,6 @@ class _Face:
     def box(self) -> Box:
         turn, shift = self._fitted_pose.motion_to(self._pose)
         return Box(turn * self._fit.box.centre + shift, turn * self._fit.box.side)
-
-    @property
-    def _mouth(self) -> Place:
-        turn, shift = self._fitted_pose.motion_to(self._pose)
-        return turn * complex(self._fit.landmarks[MOUTH].mean()) + shift, self._pose.eyes
 
     @property
     def silent(self) -> bool:
@@ -221,22 +206,11 @@ class _Face:
 
     def observation(self) -> Observation:
         fit = None if self._since_fit else self._fit
-        lips = self._movements[-1], self._flow
-        return Observation(self.track, self.number, not self.missed, self._motion, fit, *lips)
+        movement = self._movements[-1]
+        return Observation(self.track, self.number, not self.missed, self._motion, fit, movement)
 
-    def follow(self, frame: Frame, fit_every: int, flow: bool) -> None:
+    def follow(self, frame: Frame, fit_every: int) -> None:
         """Go on to the next frame."""
-        earlier, self._frame, self._flow = self._frame, frame, None
-        mouth, eyes = self._mouth
-        self._move(frame, fit_every)
-        if flow and not self.missed:
-            # A new fit would shift the patch by its own jitter, so only the head's motion does.
-            turn, shift = self._motion
-            self._flow = lip_flow(
-                earlier, (mouth, eyes), frame, (turn * mouth + shift, turn * eyes)
-            )
-
-    def _move(self, frame: Frame, fit_every: int) -> None:
         pose, match = self._template.align(frame, self._pose)
         earlier, place = self._steady_in, self._pose
         self._steady_in = frame if match >= GOOD_MATCH else None

@@ -9,8 +9,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from lrkit.core.errors import MediaError
-from lrkit.media.faces import MOUTH, FaceFinder
-from lrkit.media.lip_flow import FLOW_SIZE
+from lrkit.media.faces import LIP_SHAPE_SIZE, MOUTH, FaceFinder, lip_shapes
 from lrkit.media.tracker import FIT_EVERY, MAX_GAP, Observation, TrackedFrame, track_faces
 from lrkit.media.video import FRAME_RATE, Video
 
@@ -53,6 +52,13 @@ class Track:
         """The start and end of each stretch between cuts."""
         return pairwise([0, *self.cuts.tolist(), self.frames])
 
+    def lip_shapes(self) -> np.ndarray:
+        """On every frame, interpolated between those that have landmarks."""
+        if not len(self.fitted):
+            return np.zeros((self.frames, LIP_SHAPE_SIZE), np.float32)
+        frames, columns = np.arange(self.frames), lip_shapes(self.landmarks, self.depth).T
+        return np.stack([np.interp(frames, self.fitted, c) for c in columns], 1, dtype=np.float32)
+
     def arrays(self) -> list[np.ndarray]:
         """In the order of its fields, for storing."""
         return [self.fitted, self.landmarks, self.cuts, self.hidden, self.motion, self.depth]
@@ -84,13 +90,8 @@ class Track:
         )
 
 
-def _flows(faces: Sequence[Observation | None]) -> np.ndarray:
-    still = np.zeros(FLOW_SIZE, np.float16)
-    return np.array([still if not face or face.flow is None else face.flow for face in faces])
-
-
-type Scorer = Callable[[Sequence[np.ndarray], int], np.ndarray]
-"""For the lip flow of several faces, from a frame of the video on: (frames, faces) factors of up to
+type Scorer = Callable[[Sequence[Track], int], np.ndarray]
+"""For the tracks of several faces, from a frame of the video on: (frames, faces) factors of up to
 1, by which a face's lip movement counts less where the audio is another's."""
 type ScorerFactory = Callable[[Iterator[np.ndarray]], Scorer]
 """From the samples of each frame, which are not read unless there are faces to choose among."""
@@ -131,8 +132,8 @@ def follow_speaker(
         if len(known) > 1:
             gains = np.array([[_gain(frame.get(t), near) for t in known] for frame in shot])
             if scorer and near is None:
-                flows = [_flows([frame.get(t) for frame in shot]) for t in known]
-                gains *= scorer(flows, first_frame + start)
+                tracks = [Track.of([frame.get(t) for frame in shot]) for t in known]
+                gains *= scorer(tracks, first_frame + start)
             if settled and start <= settled[0] < end and settled[1] in known:
                 gains[settled[0] - start, list(known).index(settled[1])] += 2 * turn_cost
             chosen = [list(known)[column] for column in _best_path(gains, turn_cost)]
@@ -187,6 +188,7 @@ def track_face(
     *,
     usual_mouth: complex | None = None,
     scorer: Scorer | None = None,
+    fit_every: int = FIT_EVERY,
     any_gaps: bool = False,
 ) -> Track:
     """The track of number `face` from the left, or else of each shot's speaker.
@@ -194,7 +196,7 @@ def track_face(
     A face that is lost for long raises `MediaError`, unless `any_gaps` are allowed, or the video
     comes from a corpus that has its speakers at the place `usual_mouth`.
     """
-    frames = [tracked for _, tracked in track_faces(video, finder)]
+    frames = [tracked for _, tracked in track_faces(video, finder, fit_every)]
     track = follow_speaker(frames, face, near=usual_mouth, scorer=scorer).track
     if usual_mouth is not None:
         return track
@@ -217,8 +219,7 @@ class FaceTrack:
     """As `Observation.track`."""
     seen: np.ndarray
     motion: np.ndarray
-    flow: np.ndarray
-    """These three have a row for each frame."""
+    """These two have a row for each frame."""
     fitted: np.ndarray
     """The frames of the video that have `landmarks` and `depth`."""
     landmarks: np.ndarray
@@ -229,12 +230,12 @@ class FaceTrack:
         return self.start + len(self.seen)
 
     def arrays(self) -> list[np.ndarray]:
-        return [self.seen, self.motion, self.flow, self.fitted, self.landmarks, self.depth]
+        return [self.seen, self.motion, self.fitted, self.landmarks, self.depth]
 
     def excerpt(self, start: int, end: int) -> FaceTrack:
         frames = slice(start - self.start, end - self.start)
         fits = slice(*np.searchsorted(self.fitted, [start, end]))
-        rows = [a[frames] for a in self.arrays()[:3]] + [a[fits] for a in self.arrays()[3:]]
+        rows = [a[frames] for a in self.arrays()[:2]] + [a[fits] for a in self.arrays()[2:]]
         return FaceTrack(start, self.identity, *rows)
 
     def track(self) -> Track:
@@ -246,7 +247,7 @@ class FaceTrack:
     def of(cls, start: int, faces: Sequence[Observation]) -> Self:
         track, seen = Track.of(faces), np.array([face.seen for face in faces])
         fits = track.fitted + start, track.landmarks, track.depth
-        return cls(start, faces[0].track, seen, track.motion, _flows(faces), *fits)
+        return cls(start, faces[0].track, seen, track.motion, *fits)
 
 
 def track_everybody(
@@ -270,8 +271,7 @@ def track_everybody(
             whole = FaceTrack(parts[0].start, identity, *map(np.concatenate, columns))
             tracks.append(whole.excerpt(whole.start, whole.end - whole.seen[::-1].argmax().item()))
 
-    frames = track_faces(video.frames(), finder, fit_every, flow=True)
-    for frame, (_, tracked) in enumerate(frames):
+    for frame, (_, tracked) in enumerate(track_faces(video.frames(), finder, fit_every)):
         starts += [frame] * tracked.opens_shot
         staying = set() if tracked.opens_shot else {face.track for face in tracked.faces}
         close(growing.keys() - staying, frame)

@@ -17,10 +17,11 @@ from lrkit.media.faces import load_face_finder
 from lrkit.media.landmark_file import landmark_digest
 from lrkit.media.tracking import FaceTrack, track_everybody
 from lrkit.media.video import FRAME_RATE, Video
+from lrkit.sync.detection import FIT_EVERY
 
 MAX_HOURS = 12
 WAV_HEADER = 44
-TRACKER = 4
+TRACKER = 3
 """Its version. Faces that another found are looked for again."""
 
 
@@ -64,7 +65,7 @@ class Footage:
     def store_faces(self, landmark_model: Path) -> None:
         def write(path: Path) -> None:
             video = self.open()
-            ends, tracks = track_everybody(video, load_face_finder(landmark_model))
+            ends, tracks = track_everybody(video, load_face_finder(landmark_model), FIT_EVERY)
             header = [video.size, ends, [(s.start, s.identity) for s in tracks]]
             with path.open("wb") as file:
                 write_arrays(file, (np.array(values, int) for values in header))
@@ -84,7 +85,7 @@ class Footage:
     def faces(self) -> Faces:
         with (self.work / "faces").open("rb") as file:
             (width, height), ends, starts = (np.load(file).tolist() for _ in range(3))
-            tracks = [FaceTrack(*row, *(np.load(file) for _ in range(6))) for row in starts]
+            tracks = [FaceTrack(*row, *(np.load(file) for _ in range(5))) for row in starts]
         return Faces((width, height), ends, tracks)
 
     def open(self) -> Video:

@@ -10,7 +10,7 @@ import numpy as np
 
 from lrkit.core.errors import MediaError
 from lrkit.media.audio import SAMPLES_PER_FRAME
-from lrkit.media.tracking import FaceTrack
+from lrkit.media.tracking import FaceTrack, Track
 from lrkit.media.video import Video
 from lrkit.sync.lips import running_mean
 from lrkit.sync.model import SyncModel, pretrained_model
@@ -24,6 +24,8 @@ whose scores come to the third."""
 SHORTFALL, LEAST_SENTENCES = 0.35, 3
 """In a video with so many sentences that fit very well, the baseline is only so far below their
 similarity: a voice-over in the same rhythm fits in part."""
+FIT_EVERY = 1
+"""Frames between landmarks."""
 SPLIT_COST = 20.0
 """Of taking a face's words to begin or end in the middle of a sentence."""
 FIRST_COST, DRIFT_COST, JUMP_COST = 2.0, 8.0, 30.0
@@ -207,13 +209,13 @@ class SpeakerScorer:
     def __init__(self, audio: Iterator[np.ndarray]):
         self._audio, self._held, self._read = audio, deque[np.ndarray](), 0
 
-    def __call__(self, flows: Sequence[np.ndarray], start: int) -> np.ndarray:
-        frames, reach, model = len(flows[0]), self.REACH, pretrained_model()
+    def __call__(self, tracks: Sequence[Track], start: int) -> np.ndarray:
+        frames, reach, model = tracks[0].frames, self.REACH, pretrained_model()
         audio = self._excerpt(start - reach, start + frames + reach)
         if not audio.any():
-            return np.ones((frames, len(flows)))
+            return np.ones((frames, len(tracks)))
         heard = model.encode_audio(audio)
-        seen = np.stack([model.encode_flow(flow) for flow in flows], 1)
+        seen = np.stack([model.encode_lips(track.lip_shapes()) for track in tracks], 1)
 
         def fits(offset: int) -> np.ndarray:
             similarity = np.vecdot(seen, heard[reach + offset :][:frames, None])

@@ -28,7 +28,7 @@ TREND, USUAL_LENGTH = 25, 0.85
 """What a vector has in common with so many round it fits any audio or face alike, and is removed.
 The rest has about that length."""
 STILL = 0.004
-"""In eye distances a frame. Lips that move less count for less, or noise would become speech."""
+"""Lips that move by less, in head widths, count for less: normalising would make speech of it."""
 
 
 class SyncModel(ABC):
@@ -44,18 +44,18 @@ class SyncModel(ABC):
         """(frames of the track, size) for each."""
 
 
-class FlowSyncModel(SyncModel):
+class LandmarkSyncModel(SyncModel):
     def __init__(self, version: str, weights: Mapping[str, np.ndarray]):
         super().__init__(version)
         self._weights = weights
 
     def encode_faces(self, video: Video, faces: Sequence[FaceTrack]) -> list[np.ndarray]:
-        return [self.encode_flow(face.flow) for face in faces]
+        return [self.encode_lips(face.track().lip_shapes()) for face in faces]
 
-    def encode_flow(self, flow: np.ndarray) -> np.ndarray:
-        motion = lips.lip_motion(flow)
-        vectors = _in_chunks(lambda part: self._embed("video", lips.lip_features(part)), motion)
-        power = lips.running_mean(np.square(motion).mean(1, keepdims=True), TREND)
+    def encode_lips(self, shapes: np.ndarray) -> np.ndarray:
+        vectors = _in_chunks(lambda part: self._embed("video", lips.lip_features(part)), shapes)
+        changes = shapes - lips.running_mean(shapes, lips.SYLLABLES)
+        power = lips.running_mean(np.square(changes).mean(1, keepdims=True), TREND)
         return vectors * np.sqrt(power.clip(0, STILL**2)) / STILL
 
     def encode_audio(self, audio: np.ndarray) -> np.ndarray:
@@ -104,9 +104,9 @@ class PixelSyncModel(SyncModel):
 
 
 @cache
-def pretrained_model() -> FlowSyncModel:
+def pretrained_model() -> LandmarkSyncModel:
     file = PRETRAINED / "model.safetensors"
-    return FlowSyncModel(file_digest(file), load_file(file))
+    return LandmarkSyncModel(file_digest(file), load_file(file))
 
 
 def load_sync_model(path: Path | None = None, device: str = "auto") -> SyncModel:
@@ -118,9 +118,9 @@ def load_sync_model(path: Path | None = None, device: str = "auto") -> SyncModel
 
     choose_device(device)
     weights = (files := ModelDir(path)).load("sync_network").state_dict()
-    if files.config.crop.mode != "flow":
+    if files.config.crop.mode != "landmarks":
         return PixelSyncModel(files.fingerprint, path, device)
-    return FlowSyncModel(files.fingerprint, {name: t.numpy() for name, t in weights.items()})
+    return LandmarkSyncModel(files.fingerprint, {name: t.numpy() for name, t in weights.items()})
 
 
 def _joined(members: Sequence[np.ndarray]) -> np.ndarray:

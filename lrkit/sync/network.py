@@ -1,4 +1,4 @@
-"""Two-stream sync networks (Chung and Zisserman, 2016), on lip flow or on mouth crops.
+"""Two-stream sync networks (Chung and Zisserman, 2016), on lip landmarks or on mouth crops.
 
 Each stream gives a vector of length 1 for every frame.
 """
@@ -16,13 +16,14 @@ from lrkit.experiment.settings import SyncNetworkSettings
 from lrkit.features.augment import pad_clips
 from lrkit.features.spectra import CEPSTRA, HOP, mfcc
 from lrkit.media.audio import SAMPLES_PER_FRAME
+from lrkit.media.faces import LIP_SHAPE_SIZE
 from lrkit.models.frontends.base import Frontend, standardise_rows
 from lrkit.sync import lips
 
 LEVEL = 0.1
 
 
-class FlowSyncNetwork(nn.Module):
+class LandmarkSyncNetwork(nn.Module):
     """It takes the features that `lips` makes."""
 
     SCALE, MARGIN = 8.0, lips.REACH
@@ -34,7 +35,7 @@ class FlowSyncNetwork(nn.Module):
         sizes = [settings.width] * (lips.LAYERS - 1) + [settings.vector]
         self.video, self.audio = (
             nn.ModuleList(nn.Conv1d(*pair, lips.KERNEL) for pair in pairwise([inputs, *sizes]))
-            for inputs in (lips.VIDEO_SIZE, lips.AUDIO_SIZE)
+            for inputs in (LIP_SHAPE_SIZE, lips.AUDIO_SIZE)
         )
         self.dropout = nn.Dropout(settings.dropout)
 
@@ -95,7 +96,7 @@ class _Stream(nn.Module):
         return F.normalize(self.head(frames), dim=-1)
 
 
-type SyncNetwork = FlowSyncNetwork | PixelSyncNetwork
+type SyncNetwork = LandmarkSyncNetwork | PixelSyncNetwork
 
 
 class SyncEnsemble(nn.Module):

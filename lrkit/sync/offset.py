@@ -23,6 +23,7 @@ from lrkit.media.faces import FaceFinder
 from lrkit.media.tracking import NoFace, track_everybody
 from lrkit.media.video import FRAME_RATE, Video
 from lrkit.sync.detection import (
+    FIT_EVERY,
     OFFSETS,
     Detection,
     best_scores,
@@ -69,7 +70,7 @@ def find_offset(path: Path, model: SyncModel, finder: FaceFinder) -> Sync:
     audio = np.array(list(stream_audio_alone(path, video.origin)))
     if not (sentences := list(loud_stretches(audio))):
         raise MediaError(f"{path}: its audio is silent")
-    if not (faces := track_everybody(video, finder)[1]):
+    if not (faces := track_everybody(video, finder, FIT_EVERY)[1]):
         raise NoFace(video)
     candidates = score_faces(model, video, faces, audio, sentences)
     # Each stretch may be a voice-over, which says nothing about the offset.

@@ -42,7 +42,7 @@ class SyncClip(NamedTuple):
     speaker: str
     frames: range
     read: Callable[[slice], tuple[np.ndarray, np.ndarray]]
-    """The crops or lip flow, and the (time, samples) audio of some of the frames."""
+    """The crops or lip shapes, and the (time, samples) audio of some of the frames."""
 
 
 class Plan(NamedTuple):
@@ -104,7 +104,7 @@ def _clips(features: FeatureSet) -> tuple[list[SyncClip], dict[str, str]]:
             read = partial(_read, features, utterance)
             clips.append(SyncClip(utterance.speaker, frames, read))
     if len(clips) < 2:
-        raise LrkitError(f"{features.name}: a sync network needs clips with video and audio")
+        raise LrkitError(f"{features.name}: a sync network needs clips with picture and audio")
     return clips, unused
 
 
@@ -124,7 +124,7 @@ class SyncTask:
     ):
         self.network, self._settings, self._augment = network, sync_settings(config), config.augment
         self.leaves_weights_out = len(network.members) > 1
-        self._on_flow = config.crop.mode == "flow"
+        self._on_landmarks = config.crop.mode == "landmarks"
         self._train = [piece for clip in train for piece in self._pieces(clip)]
         spread = dev[:: math.ceil(len(dev) / MOST_DEV_CLIPS)]
         self._dev = [self._pieces(clip)[0] for clip in spread]
@@ -153,7 +153,7 @@ class SyncTask:
 
     def _batch(self, plan: Plan, rng: np.random.Generator | None = None) -> SyncBatch:
         pairs = (clip.read(slice(clip.frames.start, clip.frames.stop)) for clip in plan.clips)
-        inputs = (_flow_inputs(*pair, rng) if self._on_flow else pair for pair in pairs)
+        inputs = (_landmark_inputs(*pair, rng) if self._on_landmarks else pair for pair in pairs)
         (video, lengths), (audio, _) = (
             pad_clips([torch.from_numpy(array) for array in arrays])
             for arrays in zip(*inputs, strict=True)
@@ -188,13 +188,13 @@ class SyncTask:
         return DevFigures(loss / count, 100 * errors / count)
 
 
-def _flow_inputs(
-    flow: np.ndarray, audio: np.ndarray, rng: np.random.Generator | None
+def _landmark_inputs(
+    shapes: np.ndarray, audio: np.ndarray, rng: np.random.Generator | None
 ) -> tuple[np.ndarray, np.ndarray]:
     powers = lips.band_powers(audio)
     if rng:
-        flow, powers = lips.augmented(flow, powers, rng)
-    return lips.lip_features(lips.lip_motion(flow)), lips.audio_features(powers)
+        shapes, powers = lips.augmented(shapes, powers, rng)
+    return lips.lip_features(shapes), lips.audio_features(powers)
 
 
 def _contrast(logits: Tensor) -> Tensor:

@@ -63,7 +63,7 @@ def test_an_offset_that_changes_is_undone_in_each_stretch(faces, tmp_path):
 
 
 def test_faces_speak_their_own_audio_and_mostly_not_anothers(faces, finder):
-    tracks = [track_everybody(Video(face), finder)[1] for face in faces]
+    tracks = [track_everybody(Video(face), finder, 1)[1] for face in faces]
 
     def speaks(track, audio):
         sentences = list(loud_stretches(audio))

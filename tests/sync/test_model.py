@@ -11,8 +11,7 @@ from support import lrkit
 
 from lrkit.experiment.config import load_config
 from lrkit.experiment.model_dir import ModelDir
-from lrkit.media.lip_flow import lip_flow
-from lrkit.media.video import Video
+from lrkit.media.faces import lip_shapes
 from lrkit.sync import lips
 from lrkit.sync.model import PRETRAINED, load_sync_model, pretrained_model
 
@@ -48,11 +47,11 @@ def test_the_layers_are_torchs_convolutions():
     np.testing.assert_allclose(found, torch.nn.functional.normalize(expected), atol=1e-5)
 
 
-@pytest.mark.parametrize("eyes", [40, 90 * np.exp(0.3j)])
-def test_flow_is_in_eye_distances_along_the_faces_own_axes(real_clips, eyes):
-    frame, mouth = next(Video(real_clips / "grid/s1/bbaf3s.mp4").frames()), 160 + 210j
-    flow = lip_flow(frame, (mouth, eyes), frame, (mouth - (0.01 + 0.03j) * eyes, eyes))
-    np.testing.assert_allclose(np.median(flow.reshape(-1, 2), 0), [0.01, 0.03], atol=0.006)
+def test_lip_shapes_do_not_change_as_the_head_turns_or_comes_closer():
+    rng = np.random.default_rng(0)
+    head, turn = rng.normal(size=(68, 3)), np.linalg.qr(rng.normal(size=(3, 3)))[0]
+    x, y, z = np.stack([head, 40 * head @ turn + 100]).transpose(2, 0, 1)
+    np.testing.assert_allclose(*lip_shapes(x + 1j * y, z), atol=1e-3)
 
 
 def test_syncing_needs_no_torch():
@@ -68,7 +67,7 @@ def test_a_sync_network_learns_from_a_data_directory(work):
     assert "a recognizer is needed" in lrkit("decode", "--model", "sync", status=1).err
 
 
-def test_one_learns_from_flow_too(real_clips, finder, tmp_path, monkeypatch):
+def test_one_learns_from_landmarks_too(real_clips, finder, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     clips = clips_of(real_clips, held=False)[0][::60]
     for split, own in ("train", clips[:8]), ("dev", clips[8:11]):
@@ -82,5 +81,5 @@ def test_one_learns_from_flow_too(real_clips, finder, tmp_path, monkeypatch):
     lrkit("train", *options, "--train", "train", "--dev", "dev", "--out", "exp")
     assert json.loads(Path("exp/model.json").read_text())["chosen"]["dev_error"] < 50
     assert json.loads(lrkit("sync", clips[0], "--model", "exp", "--json").out)["offset"] == 0
-    wrong = lrkit("info", "lite", "--set", "crop.mode=flow", status=2)
+    wrong = lrkit("info", "lite", "--set", "crop.mode=landmarks", status=2)
     assert "only a sync network" in wrong.err

@@ -1,6 +1,6 @@
 seed: 0
-crop: {mode: flow, width: 96, height: 96, colour: false, span: 1.8, drop: 0.0, face: null,
-  anchor: eyes, as_published: false}
+crop: {mode: landmarks, width: 96, height: 96, colour: false, span: 1.8, drop: 0.0,
+  face: null, anchor: eyes}
 text: {case: lower, punctuation: strip, apostrophes: inner}
 tokens: {unit: char, size: 5000, published: null}
 model:
@@ -28,17 +28,6 @@ augment:
   shift: 0.0
   rotate: 0.0
   zoom: 0.0
-  stretch: 0.0
-  warp: 0.0
-  gamma: 0.0
-  exposure: 0.0
-  shading: 0.0
-  texture: 0.0
-  motion: 0.0
-  blur: 0.0
-  pixel_noise: 0.0
-  compression: 0.0
-  frame_rate: 0.0
   speed: 0.0
   trim: 0.0
   trim_margin: 0.4
@@ -59,9 +48,6 @@ pretrain:
   batch_frames: 1600
   batches_per_step: 1
   compile: false
-  precision: auto
-  activation_checkpointing: false
-  workers: null
   optimizer:
     kind: adamw
     learning_rate: 0.001
@@ -90,9 +76,6 @@ train:
   batch_frames: 1600
   batches_per_step: 1
   compile: false
-  precision: auto
-  activation_checkpointing: false
-  workers: null
   optimizer:
     kind: adamw
     learning_rate: 0.001
@@ -120,13 +103,10 @@ train:
   keep_tokens: false
 kws: null
 sync:
-  epochs: 16
+  epochs: 10
   batch_frames: 400
   batches_per_step: 1
   compile: false
-  precision: auto
-  activation_checkpointing: false
-  workers: null
   optimizer:
     kind: muon
     learning_rate: 0.006
@@ -143,7 +123,7 @@ sync:
   select: loss
   average: 1
   checkpoint_minutes: 10.0
-  network: {width: 72, vector: 32, dropout: 0.1}
+  network: {width: 64, vector: 32, dropout: 0.1}
   members: 2
   max_frames: 75
   min_batches: 8
@@ -152,9 +132,6 @@ lm:
   batch_frames: 1600
   batches_per_step: 1
   compile: false
-  precision: auto
-  activation_checkpointing: false
-  workers: null
   optimizer:
     kind: adamw
     learning_rate: 0.001
@@ -171,8 +148,8 @@ lm:
   select: loss
   average: 5
   checkpoint_minutes: 10.0
-  network: {kind: lstm, cell: lstm, width: 256, embedding: null, layers: 2, dropout: 0.1}
+  network: {width: 256, layers: 2, dropout: 0.1}
 search: {method: joint, beam: 10, token_beam: 64, threshold: null, as_espnet: false,
-  lm_in_pre_beam: true, ctc_weight: 0.3, state_weight: 0.3, lm_weight: 0.3, second_lm_weight: 0.3,
-  hot_word_bonus: 5.0, length_bonus: 0.0, length_power: 0.0, length_offset: 0.0}
+  ctc_weight: 0.3, state_weight: 0.3, lm_weight: 0.3, second_lm_weight: 0.3, hot_word_bonus: 5.0,
+  length_bonus: 0.0, length_power: 0.0, length_offset: 0.0}
 tta: {copies: 0, mirror: 0.5, shift: 0.04, average: logits}
