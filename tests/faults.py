@@ -82,6 +82,7 @@ def results(folder):
     found = {}
     for path in sorted(Path(folder).rglob("*")):
         passing = {"log", "tensorboard"} & set(path.parts) or path.suffix in (".log", ".lock")
+        passing = passing or path.match(".unpacked/*.*")  # when an archive was last seen
         if path.is_file() and not passing and path.name not in (".lock", ".studied", RECORD):
             if path.suffix == ".shard":
                 found.setdefault(f"{path.parent}/shards", set()).add(path.read_bytes())

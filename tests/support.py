@@ -5,6 +5,7 @@ import contextlib
 import functools
 import io
 import os
+import re
 import shlex
 import shutil
 import socket
@@ -25,7 +26,7 @@ from lrkit.text.tokens import END
 
 ROOT = Path(__file__).parents[1]
 INSTALLED = Path(sys.executable).parent
-SYSTEMS = sorted(p.stem for p in RECIPES.glob("*.yaml") if not p.stem.startswith(("kws", "sync")))
+SYSTEMS = sorted(p.stem for p in RECIPES.glob("*.yaml") if not re.search("kws|sync", p.stem))
 PUBLISHED = [name for name in SYSTEMS if name != "lite"]
 TINY = [
     "crop={width: 24, height: 16}",

@@ -1,5 +1,6 @@
 """Downloads that resume after an interruption and are checked before they are used."""
 
+import errno
 import json
 import time
 from collections.abc import Callable
@@ -19,6 +20,7 @@ from lrkit.core.log import log, progress
 TIMEOUT_SECONDS = 60
 ATTEMPTS = 4
 LONGEST_WAIT_SECONDS = 600
+DISK_FAULTS = errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EACCES, errno.EROFS
 
 
 def fetch_json(url: str) -> Any:
@@ -38,7 +40,12 @@ def download(url: str, path: Path, checksum: str | None) -> None:
         return
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f"{path.name}.part")
-    _retrying(url, lambda: _continue_download(url, partial))
+    try:
+        _retrying(url, lambda: _continue_download(url, partial))
+    except OSError as error:
+        raise LrkitError(
+            f"{partial}: {error.strerror}; mend that and run it again to resume"
+        ) from None
     if not _matches(partial, checksum):
         partial.unlink()
         raise LrkitError(f"{url}: the download does not match its checksum; try again")
@@ -59,6 +66,8 @@ def _retrying[T](url: str, fetch: Callable[[], T]) -> T:
         try:
             return fetch()
         except (OSError, HTTPException) as error:
+            if getattr(error, "errno", None) in DISK_FAULTS:
+                raise
             wait = attempt**2 - 1.0
             if isinstance(error, HTTPError):
                 error.close()

@@ -20,7 +20,7 @@ from lrkit.features.shards import Record, new_shard, read_records, remove_unused
 from lrkit.kws.methods import open_method
 from lrkit.kws.methods.base import Evidence, Method, MethodName, RecognizerMethod
 from lrkit.kws.methods.spotter import BySpotter
-from lrkit.kws.trials import find_threshold, ensure_familiarity
+from lrkit.kws.trials import ensure_familiarity, find_threshold
 from lrkit.media.video import FRAME_RATE
 from lrkit.text.lists import several_entries
 from lrkit.text.normalize import TextSettings

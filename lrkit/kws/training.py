@@ -179,7 +179,7 @@ class KeywordTask:
         on_dev = KeywordPhase(negatives=DEV_NEGATIVES)
         self._dev_pairings = self._pairings(self._dev, on_dev, np.random.default_rng(0))
         self._stored: list[dict[str, Record]] = [{}, {}]
-        self._stored_after = 0
+        self._stored_after, self._epoch = 0, self._settings.epochs
 
     def _pairings(
         self, data: KeywordData, phase: KeywordPhase, rng: np.random.Generator
@@ -209,6 +209,7 @@ class KeywordTask:
 
     def plan_epoch(self, epoch: int, rng: np.random.Generator) -> list[Pairing]:
         self._phase = phase = self._settings.phase(epoch)
+        self._epoch = epoch
         self._store_features(epoch)
         if not phase.g2p_passes:
             return self._pairings(self._train, phase, rng)
@@ -286,6 +287,7 @@ class KeywordTask:
 
     def evaluate(self) -> DevFigures:
         """The loss with true and false pairs weighted alike, and the equal error rate."""
+        self._store_features(self._epoch)  # a run that resumes after its last epoch planned none
         device, found = next(self.network.parameters()).device, []
         for videos, pairs in distributed.share(self._dev_pairings):
             clips = [self._read(1, v.utterance, Excerpt.whole(v.frames).times) for v in videos]

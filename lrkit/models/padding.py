@@ -98,7 +98,7 @@ def for_each_frame(by_clip: Tensor, lengths: Tensor) -> Tensor:
 
 def reverse(padded: Tensor, mask: Tensor) -> Tensor:
     """Reverse each row of (batch, time, ...) within its own length."""
-    if not has_padding(mask):
+    if is_exporting():
         return padded.flip(1)
     places = torch.arange(mask.numel(), device=mask.device).view(mask.shape)
     mirrored = 2 * places[:, :1] + mask.sum(1, keepdim=True) - 1 - places

@@ -109,7 +109,9 @@ def test_test_time_augmentation_averages_what_it_says(trained, average):
     encoding = model.encode(clip)
     np.testing.assert_allclose(encoding.ctc[0], ctc.log_softmax(-1), atol=1e-3)
     scorer = Searcher(model, Language())._scorer("attention", [encoding])
-    np.testing.assert_allclose(scorer.start(1).bounds[0], first.log_softmax(-1), atol=1e-3)
+    tokens = np.arange(len(first))
+    found = scorer.score(scorer.start(1), 0 * tokens, tokens)
+    np.testing.assert_allclose(found, first.log_softmax(-1), atol=1e-3)
 
 
 def test_a_model_of_one_sense_starts_one_of_both(work):

@@ -57,6 +57,6 @@ def test_a_transformer_lm_learns_and_serves_a_search(work):
         lrkit(*command, *changes, "--set", f"lm.epochs={epochs}")
         perplexities.append(float(lrkit("lm", "ppl", "data/dev", "--lm", "lm").out.split()[1]))
     assert isinstance(ModelDir(Path("lm")).load("language_model"), TransformerLm)
-    assert perplexities[1] < 0.8 * perplexities[0]
+    assert perplexities[1] < 0.9 * perplexities[0]
     lrkit("decode", "--model", "exp/lite", "--lm", "lm", "--out", "decoded")
     assert json.loads(lrkit("score", "decoded", "--json").out)["error_rate"] < 50

@@ -1,6 +1,7 @@
 """What a GPU needs of training. The meta device has no values, so it shows this without one."""
 
 import json
+import sys
 import traceback
 import warnings
 from contextlib import nullcontext
@@ -54,10 +55,8 @@ class LikeAGpu(TorchDispatchMode):
 
 def step_on_meta(step, batch, monkeypatch):
     monkeypatch.setattr(torch, "autocast", lambda *arguments, **named: nullcontext())
-    for module in torch.optim.Adam, torch.optim.SGD:
-        monkeypatch.setitem(
-            module.step.__wrapped__.__globals__, "_device_dtype_check_for_fused", id
-        )
+    for name in "adam", "sgd":
+        monkeypatch.setattr(sys.modules[f"torch.optim.{name}"], "_device_dtype_check_for_fused", id)
     with LikeAGpu():
         step.step(range(1), [batch])
 
@@ -92,7 +91,7 @@ SHORT = "train={batch_frames: 24, curriculum: {share: 0.5, words: [1]}}", "pretr
 @pytest.mark.parametrize(
     ("command", "name", "change"),
     [
-        *(("train", name, "seed=1") for name in SYSTEMS if name != "lipsync"),
+        *(("train", name, "seed=1") for name in SYSTEMS),
         *(("train", name, "model.modality=av") for name in ("wlas", "conformer")),
         ("train", "tm_ctc", "model.modality=audio"),
         ("train", "tm_seq2seq", "train={activation_checkpointing: true, optimizer: {kind: sgd}}"),
