@@ -43,9 +43,7 @@ def download(url: str, path: Path, checksum: str | None) -> None:
     try:
         _retrying(url, lambda: _continue_download(url, partial))
     except OSError as error:
-        raise LrkitError(
-            f"{partial}: {error.strerror}; mend that and run it again to resume"
-        ) from None
+        raise LrkitError(f"{partial}: {error.strerror}; run it again to resume") from None
     if not _matches(partial, checksum):
         partial.unlink()
         raise LrkitError(f"{url}: the download does not match its checksum; try again")

@@ -185,9 +185,7 @@ def test_after_any_fault_a_rerun_gives_what_an_unbroken_run_does(work, command):
 
 
 def test_a_spotter_gives_no_hits_on_what_is_unlike_its_dev_data(work, spotter, talk, tmp_path):
-    other = ffmpeg(
-        "-i", talk[0], "-vf", "negate,vflip,noise=alls=80:allf=t", tmp_path / "other.mp4"
-    )
+    other = ffmpeg("-i", talk[0], "-vf", "negate,vflip,noise=alls=80:allf=t", tmp_path / "b.mp4")
     options = "--keyword", talk[1][1].word, "--threshold", 1e-9
     assert search([talk[0]], spotter, *options)
     assert search([other], spotter, *options, "--min-confidence", 0)
