@@ -33,9 +33,9 @@ def test_each_change_keeps_the_movement_and_depends_on_the_seed_alone(name, chan
         moving_blob(channels),
         1 if name in ("blur", "pixel_noise", "compression") else 0.3,
     )
-    found = changed(clip, **{name: strength})
+    found = changed(clip, 4, **{name: strength})
     assert (found.shape, found.dtype) == (clip.shape, torch.uint8) and not torch.equal(found, clip)
-    assert torch.equal(found, changed(clip, **{name: strength}))
+    assert torch.equal(found, changed(clip, 4, **{name: strength}))
     movements = [(frames - frames.float().mean(0)).flatten() for frames in (clip, found)]
     assert np.corrcoef(*movements)[0, 1] > 0.7
     assert torch.equal(clip, moving_blob(channels))
