@@ -6,6 +6,8 @@ from lrkit.features.augment import draw_moves, moved
 from lrkit.features.camera import through_camera
 from lrkit.features.settings import AugmentSettings
 
+CHANCES = "blur", "pixel_noise", "compression"
+
 
 def moving_blob(channels=1, height=17, width=23):
     time, y, x = np.ogrid[:30, :height, :width]
@@ -24,20 +26,14 @@ def test_by_default_nothing_changes_and_no_number_is_drawn():
 
 
 @pytest.mark.parametrize("channels", [1, 3])
-@pytest.mark.parametrize(
-    "name",
-    ["gamma", "exposure", "shading", "texture", "motion", "blur", "pixel_noise", "compression"],
-)
+@pytest.mark.parametrize("name", ["gamma", "exposure", "shading", "texture", "motion", *CHANCES])
 def test_each_change_keeps_the_movement_and_depends_on_the_seed_alone(name, channels):
-    clip, strength = (
-        moving_blob(channels),
-        1 if name in ("blur", "pixel_noise", "compression") else 0.3,
-    )
-    found = changed(clip, 4, **{name: strength})
-    assert (found.shape, found.dtype) == (clip.shape, torch.uint8) and not torch.equal(found, clip)
-    assert torch.equal(found, changed(clip, 4, **{name: strength}))
-    movements = [(frames - frames.float().mean(0)).flatten() for frames in (clip, found)]
-    assert np.corrcoef(*movements)[0, 1] > 0.7
+    clip, settings = moving_blob(channels), {name: 1 if name in CHANCES else 0.3}
+    copies = torch.stack([changed(clip, seed, **settings) for seed in range(4)])
+    assert copies.dtype == torch.uint8 and (copies != clip).any()
+    assert torch.equal(copies[0], changed(clip, **settings))
+    movements = [(frames - frames.float().mean(0)).flatten() for frames in (clip, *copies)]
+    assert np.corrcoef(movements)[0].min() > 0.7
     assert torch.equal(clip, moving_blob(channels))
 
 
