@@ -21,6 +21,11 @@ MOST_WORDS, SENTENCES_FOR_SUBWORDS = 1000, 20_000
 """The largest vocabulary that counts as closed, and the least text for subwords."""
 ADAPTING_STEPS, LEAST_ADAPTING, MOST_ADAPTING = 150, 5, 30
 """The steps to aim at, and the limits of their epochs."""
+CAMERAS = {
+    "stretch": 0.06, "warp": 0.01, "gamma": 0.25, "exposure": 0.15, "shading": 0.15, "blur": 0.1,
+    "pixel_noise": 0.1, "compression": 0.15, "frame_rate": 0.15,
+}  # fmt: skip
+"""For a model that has no such augmentation. A few clips show only one light and one camera."""
 LARGE_WEIGHTS = 100e6
 """Bytes for each member."""
 
@@ -68,6 +73,8 @@ def _for_adapting(config: Config, texts: Sequence[str], frames: int, start: Mode
     ]
     if frames >= LITTLE:
         return changes
+    if not any(getattr(config.augment, name) for name in CAMERAS):
+        changes += [f"augment.{name}={value}" for name, value in CAMERAS.items()]
     same_tokens = unit == old.unit and not old.missing(texts)
     if not same_tokens or _heads(config) != _heads(start.config):
         return changes + _choosing_late_epochs()
