@@ -35,17 +35,19 @@ name_experiment() {
   fi
 }
 
-choose_settings() {
+check_corpus() {
   local name
   [[ -n $corpus$footage ]] ||
     die "name your folder of videos and transcripts with --corpus, or of long videos with --footage"
   [[ -z $footage || -z $corpus$table ]] || die "--footage takes the place of --corpus and --table"
   for name in "${mining_options[@]}"; do
     [[ -n $footage || -z ${!name} ]] || die "--${name//_/-} is for --footage"
-    if [[ $name != language && -d ${!name} ]]; then make_absolute "$name"; fi
   done
-  make_absolute grammar
   ! is_inside "$work" "$corpus$footage" || die "$work is inside the corpus; choose a --work outside it"
+}
+
+choose_settings() {
+  check_corpus
   if [[ -n $init ]]; then
     [[ -e $init/model.safetensors ]] || die "--init $init: not a trained model's directory"
     [[ ! $init -ef $exp ]] || die "$exp cannot start from itself; give a --tag, or another --work"

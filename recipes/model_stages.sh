@@ -20,7 +20,9 @@ model_stages() {
   if begin_stage 2 features; then extract "$data/test" --model "$model"; fi
 
   if begin_stage 6 decoding; then
-    decode --model "$model" --data "$data/test" --out "$exp/decode_test"
+    # A recipe's own grammar is not the model's, but one that the user names is wanted.
+    [[ " ${data_options[*]} " == *" grammar "* ]] || grammar=""
+    decode --model "$model" --data "$data/test" --out "$exp/decode_test" ${grammar:+--grammar "$grammar"}
   fi
 
   if begin_stage 7 scoring; then score "$exp/decode_test"; fi

@@ -72,7 +72,11 @@ read_options() {
   [[ $task == sentences || -z $lm_text ]] || die "--lm-text: single words need no language model"
   [[ -z $init || -e $init ]] || die "--init $init: no such folder. For a model on the Hugging Face \
 Hub, name the FOLDER of: hf download OWNER/NAME --local-dir FOLDER"
-  make_absolute corpus footage table test_list dev_list lm_text init landmarks model
+  make_absolute corpus footage table test_list dev_list lm_text init landmarks model grammar
+  local name
+  for name in aligner transcriber sync_model; do
+    if [[ -d ${!name:-} ]]; then make_absolute "$name"; fi
+  done
   [[ $landmark_model == dlib ]] || make_absolute landmark_model
 
   data=$work/data
@@ -90,7 +94,10 @@ Hub, name the FOLDER of: hf download OWNER/NAME --local-dir FOLDER"
   # Data preparation and mining track faces too.
   if [[ -n $landmark_model ]]; then export LRKIT_LANDMARK_MODEL=$landmark_model; fi
   recall "$work/.options" lm_text
-  [[ -z $model ]] || return 0
+  if [[ -n $model ]]; then
+    if [[ $(type -t check_corpus) ]]; then check_corpus; fi
+    return
+  fi
   if [[ $stage -ge 6 && (-n $changed || $stage == 6) && -e $exp/lm_lstm ]] && lm_text_is_new; then
     die "--lm-text differs from what made the language models of $exp; run from --stage 5"
   fi
@@ -207,7 +214,8 @@ run_stages() {
   fi
   require_earlier_stages
   has_output 1 || remember "$work/.options" "${data_options[@]}"
-  remember "$work/.options" "${feature_options[@]}" lm_text
+  # With --model they are for that model, and must not change the crops of the experiments here.
+  [[ -n $model ]] || remember "$work/.options" "${feature_options[@]}" lm_text
   if [[ -z $model && (-n $overwrite || ! (-e $exp/model.json || -e $exp/pretrain/model.json)) ]]; then
     remember_experiment
   fi

@@ -42,7 +42,7 @@ class Familiarity(NamedTuple):
         mean = frames.mean(0)
         variances, axes = np.linalg.eigh((frames - mean).T @ (frames - mean) / len(frames))
         fitted = cls(mean, axes / np.sqrt(variances + SHRINKAGE * variances.mean() + 1e-12))
-        distances = list(map(fitted.distance, clips[1::2] or clips))
+        distances = list(map(fitted.distance, clips[1::2]))
         limit = max(LIMIT * np.median(distances), 1.05 * np.quantile(distances, 0.99), 1e-12)
         return cls(mean, np.ascontiguousarray(fitted.whitening / np.sqrt(limit)))
 

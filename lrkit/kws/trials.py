@@ -107,9 +107,9 @@ def tune_threshold(method: Method, data: Path | None = None) -> float:
     """That of the highest F1 over all pairs of a dev keyword and a dev clip."""
     files, path = method.files, _path(method)
     features = held_out_data(files, data, "dev", files.config.model.modality)
-    if isinstance(method, BySpotter) and features.kept:
-        method.calibrate(features)
     if path.exists() and (tuned := Tuned.read(path)).tuned_on == features.fingerprint:
+        if isinstance(method, BySpotter) and not method.familiarity:
+            method.calibrate(features)
         log.info("%s is up to date", path)
         return tuned.threshold
     words = [w for w in spoken_words(features, files.config.text) if not method.obstacle(w)]
@@ -119,6 +119,8 @@ def tune_threshold(method: Method, data: Path | None = None) -> float:
     true = true_pairs(features, files.config.text, keywords)
     if true.all():
         raise LrkitError(f"{features.name}: too few of the model's dev keywords are said in it")
+    if isinstance(method, BySpotter):
+        method.calibrate(features)
     log.info("choosing a threshold with %d keywords on %s", len(keywords), features.name)
     scores = run_trials(method, features, keywords).scores
     threshold, (error, _) = best_threshold(scores, true), TradeOff.of(scores, true).equal_error()

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from hashlib import sha256
-from itertools import product
 from pathlib import Path
+from typing import Literal
 
 import cv2
 
@@ -41,9 +41,8 @@ RECORD, CLAIM = "mine.json", ".mined"
 FEW_LINES = 1000
 ALIGNMENT = 2
 """Its version. Text that another aligned is aligned again."""
-SUBJECTS = "words", "faces"
-type Task = tuple[Source, str]
-"""A video and one of the subjects. They are separate jobs, so one video keeps two cores busy."""
+type Task = tuple[Source, Literal["audio", "words", "faces"]]
+"""Words and faces are separate jobs, so that one video keeps two cores busy."""
 
 
 @dataclass(frozen=True)
@@ -86,19 +85,21 @@ class Mining:
         """Also gives what is wrong with the video, if anything."""
         cv2.setNumThreads(1)
         source, subject = task
+        footage = self.footage(source)
         try:
-            if subject == "faces":
-                self.footage(source).store_faces(self.landmark_model)
+            cues = _cues(source.subtitles) if source.subtitles and subject != "faces" else None
+            if subject == "audio":
+                footage.store_audio()
+            elif subject == "words":
+                self._store_transcript(footage, cues)
             else:
-                self._store_transcript(source)
+                footage.store_faces(self.landmark_model)
         except MediaError as error:
             return task, str(error)
         return task, None
 
-    def _store_transcript(self, source: Source) -> None:
-        footage, settings = self.footage(source), self.settings
-        cues = _cues(source.subtitles) if source.subtitles else None
-        footage.store_audio()
+    def _store_transcript(self, footage: Footage, cues: list[Cue] | None) -> None:
+        settings = self.settings
         text = model_version(settings.transcriber) if cues is None else cues
         footage.keep(
             footage.work / TRANSCRIPT,
@@ -249,11 +250,17 @@ def _run_analysis(
 ) -> Iterator[tuple[Source, str | None]]:
     """Each video as it is finished, with what is wrong with it."""
     largest_first = sorted(sources, key=lambda source: -source.video.stat().st_size)
-    tasks, faults = list(product(largest_first, SUBJECTS)), dict[Task, str | None]()
-    for (source, subject), fault in run_jobs(plan.analyze, tasks, jobs, plan.out / "log"):
-        faults[source, subject] = fault
-        if all((source, own) in faults for own in SUBJECTS):
-            if not (failure := faults[source, "words"] or faults[source, "faces"]):
+    # Reading the audio and the subtitles is quick, and spares an unusable video the rest.
+    first: list[Task] = [(source, "audio") for source in largest_first]
+    unusable = {s: f for (s, _), f in run_jobs(plan.analyze, first, jobs, plan.out / "log") if f}
+    yield from unusable.items()
+    tasks, faults = list[Task](), dict[Source, list[str | None]]()
+    for source in (source for source in largest_first if source not in unusable):
+        tasks += [(source, "words"), (source, "faces")]
+    for (source, _), fault in run_jobs(plan.analyze, tasks, jobs, plan.out / "log"):
+        faults.setdefault(source, []).append(fault)
+        if len(faults[source]) == 2:
+            if not (failure := next(filter(None, faults.pop(source)), None)):
                 plan.record_analyzed(source)
             yield source, failure
 

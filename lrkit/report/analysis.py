@@ -49,7 +49,9 @@ def explain(model: TrainedRecognizer, clip: Clip, text: str) -> Explanation:
     member, tokens = model.members[0], model.tokenizer.encode(text)
     inputs, mask = model.inputs(clip)
     has_crops = "video" in inputs and model.config.crop.mode != "imported"
-    video = inputs["video"].requires_grad_() if has_crops else None
+    video = None
+    if has_crops:
+        video = inputs["video"] = inputs["video"].float().requires_grad_()
     before, targets = (part.to(model.device) for part in shifted_pairs([tokens]))
     alignments, evidence = {}, []
     # cuDNN's recurrent layers have no gradient in evaluation mode.

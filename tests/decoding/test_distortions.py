@@ -7,13 +7,15 @@ from pathlib import Path
 import av
 import numpy as np
 import pytest
-from support import lrkit
+from support import ffmpeg, lrkit
 
 from lrkit.core.errors import MediaError
-from lrkit.data.directory import Segment, read_data_dir
+from lrkit.data.directory import Segment, Utterance, read_data_dir, write_data_dir
 from lrkit.decoding.conditions import held_out_data
+from lrkit.experiment.config import load_config
 from lrkit.experiment.model_dir import ModelDir
 from lrkit.features import distorted
+from lrkit.features.store import FeatureSet
 from lrkit.media.distortions import DISTORTIONS, write_distorted
 from lrkit.media.video import Video
 
@@ -58,3 +60,17 @@ def test_a_lost_face_scores_as_deletions(work, monkeypatch):
     assert "once distorted, no face found" in messages
     assert score()["deletions"] == score()["words"]
     assert "side_lit" in lrkit("decode", "--model", "exp/lite", "--distort", "dark", status=2).err
+
+
+@pytest.mark.parametrize(("face", "name"), [(1, "dim"), (2, "mirrored")])
+def test_the_copy_is_read_from_the_face_that_was_extracted(
+    real_clips, finder, tmp_path, face, name
+):
+    left, right = sorted(real_clips.glob("faces/*.mpg"))[:2]
+    both = ffmpeg("-i", left, "-i", right, "-lavfi", "hstack", "-t", "0.6", tmp_path / "a.mp4")
+    write_data_dir(tmp_path / "data", [Utterance("a", "a", "hi", video=str(both))])
+    lrkit("extract", tmp_path / "data", "--config", "lite", "--face", face, "--jobs", 1)
+    features = FeatureSet(tmp_path / "data", load_config("lite").crop)
+    crops = distorted.distorted_crops(features, features.kept[0], name, np.random.default_rng(0))
+    stored = features.video(features.kept[0])[:, :, :: -1 if name == "mirrored" else 1]
+    assert np.corrcoef(crops.ravel(), stored.ravel())[0, 1] > 0.85

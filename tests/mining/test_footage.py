@@ -141,7 +141,7 @@ def test_corrections_to_the_tables_are_not_lost(mined, tmp_path):
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_mining_survives_faults(mined, tmp_path, monkeypatch):
     video = ffmpeg("-i", mined / "my footage/chat.mp4", "-t", "3", "-c", "copy", tmp_path / "a.mp4")
-    options = "--subtitles", mined / "my footage/chat.srt"
+    options = "--subtitles", mined / "my footage/chat.srt", "--jobs", 1
     monkeypatch.chdir(write_files(tmp_path / "work"))
     assert not differences_after_faults(["mine", video, "--out", "out", *options], TRIES)
 

@@ -107,7 +107,8 @@ def test_a_short_clip_may_hold_two_sentences_of_a_grammar(work):
 
 def test_a_sentence_that_a_pause_breaks_is_read_as_one(work, talk):
     Path("grammar").write_text("\n".join(talk.texts))
-    middle = round(talk.words[len(talk.texts[0].split()) // 2][1] * 25)
+    first, second = (len(text.split()) for text in talk.texts[:2])
+    middle = round(talk.words[first + second // 2][1] * 25)
     repeats = np.where(np.arange(len(talk.frames)) == middle, 25, 1)
     write_video(work / "halting.mp4", talk.frames.repeat(repeats, 0))
     model = package.load_model("exp/lite", grammar="grammar")

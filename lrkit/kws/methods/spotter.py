@@ -76,6 +76,8 @@ class BySpotter(Method):
 
     @torch.inference_mode()
     def calibrate(self, dev: FeatureSet) -> None:
+        if len(dev.kept) < 2:
+            raise LrkitError(f"{dev.name}: at least two usable clips are needed")
         spread = dev.kept[:: math.ceil(len(dev.kept) / MOST_DEV_CLIPS)]
         clips = [self._features(dev.clip(utterance))[0][0].cpu().numpy() for utterance in spread]
         self.familiarity = Familiarity.fit(clips)
