@@ -47,10 +47,12 @@ def run_jobs[Item, Result](
     shards: Sequence[Item],
     jobs: Jobs = None,
     logs: Path | None = None,
+    stop_at_error: bool = False,
 ) -> Iterator[Result]:
     """Yield `work(shard)` for every shard, in the order in which they finish.
 
-    A cluster needs a folder for `logs` that its machines share.
+    A cluster needs a folder for `logs` that its machines share. After an error, the shards that
+    are running here are finished first, unless told to `stop_at_error`.
     """
     if isinstance(jobs, Cluster):
         assert logs
@@ -68,6 +70,10 @@ def run_jobs[Item, Result](
             yield future.result()
     except BrokenProcessPool:
         raise LrkitError("a worker process died; if memory ran out, use fewer --jobs") from None
+    except LrkitError:
+        if stop_at_error:
+            pool.terminate_workers()
+        raise
     finally:
         pool.shutdown(cancel_futures=True)
 

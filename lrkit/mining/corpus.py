@@ -128,10 +128,10 @@ def _count(video: Mined) -> int:
     return len(video.result.clips)
 
 
-def remove_unused(out: Path, mined: Sequence[Mined], listed: Collection[str]) -> None:
-    """What `mine` stored for videos that are no longer `listed`, and for clips that are gone."""
+def remove_unused(out: Path, mined: Sequence[Mined], listed: Collection[str] | None) -> None:
+    """What `mine` stored for clips that are gone, and for videos that are no longer `listed`."""
     ours = {stamp.parent.name for stamp in out.glob("work/*/.*.wav.stamp")}
-    gone = sorted(ours - set(listed))
+    gone = [] if listed is None else sorted(ours - set(listed))
     names, unused = {*gone, *(video.source.name for video in mined)}, set[Path]()
     for pattern in "sound/*.wav", "tracks/*.tracks":
         unused |= {path for path in out.glob(pattern) if path.name.partition(".")[0] in names}

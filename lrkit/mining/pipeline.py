@@ -1,9 +1,11 @@
 """From raw footage to a corpus: two passes over each video, and then the tables."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from hashlib import sha256
+from itertools import chain
 from pathlib import Path
 from typing import Literal
 
@@ -14,7 +16,9 @@ from lrkit.core.files import copy_file, locked, read_json, remove, write_bytes, 
 from lrkit.core.fingerprint import Stamp, file_digest, file_status, fingerprint, long_fingerprint
 from lrkit.core.jobs import Jobs, run_jobs
 from lrkit.core.log import log, progress, stage_log
+from lrkit.core.slurm import Cluster
 from lrkit.corpora.layout import names_in
+from lrkit.experiment.device import choose_device
 from lrkit.media.landmark_file import find_landmark_file, landmark_digest
 from lrkit.mining.clips import cut_clips, pack_tracks, write_audio_in_step
 from lrkit.mining.corpus import (
@@ -30,7 +34,7 @@ from lrkit.mining.recognizers import Posteriors, model_version, require_extra
 from lrkit.mining.report import REVIEW, Summary, summarize, write_report
 from lrkit.mining.results import Mined, Transcript, VideoResult
 from lrkit.mining.settings import MiningSettings
-from lrkit.mining.sources import Source, find_sources
+from lrkit.mining.sources import Source, find_sources, short_name
 from lrkit.mining.subtitles import read_cues
 from lrkit.mining.transcript import make_transcript
 from lrkit.sync.model import SyncModel
@@ -187,6 +191,7 @@ def mine(
     with locked(out), stage_log(out / "log" / "mine.log"):
         (out / CLAIM).touch()
         names = [source.name for source in sources]
+        names += [named.get(str(video), short_name(video)) for video in refused]
         total = len(sources) + len(refused)
         sources = _analyze(plan, sources, refused, jobs)
         if len(sources) < max(min_kept * total, 1):
@@ -197,7 +202,7 @@ def mine(
         mined = sorted(run_jobs(plan.collect, sources, jobs, out / "log"))
         require_held(mined, held)
         summary = _write(plan, mined, refused, held, overwrite)
-        remove_unused(plan.out, mined, names)
+        remove_unused(plan.out, mined, names if overwrite else None)
         return summary
 
 
@@ -250,19 +255,28 @@ def _run_analysis(
 ) -> Iterator[tuple[Source, str | None]]:
     """Each video as it is finished, with what is wrong with it."""
     largest_first = sorted(sources, key=lambda source: -source.video.stat().st_size)
+    versions, faults = {s: _status(s) for s in sources}, dict[Source, list[str | None]]()
+    run = partial(run_jobs, plan.analyze, logs=plan.out / "log", stop_at_error=True)
     # Reading the audio and the subtitles is quick, and spares an unusable video the rest.
-    first: list[Task] = [(source, "audio") for source in largest_first]
-    unusable = {s: f for (s, _), f in run_jobs(plan.analyze, first, jobs, plan.out / "log") if f}
+    unusable = {s: f for (s, _), f in run([(s, "audio") for s in largest_first], jobs) if f}
     yield from unusable.items()
-    tasks, faults = list[Task](), dict[Source, list[str | None]]()
+    tasks = list[Task]()
     for source in (source for source in largest_first if source not in unusable):
         tasks += [(source, "words"), (source, "faces")]
-    for (source, _), fault in run_jobs(plan.analyze, tasks, jobs, plan.out / "log"):
+    results: Iterable[tuple[Task, str | None]] = run(tasks, jobs)
+    if tasks and not isinstance(jobs, Cluster) and choose_device(plan.device).type != "cpu":
+        results = chain(run(tasks[::2], 1), run(tasks[1::2], jobs))  # more would crowd the GPU
+    for (source, _), fault in results:
         faults.setdefault(source, []).append(fault)
         if len(faults[source]) == 2:
-            if not (failure := next(filter(None, faults.pop(source)), None)):
+            failure = next(filter(None, faults.pop(source)), None)
+            if not failure and _status(source) == versions[source]:  # else it was edited meanwhile
                 plan.record_analyzed(source)
             yield source, failure
+
+
+def _status(source: Source) -> list[str | None]:
+    return [file and file_status(file) for file in (source.video, source.subtitles)]
 
 
 def _write(

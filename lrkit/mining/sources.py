@@ -55,7 +55,7 @@ def find_sources(
         for original, *copies in identical_files(Path(), list(map(str, videos)))
         for copy in copies
     }
-    keys = {video: as_key(video.stem)[:LONGEST_NAME] for video in videos if video not in refused}
+    keys = {video: short_name(video) for video in videos if video not in refused}
     uses, sources, listed = Counter(map(folded, keys.values())), [], cache(_subtitles_in)
     for video, key in keys.items():
         name = key if uses[folded(key)] == 1 else f"{key}_{fingerprint(video)[:6]}"
@@ -66,6 +66,10 @@ def find_sources(
         except MediaError as error:
             refused[video] = f"{video}: {error}"
     return sorted(sources), refused
+
+
+def short_name(video: Path) -> str:
+    return as_key(video.stem)[:LONGEST_NAME]
 
 
 def _whole(path: Path) -> Path:

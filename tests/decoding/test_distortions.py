@@ -63,9 +63,7 @@ def test_a_lost_face_scores_as_deletions(work, monkeypatch):
 
 
 @pytest.mark.parametrize(("face", "name"), [(1, "dim"), (2, "mirrored")])
-def test_the_copy_is_read_from_the_face_that_was_extracted(
-    real_clips, finder, tmp_path, face, name
-):
+def test_the_copy_is_read_from_the_extracted_face(real_clips, finder, tmp_path, face, name):
     left, right = sorted(real_clips.glob("faces/*.mpg"))[:2]
     both = ffmpeg("-i", left, "-i", right, "-lavfi", "hstack", "-t", "0.6", tmp_path / "a.mp4")
     write_data_dir(tmp_path / "data", [Utterance("a", "a", "hi", video=str(both))])
