@@ -4,6 +4,7 @@ from pathlib import Path
 
 import miniatures
 import pytest
+import torch
 from filelock import FileLock
 from support import ROOT, FileServer, lrkit, require, tiny_options
 
@@ -19,6 +20,12 @@ def without_fsync():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(os, "fsync", lambda descriptor: None)
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def autograd_without_threads():
+    """It counts devices at its first use. A fake one, as in an export, would bar later forks."""
+    torch.ones(1, requires_grad=True).sum().backward()
 
 
 @pytest.fixture(scope="session")

@@ -121,8 +121,8 @@ def decode(
         "state_weight": state_weight,
         "length_bonus": length_bonus,
     }
-    given = {"modality": modality, "noise": noise, "snr": snr, "av_shift": av_shift, "seed": seed}
-    given |= {"distort": distort}
+    given: dict[str, object] = {"modality": modality, "distort": distort, "av_shift": av_shift}
+    given |= {"noise": noise, "snr": snr, "seed": seed}
     if ModelDir(model).card.kind == "word_classifier":
         searching = (lm, grammar, tta, modality, noise, snr, av_shift or None, *changes.values())
         if distort:

@@ -1,13 +1,21 @@
 """Functions that numba compiles on their first use, and keeps on disk."""
 
-from functools import cache, partial
+from collections.abc import Callable
+from functools import cache
+from typing import cast
 
 from numba import njit
 from numba.core import event
 
 from lrkit.core.log import log
 
-kernel = partial(njit, cache=True)
+
+def kernel[Function: Callable](function: Function) -> Function:
+    return cast(Function, njit(function, cache=True))
+
+
+def inlined_kernel[Function: Callable](function: Function) -> Function:
+    return cast(Function, njit(function, cache=True, inline="always"))
 
 
 class _Announcer(event.Listener):

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,6 @@ from lrkit.data.directory import Utterance
 from lrkit.features.settings import AugmentSettings
 from lrkit.features.store import FeatureSet
 from lrkit.media.video import FRAME_RATE
-from lrkit.models.padding import upload
 
 KNOTS = 5
 
@@ -56,7 +56,7 @@ def moved(video: Tensor, moves: Tensor | None) -> Tensor:
     """All frames of a clip alike, on the video's device."""
     if moves is None:
         return video
-    down, across = (upload(_spline(size), video.device) for size in video.shape[3:])
+    down, across = (_spline(size, video.device) for size in video.shape[3:])
     with torch.autocast(video.device.type, enabled=False):  # half precision misplaces the pixels
         grid = (down @ moves.to(video.device) @ across.T).movedim(1, 3)
         frames = F.grid_sample(
@@ -65,11 +65,13 @@ def moved(video: Tensor, moves: Tensor | None) -> Tensor:
     return frames.reshape(video.shape)
 
 
-def _spline(pixels: int) -> Tensor:
+@cache
+def _spline(pixels: int, device: torch.device) -> Tensor:
     """(pixels, `KNOTS`): the weights of the polynomial through the knots, which keeps lines."""
     middles, knots = (2 * np.arange(pixels) + 1) / pixels - 1, np.linspace(-1, 1, KNOTS)
     weights = np.vander(middles, KNOTS) @ np.linalg.inv(np.vander(knots))
-    return torch.from_numpy(weights).float()
+    with torch.inference_mode(False):  # training uses it too
+        return torch.from_numpy(weights).float().to(device, non_blocking=True)
 
 
 def swap_words(

@@ -82,7 +82,7 @@ def import_vsr_multilingual(
     download, lm_download = Download(folder), Download(lm) if lm else None
     legacy = _has_legacy_attention(download)
     tokenizer, listed_in = _tokenizer(download, units, pieces)
-    search = _search(download.name, ini, lm_download and lm_download.name)
+    search = _search(download.name, ini, lm_download.name if lm_download else None)
     saved = RecognizerCheckpoint(download.weights)
     _require_agreement(download, saved, legacy)
     require_tokens(saved.outputs, saved.path, tokenizer, listed_in)

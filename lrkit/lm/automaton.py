@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lrkit.core.kernels import kernel
+from lrkit.core.kernels import inlined_kernel, kernel
 from lrkit.models.scorer import Scorer, State
 from lrkit.text.tokens import BLANK
 
@@ -17,7 +17,7 @@ MOST_REMEMBERED = 4_000_000
 SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)
 
 
-@kernel(inline="always")
+@inlined_kernel
 def slot_of(table: np.ndarray, key: int) -> int:
     """The row of (key, number) that has `key`, or the free one where it belongs."""
     mask = len(table) - 1

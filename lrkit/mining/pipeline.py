@@ -276,7 +276,7 @@ def _run_analysis(
 
 
 def _status(source: Source) -> list[str | None]:
-    return [file and file_status(file) for file in (source.video, source.subtitles)]
+    return [file_status(file) for file in (source.video, source.subtitles) if file]
 
 
 def _write(

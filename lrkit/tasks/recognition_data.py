@@ -106,13 +106,15 @@ class RecognitionData:
         sentences = [Sentence(e.text, own) for e, own in zip(examples, numbers, strict=True)]
         sentences += self._recombined(examples, times, numbers, augment, rng)
         tokens = [self.tokenizer.encode(sentence.text) for sentence in sentences]
+        inputs, targets = shifted_pairs(tokens)
         return Batch(
             clips,
             {modality: torch.tensor([modality in clip for clip in loaded]) for modality in clips},
             lengths,
             pad_sequence([torch.from_numpy(sentence.frames) for sentence in sentences], True),
             torch.tensor([len(sentence.frames) for sentence in sentences]),
-            *shifted_pairs(tokens),
+            inputs,
+            targets,
             torch.tensor(list(map(len, tokens))),
             torch.cat(list(map(self._states, examples, times, strict=True))),
             torch.cat(list(map(self._audio_target, examples, times, strict=True))),

@@ -59,13 +59,11 @@ class Decoded(NamedTuple):
     @property
     def completed(self) -> bool:
         """Whether the search read part of a sentence well, and made up its start or end."""
-        if (
-            self.ctc_tokens is None
-            or self.tokens - self.ctc_tokens < UNSEEN_TOKENS
-            or not self.confidences
-        ):
-            return False
-        return not self.confident and max(self.confidences) > SURE
+        return self.partly_unseen and not self.confident and max(self.confidences, default=0) > SURE
+
+    @property
+    def partly_unseen(self) -> bool:
+        return self.ctc_tokens is not None and self.tokens - self.ctc_tokens >= UNSEEN_TOKENS
 
     @property
     def confident(self) -> bool:
@@ -238,7 +236,9 @@ def merge_fragments(
             yield from held
             held = []
         held.append(result)
-        if result.fragment:
+        # The second part of a sentence may be completed as the first was, and with confidence.
+        repeats = any(part.stretch.text == result.stretch.text for part in held[:-1])
+        if result.fragment or (repeats and result.partly_unseen):
             held = _merged(held, decode)
         while held and not _may_go_on(held):
             yield held.pop(0)
