@@ -32,7 +32,7 @@ def arithmetic_type(device: torch.device, precision: str) -> torch.dtype:
 def to_device[Batch: tuple](batch: Batch, device: torch.device) -> Batch:
     """Move the tensors of a named tuple, and those of its dictionaries.
 
-    What decides shapes stays on the host: `lengths`, or the fields that its `ON_HOST` names.
+    What decides shapes stays on the host: `lengths`, or the fields that its `on_host` names.
     """
 
     def moved(value: Any) -> Any:
@@ -40,5 +40,5 @@ def to_device[Batch: tuple](batch: Batch, device: torch.device) -> Batch:
             return {key: moved(item) for key, item in value.items()}
         return upload(value, device) if isinstance(value, torch.Tensor) else value
 
-    fields, staying = batch._asdict(), getattr(batch, "ON_HOST", ["lengths"])  # type: ignore[attr-defined]
+    fields, staying = batch._asdict(), getattr(batch, "on_host", ["lengths"])  # type: ignore[attr-defined]
     return type(batch)(*(v if name in staying else moved(v) for name, v in fields.items()))

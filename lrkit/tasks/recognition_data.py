@@ -60,7 +60,9 @@ class Batch(NamedTuple):
     member: int = 0
     """Which recogniser of the ensemble learns from it."""
 
-    ON_HOST = "present", "clip_lengths", "lengths", "token_lengths"  # type: ignore[misc]
+    @property
+    def on_host(self) -> tuple[str, ...]:
+        return "present", "clip_lengths", "lengths", "token_lengths"
 
 
 class Sentence(NamedTuple):
