@@ -3,7 +3,7 @@
     python benchmarks/keywords.py speed DATA WORK MODEL...
     python benchmarks/keywords.py talk VIDEO CTM MODEL... --keyword WORD...
 
-DATA is a demo corpus of 1,000 words or more, whose clips are joined into WORK/hour.mp4. The times
+DATA is a demo corpus of 1,000 words or more, whose clips are joined into WORK/joined.mp4. The times
 are of whole commands, start-up included.
 """
 
@@ -19,7 +19,6 @@ from lrkit.data.directory import read_data_dir
 from lrkit.data.tables import read_table
 from lrkit.media.video import FRAME_RATE
 
-HOUR = 3600 * FRAME_RATE
 SLACK = 2 / FRAME_RATE
 
 
@@ -30,24 +29,24 @@ def search(video: Path, model: Path, *options: object) -> tuple[list[dict], floa
     return json.loads(run.stdout), time.perf_counter() - began
 
 
-def join_an_hour(data: Path, video: Path) -> None:
+def join_clips(data: Path, video: Path, seconds: int) -> None:
     clips, frames = read_data_dir(data / "train"), read_table(data / "train/utt2num_frames")
     ends = accumulate(int(frames[clip.id]) for clip in clips)
-    count = 1 + len(list(takewhile(lambda end: end < HOUR, ends)))
+    count = 1 + len(list(takewhile(lambda end: end < seconds * FRAME_RATE, ends)))
     listing = video.with_suffix(".txt")
     listing.write_text(
         "".join(
             f"file '{c.video}'\nduration {int(frames[c.id]) / FRAME_RATE}\n" for c in clips[:count]
         )
     )
-    joined = ["-f", "concat", "-safe", "0", "-i", listing, "-an", "-c", "copy", "-t", "3600"]
+    joined = ["-f", "concat", "-safe", "0", "-i", listing, "-an", "-c", "copy", "-t", str(seconds)]
     subprocess.run(["ffmpeg", "-v", "error", *joined, video], check=True)
 
 
-def speed(data: Path, work: Path, models: list[Path]) -> None:
+def speed(data: Path, work: Path, models: list[Path], minutes: int) -> None:
     work.mkdir(parents=True, exist_ok=True)
-    if not (video := work / "hour.mp4").exists():
-        join_an_hour(data, video)
+    if not (video := work / "joined.mp4").exists():
+        join_clips(data, video, 60 * minutes)
     words = list(read_table(data / "lexicon.txt"))
     words = words[:: len(words) // 1000][:1000]
     (work / "keywords").write_text("\n".join(words))
@@ -82,9 +81,10 @@ if __name__ == "__main__":
     parser.add_argument("measure", choices=["speed", "talk"])
     parser.add_argument("paths", type=Path, nargs="+")
     parser.add_argument("--keyword", nargs="+", default=["blue", "green", "red", "white"])
+    parser.add_argument("--minutes", type=int, default=60)
     arguments = parser.parse_args()
     source, second, *chosen = arguments.paths
     if arguments.measure == "speed":
-        speed(source, second, chosen)
+        speed(source, second, chosen, arguments.minutes)
     else:
         talk(source, second, chosen, arguments.keyword)

@@ -81,6 +81,14 @@ def compare(title, pairs, count, folder):
     return same
 
 
+def time_one_long_utterance(rng, folder):
+    """Without sclite, which cannot hold its table."""
+    for name, words in zip(("ref", "hyp"), next(misread(rng, WORDS, 300_000)), strict=True):
+        (folder / f"{name}.trn").write_text(" ".join(words[:100_000]) + " (a-1)\n")
+    command = [sys.executable, "-m", "lrkit", "score", "ref.trn", "hyp.trn", "--out", "long"]
+    print(f"One utterance of 100,000 words: {run(command, folder)[0]:.1f} s")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--short", type=int, default=100_000, help="utterances of 3 seconds")
@@ -99,6 +107,7 @@ def main():
     )
     with tempfile.TemporaryDirectory() as folder:
         same = [compare(*case, Path(folder)) for case in cases]
+        time_one_long_utterance(rng, Path(folder))
     sys.exit(0 if all(same) else "the reports differ from sclite's")
 
 

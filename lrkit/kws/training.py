@@ -1,6 +1,7 @@
 """Stage 4 for a keyword spotter: pairing videos with keywords, as a task for the trainer."""
 
 import math
+import os
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import pairwise
 from pathlib import Path
@@ -307,6 +308,9 @@ def train_spotter(config: Config, train: Sequence[Path], dev: Path, run: Run) ->
         raise UsageError(
             "a keyword spotter takes only video; to search the audio, use a recogniser"
         )
+    # oneDNN keeps 1,024 kernels, of over a megabyte each here, though no batch's shape comes again.
+    for cache in "ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY":
+        os.environ.setdefault(cache, "32")
     with run.stage("train"):
         config, training, held = open_training_data(train, dev, config, "video")
         transcripts, dev_transcripts = (read_transcripts(f, config.text) for f in (training, held))
