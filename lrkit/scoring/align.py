@@ -77,8 +77,8 @@ def split_units(text: str, unit: Unit) -> list[str]:
     """Letter case is ignored, as in sclite; all else that shows is literal. Spaces do not count."""
     text = text.lower()
     if not text.isascii():
-        text = spaced(unicodedata.normalize("NFC", visible(text)))
-    return text.split() if unit == "word" else list("".join(text.split()))
+        text = unicodedata.normalize("NFC", visible(text))
+    return spaced(text).split() if unit == "word" else list("".join(text.split()))
 
 
 def new_vocabulary() -> Vocabulary:
