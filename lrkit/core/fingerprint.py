@@ -16,6 +16,7 @@ from lrkit.core.files import read_text, write_text
 
 ENCODER = json.JSONEncoder(sort_keys=True, default=str)
 PASSING = {"log", ".lock", ".options", "__pycache__"}
+SMALL_SHARD = 4_000_000
 REWRITTEN = {"", ".ctm", ".html", ".json", ".png", ".scp", ".tsv"}
 """Of tables and reports, which are small, and which a rerun may write again as they were."""
 
@@ -67,7 +68,13 @@ def tree_state(top: Path) -> list[tuple[str, str | None]]:
     for folder, folders, files in top.walk(follow_symlinks=True):
         folders[:] = [name for name in folders if name not in PASSING]
         place = folder.relative_to(top)
-        found += [(f"{place}/{name}", state(folder / name)) for name in {*files} - PASSING]
+        has_shards = any(name.endswith(".shard") for name in files)
+        for path in (folder / name for name in {*files} - PASSING):
+            # Each `extract` tries rejected clips again, and stores them in a shard of a new name.
+            if path.suffix == ".shard" and path.stat().st_size < SMALL_SHARD:
+                found.append((f"{place}/.shard", file_digest(path)))
+            elif not (has_shards and (path.suffix == ".index" or path.name == "feats.scp")):
+                found.append((f"{place}/{path.name}", state(path)))
     return sorted(found)
 
 

@@ -224,3 +224,19 @@ def test_it_stops_early_if_the_disk_would_fill(data, monkeypatch):
     assert "--store compact" in extract(data, status=1)
     monkeypatch.undo()
     assert "cropping 4 utterances" in extract(data)
+
+
+def test_trying_a_rejected_clip_again_changes_nothing_that_a_recipe_reruns_by(work):
+    first, second, *others = read_data_dir(work / "data/test")
+    (broken := work / "broken.mp4").write_text("no video")
+
+    def state(*utterances):
+        if utterances:
+            write_data_dir(work / "data/test", [*utterances, *others])
+        lrkit("extract", "data/test", "--model", "exp/lite", "--jobs", 1)
+        return lrkit("fingerprint", "data/test/feats").out
+
+    rejecting = state(replace(first, video=str(broken)), second)
+    assert state() == rejecting
+    shutil.copy(second.video, broken)
+    assert state() != rejecting
