@@ -82,7 +82,7 @@ def compare(title, pairs, count, folder):
 
 
 def time_one_long_utterance(rng, folder):
-    """Without sclite, which cannot hold its table."""
+    """lrkit alone."""
     for name, words in zip(("ref", "hyp"), next(misread(rng, WORDS, 300_000)), strict=True):
         (folder / f"{name}.trn").write_text(" ".join(words[:100_000]) + " (a-1)\n")
     command = [sys.executable, "-m", "lrkit", "score", "ref.trn", "hyp.trn", "--out", "long"]
